@@ -1,0 +1,1 @@
+"""A point-in-time, event-driven backtester."""

@@ -1,0 +1,1 @@
+"""Inference, attribution, the factor study and the audit."""

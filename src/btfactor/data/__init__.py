@@ -1,0 +1,1 @@
+"""Markets, point-in-time records, file readers and synthetic data."""

@@ -1,0 +1,1 @@
+"""The event loop: views, strategies, walk-forward fits, the cache and results."""

@@ -1,0 +1,30 @@
+"""The errors that users see. Each message gives the place, the value and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BtfactorError(Exception):
+    """An error whose message is complete, so the command line shows no traceback."""
+
+
+class InputError(BtfactorError, ValueError):
+    """Data, a setting or a strategy's answer that cannot be used as it is."""
+
+
+class StrategyError(BtfactorError):
+    """An exception inside a strategy, with the user's own line and the simulation date."""
+
+
+class LeakError(BtfactorError):
+    """A value that changes when later data is removed."""
+
+
+def did_you_mean(word: object, choices: Iterable[object]) -> str:
+    """A sentence that names the closest choice, or else lists the first few."""
+    names = {str(choice).lower(): str(choice) for choice in choices}
+    if close := get_close_matches(str(word).lower(), names, n=1):
+        return f"Did you mean '{names[close[0]]}'?"
+    if not names:
+        return "There is nothing to choose from."
+    return f"Choose from: {', '.join(list(names.values())[:20])}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,1 @@
+"""One torch training loop, batched ensembles and feature selection."""

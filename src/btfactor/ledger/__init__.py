@@ -1,0 +1,1 @@
+"""Portfolio accounting: the numba kernel, costs and limits."""

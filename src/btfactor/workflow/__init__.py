@@ -1,0 +1,1 @@
+"""YAML configurations, run folders, sweeps and orders."""
