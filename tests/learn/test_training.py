@@ -1,0 +1,99 @@
+import copy
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from btfactor.errors import InputError
+from btfactor.learn import choose_device, seeded, shuffled, train
+
+
+def squared(model, x, y):
+    return (model(x)[:, 0] - y).square().mean()
+
+
+def network(dropout=0.0):
+    with seeded(1):
+        layers = [torch.nn.Linear(3, 8), torch.nn.Tanh(), torch.nn.Dropout(dropout), torch.nn.Linear(8, 1)]
+        return torch.nn.Sequential(*layers)
+
+
+def flat(model):
+    return torch.nn.utils.parameters_to_vector(model.parameters()).detach()
+
+
+@pytest.fixture
+def rows():
+    x = np.random.default_rng(0).normal(size=(50, 3))
+    return x, x[:, 0] - x[:, 1] * x[:, 2]
+
+
+def test_steps_match_torchs_own_adam(rows):
+    batches = list(shuffled(*rows, size=16)())
+    ours = network()
+    theirs = copy.deepcopy(ours)
+    history = train(ours, lambda: batches, squared, epochs=20, learning_rate=0.01)
+
+    optimiser, losses = torch.optim.Adam(theirs.parameters(), lr=0.01), []
+    for batch in batches * 20:
+        optimiser.zero_grad()
+        loss = squared(theirs, *batch)
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    torch.testing.assert_close(flat(ours), flat(theirs))
+    np.testing.assert_allclose(history, np.reshape(losses, (20, -1)).mean(axis=1), rtol=1e-4)
+
+
+def test_the_seed_fixes_shuffling_and_dropout_and_nothing_else(rows):
+    def fitted(seed):
+        model = network(dropout=0.5)
+        train(model, shuffled(*rows, size=16), squared, epochs=3, seed=seed)
+        assert not model.training
+        return flat(model)
+
+    before = torch.get_rng_state(), torch.get_num_threads()
+    assert torch.equal(fitted(4), fitted(4))
+    assert not torch.equal(fitted(4), fitted(5))
+    assert torch.equal(torch.get_rng_state(), before[0]) and torch.get_num_threads() == before[1]
+
+
+def test_each_epoch_holds_every_row_once_with_its_label():
+    batches = shuffled(np.arange(10), -np.arange(10), size=4)
+    with seeded(0):
+        epochs = [[torch.cat(parts) for parts in zip(*batches(), strict=True)] for _ in range(2)]
+    for x, y in epochs:
+        assert sorted(x.tolist()) == list(range(10)) and torch.equal(x, -y)
+    assert not torch.equal(epochs[0][0], epochs[1][0])
+
+
+def test_frozen_parameters_stay_put(rows):
+    model = network()
+    model[0].requires_grad_(False)
+    train(model, shuffled(*rows, size=16), squared, epochs=1)
+    assert torch.equal(flat(model[0]), flat(network()[0]))
+    assert not torch.equal(flat(model[3]), flat(network()[3]))
+
+
+def test_bad_input_is_named(rows):
+    x, y = rows
+    with pytest.raises(InputError, match="loss is nan in epoch 1"):
+        train(network(), shuffled(x, np.where(y > 1, np.nan, y), size=16), squared, epochs=2)
+    spent = shuffled(x, y, size=16)()
+    with pytest.raises(InputError, match="Epoch 2 has no batch"):
+        train(network(), lambda: spent, squared, epochs=2)
+    with pytest.raises(InputError, match=r"\[49, 50\] rows"):
+        shuffled(x, y[1:], size=16)
+    with pytest.raises(InputError, match="'gpu' is not on this machine"):
+        choose_device("gpu")
+
+
+def test_torch_loads_late_and_its_compiler_never():
+    program = (
+        "import sys, numpy, btfactor.learn as learn; assert 'torch' not in sys.modules; "
+        "learn.Ensemble(2, [2]).fit(numpy.ones((4, 2)), numpy.ones(4), epochs=1); "
+        "assert 'torch._dynamo' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
