@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from btfactor.data.clock import days
+from btfactor.data.panels import labels, with_keys
 from btfactor.data.trailing import DAYS_PER_MONTH, replay
 from btfactor.errors import InputError, did_you_mean
 
@@ -87,7 +89,7 @@ class Fundamentals:
         if name not in self._steps:
             self._steps[name] = self._replay(*self._fields[name])
         steps = self._steps[name]
-        codes = self.assets.get_indexer(pd.Index(assets).astype(str))
+        codes = self.assets.get_indexer(labels(assets))
         keys = codes[:, None] * STRIDE + _days(pd.DatetimeIndex(dates))
         step = np.searchsorted(steps.since, keys, side="right") - 1
         return np.ascontiguousarray(np.where(keys <= steps.until[step], steps.value[step], np.nan).T)
@@ -101,10 +103,14 @@ class Fundamentals:
 
     def until(self, date: object) -> "Fundamentals":
         """The rows that were public at the close of `date`."""
-        known = copy(self)
-        known.table = self.table[self.table["available_at"] <= pd.Timestamp(date)].reset_index(drop=True)
-        known._index()
-        return known
+        return self.with_table(self.table[self.table["available_at"] <= pd.Timestamp(date)])
+
+    def with_table(self, table: pd.DataFrame) -> "Fundamentals":
+        """A copy holding `table`: rows of `self.table` in their order, whose figures may differ."""
+        other = copy(self)
+        other.table = table.reset_index(drop=True)
+        other._index()
+        return other
 
     def _index(self) -> None:
         self._codes, self.assets = pd.factorize(self.table["asset"], sort=True)
@@ -132,14 +138,14 @@ class Fundamentals:
 
     def _read(self, table: pd.DataFrame) -> pd.DataFrame:
         """The key columns and the numeric items, typed and checked."""
-        table = table.reset_index(drop=not set(table.index.names) & set(KEYS)).rename(columns=str)
+        table = with_keys(table.reset_index(drop=not set(table.index.names) & set(KEYS))).rename(columns=str)
         if len(repeated := table.columns[table.columns.duplicated()]):
             raise InputError(f"{self.source} has two columns named '{repeated[0]}'. Keep one.")
         for column in ("asset", "period_end"):
             if column not in table:
                 raise InputError(f"{self.source} needs a column '{column}'. It has: {', '.join(table)}.")
             self._refuse(table, table[column].isna(), column, "Fill it in, or remove the row.")
-        rows = pd.DataFrame({"asset": table["asset"].astype(str)})
+        rows = pd.DataFrame({"asset": labels(table["asset"])})
         for column in table.columns.drop("asset"):
             cells = table[column]
             if column in ("period_end", "available_at"):
@@ -245,7 +251,7 @@ def _check_months(source: str, lag_months: int | None, max_age_months: int) -> N
 
 
 def _days(dates: pd.Series | pd.DatetimeIndex) -> np.ndarray:
-    return dates.to_numpy().astype("datetime64[D]").astype(np.int64)
+    return days(dates).astype(np.int64)
 
 
 def _months_after(dates: pd.Series, months: int) -> pd.Series:

@@ -1,0 +1,129 @@
+"""Rules that narrow a market's universe. A benchmark built from the universe follows them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from btfactor.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from btfactor.data.fundamentals import Fundamentals
+    from btfactor.data.market import Market
+
+_RATIOS = {
+    "max_debt_to_assets": ("debt", "total_assets"),
+    "max_non_halal_to_revenue": ("non_halal_income_ttm", "revenue_ttm"),
+}
+
+
+@dataclass(frozen=True)
+class Sharia:
+    """The screen of the Indonesia Sharia Stock Index. A name that cannot be checked is left out.
+
+    `exclude` lists forbidden businesses by grouping, as in `{"sector": ["Financials"]}`. The ratios are
+    taken as known at the end of each of the `review_months`, and hold from the next day until the next
+    review. A limit of `None` is not applied.
+    """
+
+    exclude: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
+    exclude_assets: Sequence[str | int] = ()
+    max_debt_to_assets: float | None = 0.45
+    max_non_halal_to_revenue: float | None = 0.10
+    review_months: Sequence[int] = (5, 11)
+
+    def __post_init__(self) -> None:
+        for name in _RATIOS:
+            if (limit := getattr(self, name)) is not None and not 0 <= limit <= 1:
+                raise InputError(f"sharia: {name} is {limit}. Give a decimal from 0 to 1, such as 0.45.")
+        if not self.review_months or not set(self.review_months) <= set(range(1, 13)):
+            raise InputError(f"sharia: review_months is {self.review_months}. List months from 1 to 12.")
+        for names in (self.exclude_assets, *self.exclude.values()):
+            if isinstance(names, str):
+                raise InputError(f"sharia: the exclusion '{names}' is not a list. Write ['{names}'].")
+
+    def apply(self, market: Market) -> Market:
+        """The market with only the compliant names in its universe."""
+        keep, rules = self._permitted(market)
+        reviews, latest = self._reviews(market)
+        keep = np.tile(keep, (len(reviews), 1))
+        for name, items in _RATIOS.items():
+            if (limit := getattr(self, name)) is None:
+                rules.append(f"{' / '.join(items)} not checked")
+                continue
+            remedy = f"or set {name} to null to skip that test"
+            fundamentals = _fundamentals(market, f"sharia: {name}", items, remedy)
+            part, whole = (fundamentals.panel(item, reviews, market.assets) for item in items)
+            keep &= (part >= 0) & (part / np.where(whole > 0, whole, np.nan) <= limit)
+            rules.append(f"{' / '.join(items)} at most {limit * 100:g}%")
+        return _narrow(market, keep[latest], f"The Sharia screen ({'; '.join(rules)})")
+
+    def _permitted(self, market: Market) -> tuple[np.ndarray, list[str]]:
+        """Per asset, whether its business is allowed; and the rules in words."""
+        listed = market.assets.astype(str).isin([str(asset) for asset in self.exclude_assets])
+        keep, rules = ~listed, []
+        if self.exclude_assets:
+            rules.append(f"{listed.sum()} of the {len(self.exclude_assets)} excluded assets are in the data")
+        for grouping, businesses in self.exclude.items():
+            if market.groups is None or grouping not in market.groups:
+                hint = did_you_mean(grouping, () if market.groups is None else market.groups)
+                raise InputError(f"sharia: exclude needs a column '{grouping}' in the data's groups. {hint}")
+            labels = market.groups[grouping].convert_dtypes().astype("string")
+            forbidden = [str(business) for business in businesses]
+            # A misspelt business would let all of its firms in.
+            if unknown := set(forbidden) - set(labels.dropna()):
+                hint = did_you_mean(min(unknown), labels.dropna().unique())
+                raise InputError(f"sharia: no asset has the {grouping} '{min(unknown)}'. {hint}")
+            keep &= (labels.notna() & ~labels.isin(forbidden)).to_numpy()
+            rules.append(f"{grouping} known and not {', '.join(forbidden)}")
+        return keep, rules or ["no business excluded"]
+
+    def _reviews(self, market: Market) -> tuple[np.ndarray, np.ndarray]:
+        """The review dates, and for each bar the number of the last one before it."""
+        months = market.dates.to_numpy().astype("datetime64[M]")
+        reviewed = np.arange(months[0] - 12, months[-1])
+        reviewed = reviewed[np.isin(reviewed.astype(int) % 12 + 1, self.review_months)]
+        return (reviewed + 1).astype("datetime64[D]") - 1, np.searchsorted(reviewed, months) - 1
+
+
+@dataclass(frozen=True)
+class Screens:
+    """`has_fundamentals` keeps a name only while it has a published figure that is not too old."""
+
+    has_fundamentals: bool = False
+    sharia: Sharia | None = None
+
+    def apply(self, market: Market) -> Market:
+        """The market with only the names that pass in its universe."""
+        if self.has_fundamentals:
+            fundamentals = _fundamentals(market, "has_fundamentals", (), "or leave this screen out")
+            covered = fundamentals.covered(market.dates, market.assets)
+            market = _narrow(market, covered, "Keeping to names with fundamentals")
+        return market if self.sharia is None else self.sharia.apply(market)
+
+
+def _fundamentals(market: Market, setting: str, items: Sequence[str], remedy: str) -> Fundamentals:
+    if market.fundamentals is None:
+        raise InputError(f"{setting} needs fundamentals, and the data has none. Add them, {remedy}.")
+    for item in items:
+        if item not in market.fundamentals.names:
+            source, column = market.fundamentals.source, item.removesuffix("_ttm")
+            raise InputError(f"{setting} needs a column '{column}' in {source}. Add it, {remedy}.")
+    return market.fundamentals
+
+
+def _narrow(market: Market, keep: np.ndarray, rule: str) -> Market:
+    before = market.member & market.quoted
+    after = before & keep
+    if not after.any():
+        raise InputError(f"{rule} leaves no name in the universe. Check the assets' names and the dates.")
+    note = (
+        f"{rule} leaves {after.any(axis=0).sum():,} of {before.any(axis=0).sum():,} names, "
+        f"and {after.sum() / before.sum():.0%} of the members' bars."
+    )
+    if isinstance(market.benchmark, np.ndarray):
+        note += " The benchmark is not screened, so beating it may be the screen's doing."
+    return market.replace(member=market.member & keep, notes=(*market.notes, note))

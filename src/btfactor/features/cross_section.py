@@ -1,0 +1,111 @@
+"""Comparisons between assets on one date.
+
+Each function takes an array, Series or DataFrame with assets along the last axis, and returns the same.
+`where` marks the assets to compare, usually `view.universe` or `history.universe`. It has no default,
+because a score that counts non-members uses stocks that are in the data only for what they did later.
+Values outside it, and values that are not finite, come back as NaN.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from btfactor.errors import InputError
+
+Values = TypeVar("Values", np.ndarray, pd.Series, pd.DataFrame)
+Mask = np.ndarray | pd.Series | pd.DataFrame | bool
+
+
+def winsorise(values: Values, fraction: float = 0.01, *, where: Mask) -> Values:
+    """Pull the lowest and the highest `fraction` of values in to those quantiles."""
+    if not 0 <= fraction < 0.5:
+        raise InputError(
+            f"winsorise: fraction is {fraction}. Give a share from 0 to below 0.5, such as 0.01."
+        )
+
+    def clip(rows: np.ndarray) -> np.ndarray:
+        low, high = np.nanquantile(rows, [fraction, 1 - fraction], axis=1, keepdims=True)
+        return np.clip(rows, low, high)
+
+    return _across(clip, values, where)
+
+
+def zscore(values: Values, *, where: Mask) -> Values:
+    """Distance from the mean in sample standard deviations; 0 where all values are the same."""
+
+    def standardise(rows: np.ndarray) -> np.ndarray:
+        centred = _centre(rows)
+        degrees = np.maximum(np.isfinite(rows).sum(axis=1, keepdims=True) - 1, 1)
+        deviation = np.sqrt(np.nansum(centred**2, axis=1, keepdims=True) / degrees)
+        return centred / np.where(deviation > 0, deviation, 1)
+
+    return _across(standardise, values, where)
+
+
+def rank(values: Values, *, where: Mask) -> Values:
+    """Rank / count - 0.5, so that the highest is 0.5. Ties share their mean rank."""
+    return _across(_ranks, values, where)
+
+
+def neutralise(values: Values, groups: pd.Series | np.ndarray, *, where: Mask) -> Values:
+    """Subtract the mean of each asset's group. Assets with no group form one group of their own."""
+    if isinstance(groups, pd.Series) and not isinstance(values, np.ndarray):
+        groups = groups.reindex(values.axes[-1])
+    if np.shape(groups) != np.shape(values)[-1:]:
+        raise InputError(
+            f"neutralise: groups has shape {np.shape(groups)} but there are {np.shape(values)[-1]} assets. "
+            'Give one label per asset, such as view.groups["sector"].'
+        )
+    codes, _ = pd.Series(groups).factorize(use_na_sentinel=False)
+
+    def subtract(rows: np.ndarray) -> np.ndarray:
+        for code in np.unique(codes):
+            rows[:, codes == code] = _centre(rows[:, codes == code])
+        return rows
+
+    return _across(subtract, values, where)
+
+
+def correlation(first: np.ndarray, second: np.ndarray, rank: bool = False) -> np.ndarray:
+    """Per date of two dates x assets arrays, the correlation over the assets that have both values.
+
+    It is Pearson's, or Spearman's with `rank`; NaN with under three such assets, or if either is constant.
+    """
+    both = np.isfinite(first) & np.isfinite(second)
+    x, y = (zscore(_across(_ranks, v, both) if rank else v, where=both) for v in (first, second))
+    spread = np.sqrt(np.nansum(x * x, axis=-1) * np.nansum(y * y, axis=-1))
+    return np.nansum(x * y, axis=-1) / np.where((both.sum(axis=-1) >= 3) & (spread > 0), spread, np.nan)
+
+
+def _ranks(rows: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(rows).rank(axis=1, pct=True).to_numpy() - 0.5
+
+
+def _centre(rows: np.ndarray) -> np.ndarray:
+    # Starting from the minimum makes equal values exactly 0, not rounding noise that a z-score would inflate.
+    rows = rows - np.fmin.reduce(rows, axis=1, keepdims=True)
+    count = np.isfinite(rows).sum(axis=1, keepdims=True)
+    return rows - np.nansum(rows, axis=1, keepdims=True) / np.maximum(count, 1)
+
+
+def _across(transform: Callable[[np.ndarray], np.ndarray], values: Values, where: Mask) -> Values:
+    """Apply `transform` to the cross-sections that have a value, one to a row."""
+    if not isinstance(values, np.ndarray):
+        if isinstance(where, pd.Series):
+            where = where.reindex(values.axes[-1], fill_value=False)
+        elif isinstance(where, pd.DataFrame) and isinstance(values, pd.DataFrame):
+            where = where.reindex(index=values.index, columns=values.columns, fill_value=False)
+    numbers, mask = np.asarray(values, dtype=float), np.asarray(where)
+    if mask.dtype != bool or mask.shape != numbers.shape[numbers.ndim - mask.ndim :]:
+        raise InputError(
+            f"where holds {mask.dtype} in shape {mask.shape}, for values of shape {numbers.shape}. "
+            "Give a true/false mask, with assets along the last axis of both."
+        )
+    result = np.where(mask & np.isfinite(numbers), numbers, np.nan)
+    if (scored := np.isfinite(result).any(axis=-1)).any():
+        result[scored] = transform(result[scored])
+    if isinstance(values, pd.DataFrame):
+        return pd.DataFrame(result, values.index, values.columns)
+    return pd.Series(result, values.index, name=values.name) if isinstance(values, pd.Series) else result
