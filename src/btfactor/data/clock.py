@@ -1,0 +1,195 @@
+"""The clock of a run: its bars, their frequency, and the calendar that is known in advance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from btfactor.errors import InputError, did_you_mean
+
+Frequency = Literal["daily", "weekly", "monthly"]
+Schedule = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
+SCHEDULES: tuple[Schedule, ...] = get_args(Schedule)
+BARS_PER_YEAR: dict[str, int] = {"daily": 252, "weekly": 52, "monthly": 12}
+
+_MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
+_FRIDAY = 4
+
+
+def days(dates: Any) -> np.ndarray:
+    """Dates as `datetime64[D]`, in which arithmetic does not depend on pandas' time unit."""
+    return np.asarray(dates).astype("datetime64[D]")
+
+
+def as_dates(values: np.ndarray) -> pd.DatetimeIndex:
+    """`datetime64` values as an index named `date`."""
+    return pd.DatetimeIndex(values.astype("datetime64[us]"), name="date")
+
+
+def as_date(value: Any, setting: str) -> pd.Timestamp:
+    """One date given as a setting, without time or zone."""
+    try:
+        date = pd.to_datetime(str(value), format="ISO8601")
+    except ValueError:
+        date = pd.NaT
+    if date is pd.NaT:
+        raise InputError(f"{setting}: {value!r} is not a date. Write it as 2020-01-31.")
+    return date.tz_localize(None).normalize()
+
+
+def _weekdays(dates: np.ndarray) -> np.ndarray:
+    return (dates.astype(np.int64) + 3) % 7
+
+
+def _month_ends(dates: np.ndarray) -> np.ndarray:
+    return (dates.astype("datetime64[M]") + 1).astype("datetime64[D]") - 1
+
+
+def period_numbers(dates: Any, schedule: str) -> np.ndarray:
+    """A number per date that is equal within a period. Weeks run from Saturday to Friday."""
+    if schedule in _MONTHS:
+        return days(dates).astype("datetime64[M]").astype(np.int64) // _MONTHS[schedule]
+    numbers = days(dates).astype(np.int64)
+    return (numbers + 5) // 7 if schedule == "weekly" else numbers
+
+
+def typical_gap_days(dates: Any) -> float:
+    """The median number of days between sorted dates; infinite for a single date."""
+    return float(np.median(np.diff(days(dates)).astype(np.int64))) if len(dates) > 1 else np.inf
+
+
+def infer_frequency(dates: Any, source: str) -> Frequency:
+    """The frequency of sorted, distinct dates."""
+    if len(dates) < 2:
+        raise InputError(f"{source}: there are values on {len(dates)} date(s). Give at least two.")
+    gap = typical_gap_days(dates)
+    if gap < 5:
+        return "daily"
+    if gap <= 10:
+        return "weekly"
+    if 25 <= gap <= 35:
+        return "monthly"
+    raise InputError(
+        f"{source}: its dates are typically {gap:g} days apart. Give daily, weekly or monthly bars."
+    )
+
+
+def period_stamps(dates: Any, frequency: Frequency) -> np.ndarray:
+    """The end of the period that each bar covers, whichever of its days the vendor wrote."""
+    dates = days(dates)
+    if frequency == "daily":
+        return dates
+    if frequency == "monthly":
+        return _month_ends(dates)
+    weekdays = _weekdays(dates)
+    usual = int(np.bincount(weekdays).argmax())
+    if usual in (1, 2, 3):
+        # Wednesday-to-Wednesday weeks end on Wednesday. A Friday stamp would show later data.
+        return dates + (usual - weekdays + 3) % 7 - 3
+    return dates + _FRIDAY - weekdays
+
+
+def sessions_after(dates: Any, calendar: str | None) -> np.ndarray:
+    """The sessions of the 45 days after the last date: an exchange's, or else the weekdays in use."""
+    dates = days(dates)
+    following = dates[-1] + np.arange(1, 46)
+    if calendar is None:
+        in_use = np.bincount(_weekdays(dates), minlength=7) > 0.05 * len(dates)
+        in_use[:5] |= len(dates) < 20
+        return following[in_use[_weekdays(following)]]
+    import exchange_calendars
+
+    names = exchange_calendars.get_calendar_names()
+    if calendar not in names:
+        raise InputError(f"calendar: '{calendar}' is not a known exchange. {did_you_mean(calendar, names)}")
+    try:
+        exchange = exchange_calendars.get_calendar(calendar, str(following[0]), str(following[-1]))
+    except ValueError as error:
+        raise InputError(f"calendar: {error} Leave `calendar` out to use plain weekdays.") from None
+    return days(exchange.sessions)
+
+
+def finished_bars(dates: Any, frequency: Frequency, calendar: str | None = None) -> int:
+    """How many of the bars cover a period that is over."""
+    dates, stamps = days(dates), period_stamps(dates, frequency)
+    if frequency == "daily":
+        return len(dates)
+    complete = int(np.searchsorted(stamps, stamps[-1]))
+    if np.median((stamps - dates).astype(np.int64)) >= 4:
+        # Stamps at the start say nothing of how much of the period a bar holds. Some vendors add the
+        # unfinished part as one more row.
+        over = stamps[-1] < np.datetime64("today") and complete == len(dates) - 1
+        return len(dates) if over else complete
+    if calendar is None:
+        left = np.busday_count(dates[-1] + 1, stamps[-1] + 1)
+    else:
+        left = (sessions_after(dates, calendar) <= stamps[-1]).sum()
+    return complete if left > 0 else len(dates)
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """Bar dates, and `calendar`: the same dates followed by the sessions known to come after them."""
+
+    dates: pd.DatetimeIndex
+    frequency: Frequency
+    calendar: np.ndarray
+
+    @classmethod
+    def of(cls, stamps: np.ndarray, frequency: Frequency, calendar: str | None = None) -> Clock:
+        """The clock of sorted, distinct period stamps."""
+        if frequency == "daily":
+            later = sessions_after(stamps, calendar)
+        else:
+            later = stamps[-1:] + 7 if frequency == "weekly" else _month_ends(stamps[-1:] + 1)
+        return cls(as_dates(stamps), frequency, np.concatenate([stamps, later]))
+
+    def __len__(self) -> int:
+        return len(self.dates)
+
+    @property
+    def bars_per_year(self) -> int:
+        return BARS_PER_YEAR[self.frequency]
+
+    def until(self, bar: int) -> Clock:
+        """The clock cut after `bar`. It keeps the calendar, so the cut does not look like a period's end."""
+        return replace(self, dates=self.dates[: bar + 1])
+
+    def bar_on_or_before(self, date: Any) -> int:
+        """The last bar on or before `date`, or -1."""
+        return int(self.dates.searchsorted(date, side="right")) - 1
+
+    def period_ends(self, schedule: str) -> np.ndarray:
+        """A mask of the bars after which no session of their period is left."""
+        if schedule not in SCHEDULES:
+            raise InputError(f"'{schedule}' is not a schedule. {did_you_mean(schedule, SCHEDULES)}")
+        if SCHEDULES.index(schedule) < SCHEDULES.index(self.frequency):
+            raise InputError(
+                f"A {schedule} schedule needs {schedule} bars, and this data is {self.frequency}. "
+                f"Choose {self.frequency} or slower."
+            )
+        return np.diff(period_numbers(self.calendar[: len(self) + 1], schedule)) != 0
+
+    def locate(self, dates: Any) -> np.ndarray:
+        """The bar at which each sorted date of a table takes effect; `len(self)` or more is after the last.
+
+        That is the first bar on or after the date. But a weekly or monthly table's stamp for the end of a
+        period means the period's last session, so Sunday 31 May meets Friday 29 May.
+        """
+        dates = days(dates)
+        bars = np.searchsorted(self.calendar, dates)
+        gap = typical_gap_days(dates)
+        if gap < 5 or self.frequency == "monthly":
+            return bars
+        before = self.calendar[np.maximum(bars - 1, 0)]
+        between = (bars > 0) & (bars < len(self.calendar))
+        between &= self.calendar[np.minimum(bars, len(self.calendar) - 1)] != dates
+        if gap <= 10:
+            ends = (_weekdays(dates) >= _FRIDAY) & (dates - before <= np.timedelta64(3, "D"))
+        else:
+            ends = np.busday_count(dates + 1, _month_ends(dates) + 1) == 0
+            ends &= (_month_ends(before) == _month_ends(dates)) & (self.frequency == "daily")
+        return bars - (between & ends)

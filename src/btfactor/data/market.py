@@ -1,0 +1,197 @@
+"""Market: everything a run may come to know, on one clock."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numba
+import numpy as np
+import pandas as pd
+
+from btfactor.data.assemble import Options, assemble, entry_order
+from btfactor.data.clock import Clock, Frequency, as_date
+from btfactor.data.records import Exits, find_exits
+from btfactor.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from btfactor.data.fundamentals import Fundamentals
+
+VOLUME_FIELDS = ("volume", "traded_value")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Market:
+    """Returns, membership and other fields as bars x assets arrays.
+
+    Build one with `from_prices` or `from_returns`. Assets are ordered by entry, their first quoted bar as
+    a member, so those known at any bar are a leading slice.
+    """
+
+    clock: Clock
+    assets: pd.Index
+    returns: np.ndarray
+    """Decimal total return since the previous quote; NaN without a quote, and on a first price."""
+    quoted: np.ndarray
+    member: np.ndarray
+    is_factor: np.ndarray
+    """Per asset: a hedge that can be held but is never in the universe."""
+    self_financing: np.ndarray
+    risk_free: np.ndarray
+    """Per bar; NaN where the given series does not reach."""
+    benchmark: np.ndarray | str | None = None
+    """Per bar, or "equal_weight" or "cap_weight", which the engine builds from the universe."""
+    panels: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    """The user's other columns and signals."""
+    first_prices: np.ndarray | None = None
+    """Per asset, for a market made from prices: times `index`, it gives those prices back."""
+    delistings: pd.DataFrame | None = None
+    """`bar` and `return` by asset."""
+    groups: pd.DataFrame | None = None
+    fundamentals: Fundamentals | None = None
+    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    synthetic: bool = False
+
+    @classmethod
+    def from_prices(cls, prices: pd.DataFrame, **options: Unpack[Options]) -> Market:
+        """A market from prices adjusted for splits and dividends, wide or long. See `Options`."""
+        return cls(**assemble(prices, "prices", options))
+
+    @classmethod
+    def from_returns(cls, returns: pd.DataFrame, **options: Unpack[Options]) -> Market:
+        """A market from decimal total returns, wide or long. See `Options`."""
+        return cls(**assemble(returns, "returns", options))
+
+    def __repr__(self) -> str:
+        span = f"{self.dates[0]:%Y-%m-%d} to {self.dates[-1]:%Y-%m-%d}"
+        return f"Market({len(self.assets)} assets, {len(self.dates)} {self.frequency} bars, {span})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Derived arrays are cheaper to rebuild in a worker than to send to it.
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @property
+    def dates(self) -> pd.DatetimeIndex:
+        return self.clock.dates
+
+    @property
+    def frequency(self) -> Frequency:
+        return self.clock.frequency
+
+    @cached_property
+    def tradable(self) -> np.ndarray:
+        """Bars x assets: quoted, and not with zero volume. Unknown volume is not zero."""
+        tradable = self.quoted
+        for name in VOLUME_FIELDS:
+            if name in self.panels:
+                tradable = tradable & (self.panels[name] != 0)
+        return tradable
+
+    @cached_property
+    def universe(self) -> np.ndarray:
+        """Bars x assets: members that can be traded."""
+        return self.member & self.tradable
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """Per bar: how many assets have entered."""
+        entered = self.quoted & (self.member | self.is_factor)
+        entries = np.where(entered.any(axis=0), entered.argmax(axis=0), len(self.dates))
+        return np.searchsorted(entries, np.arange(len(self.dates)), side="right")
+
+    @cached_property
+    def exits(self) -> Exits:
+        """The bars on which a position would be closed without a trade."""
+        return find_exits(self.clock, self.quoted, self.delistings, self.assets)
+
+    @cached_property
+    def _derived(self) -> dict[str, np.ndarray]:
+        return {}
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        slow = () if self.fundamentals is None else self.fundamentals.names
+        return tuple(dict.fromkeys(("return", "index", "universe", *self.panels, *slow)))
+
+    def field(self, name: str) -> np.ndarray:
+        """One field's whole history, bars x assets. It is shared: do not write to it."""
+        if name in ("return", "universe"):
+            return self.returns if name == "return" else self.universe
+        if name in self.panels:
+            return self.panels[name]
+        if name not in self.fields:
+            raise InputError(f"There is no field '{name}'. {did_you_mean(name, self.fields)}")
+        if name not in self._derived:
+            if name == "index" or self.fundamentals is None:
+                self._derived[name] = total_return_index(self.returns, self.quoted)
+            else:
+                self._derived[name] = self.fundamentals.panel(name, self.dates, self.assets)
+        return self._derived[name]
+
+    def frame(self, name: str) -> pd.DataFrame:
+        """A copy of one field as a dates x assets DataFrame."""
+        return pd.DataFrame(self.field(name), self.dates, self.assets, copy=True)
+
+    def replace(self, **changes: Any) -> Market:
+        """A copy with other attributes. A change to `member` or `quoted` reorders the assets by entry."""
+        market = dataclasses.replace(self, **changes)
+        if changes.keys() & {"member", "quoted"}:
+            order = entry_order(market.quoted & (market.member | market.is_factor), market.assets)
+            return market._select(slice(None), order)
+        return market
+
+    def until(self, date: Any) -> Market:
+        """The market as known at the close of `date`: no later bar, entrant, delisting or record."""
+        bar = self.clock.bar_on_or_before(as_date(date, "date"))
+        if bar < 0:
+            raise InputError(
+                f"The data begins on {self.dates[0]:%Y-%m-%d}, after {date}. Choose a later date."
+            )
+        cut = self._select(slice(bar + 1), slice(self.known[bar]))
+        return dataclasses.replace(
+            cut,
+            clock=self.clock.until(bar),
+            risk_free=self.risk_free[: bar + 1],
+            benchmark=self.benchmark[: bar + 1] if isinstance(self.benchmark, np.ndarray) else self.benchmark,
+            delistings=None if cut.delistings is None else cut.delistings[cut.delistings["bar"] <= bar],
+            fundamentals=None if self.fundamentals is None else self.fundamentals.until(self.dates[bar]),
+        )
+
+    def _select(self, bars: slice, columns: slice | np.ndarray) -> Market:
+        def copy(values: np.ndarray) -> np.ndarray:
+            return np.array(values[bars, columns], order="C")
+
+        assets, gone = self.assets[columns].copy(deep=True), self.delistings
+        return dataclasses.replace(
+            self,
+            assets=assets,
+            returns=copy(self.returns),
+            quoted=copy(self.quoted),
+            member=copy(self.member),
+            is_factor=self.is_factor[columns],
+            self_financing=self.self_financing[columns],
+            panels={name: copy(values) for name, values in self.panels.items()},
+            first_prices=None if self.first_prices is None else self.first_prices[columns],
+            delistings=None if gone is None else gone[gone.index.isin(assets)],
+            groups=None if self.groups is None else self.groups.iloc[columns],
+        )
+
+
+@numba.njit(cache=True)
+def _grow(returns: np.ndarray, quoted: np.ndarray, index: np.ndarray) -> None:
+    level = np.ones(returns.shape[1])
+    for t in range(returns.shape[0]):
+        for i in range(returns.shape[1]):
+            level[i] *= 1.0 if np.isnan(returns[t, i]) else 1 + returns[t, i]
+            index[t, i] = level[i] if quoted[t, i] else np.nan
+
+
+def total_return_index(returns: np.ndarray, quoted: np.ndarray) -> np.ndarray:
+    """The value of 1 invested before each asset's first return; NaN on bars without a quote."""
+    index = np.empty(returns.shape)
+    _grow(returns, quoted, index)
+    return index

@@ -1,0 +1,172 @@
+"""Users' DataFrames as tidy panels: sorted, distinct dates by text asset labels."""
+
+from typing import Any
+
+import numba
+import numpy as np
+import pandas as pd
+
+from btfactor.data.clock import Clock, as_dates, days
+from btfactor.errors import InputError
+
+MAXIMUM_CELLS = 400_000_000
+
+_KEYS = {"date": ("date",), "asset": ("asset", "ticker", "symbol")}
+
+
+def to_days(values: Any, source: str) -> np.ndarray:
+    """Dates, periods or ISO text as `datetime64[D]`. A stamp with a time zone keeps its local date."""
+    index = pd.Index(values)
+    if isinstance(index, pd.PeriodIndex):
+        index = index.end_time
+    if not isinstance(index, pd.DatetimeIndex):
+        given = index.notna() & (index != "")
+        parsed = pd.to_datetime(index.astype(str), format="ISO8601", errors="coerce")
+        if (unreadable := given & parsed.isna()).any():
+            raise InputError(
+                f"{source}: '{index[unreadable][0]}' is not a date. Give dates as datetimes or as 2020-01-31."
+            )
+        index = parsed
+    return days(index.tz_localize(None))
+
+
+def labels(values: Any) -> pd.Index:
+    """Asset names as text."""
+    return pd.Index(values).astype(str).rename("asset")
+
+
+def refuse_oversized(dates: int, assets: int, source: str) -> None:
+    if dates * assets > MAXIMUM_CELLS:
+        raise InputError(
+            f"{source}: {dates:,} dates by {assets:,} assets is over the limit of {MAXIMUM_CELLS:,} cells. "
+            "Keep fewer assets or years, or use monthly bars."
+        )
+
+
+def with_keys(table: pd.DataFrame) -> pd.DataFrame:
+    """`table` with its date and asset columns, in any letter case or in a MultiIndex, so named."""
+    if isinstance(table.index, pd.MultiIndex):
+        table = table.reset_index(names=["date", "asset"] if table.index.names == [None, None] else None)
+    found = {str(column).lower(): column for column in table.columns.tolist()}
+    names = {}
+    for key, spellings in _KEYS.items():
+        if spelling := next((spelling for spelling in spellings if spelling in found), None):
+            names[found[spelling]] = key
+    table = table.rename(columns=names) if names else table
+    if "asset" in names.values() and "date" not in names.values() and table.index.dtype.kind == "M":
+        table = table.reset_index(names="date")
+    return table
+
+
+def pivot(long: pd.DataFrame, source: str) -> dict[str, pd.DataFrame]:
+    """A tidy panel for each column of a table with `date` and `asset`. Repeated rows must agree."""
+    date_codes, written = pd.factorize(long["date"])
+    asset_codes, named = pd.factorize(long["asset"])
+    values = long.drop(columns=["date", "asset"])
+    if (keyless := (date_codes < 0) | (asset_codes < 0)).any():
+        if (filled := keyless & values.notna().any(axis=1).to_numpy()).any():
+            raise InputError(
+                f"{source}: row {filled.argmax() + 1} has values but no date or no asset. Fill it in or "
+                "remove it. (pandas reads the ticker NA as missing unless keep_default_na=False.)"
+            )
+        date_codes, asset_codes, values = date_codes[~keyless], asset_codes[~keyless], values[~keyless]
+    dates, date_order = np.unique(to_days(written, source), return_inverse=True)
+    asset_order, assets = pd.factorize(labels(named), sort=True)
+    refuse_oversized(len(dates), len(assets), source)
+    cells = date_order[date_codes] * len(assets) + asset_order[asset_codes]
+    taken = np.zeros(len(dates) * len(assets), bool)
+    taken[cells] = True
+    repeats = np.count_nonzero(taken) < len(cells)
+    panels = {}
+    for name, column in values.items():
+        kind = np.float64 if pd.api.types.is_numeric_dtype(column) else object
+        cell_values, places = column.to_numpy(kind, na_value=np.nan), cells
+        if repeats:
+            given = pd.notna(cell_values)
+            cell_values, places = cell_values[given], cells[given]
+        panel = np.full(len(taken), np.nan, kind)
+        panel[places] = cell_values
+        if repeats and (conflict := panel[places] != cell_values).any():
+            row = conflict.argmax()
+            date, asset = divmod(places[row], len(assets))
+            raise InputError(
+                f"{source}: {assets[asset]} has two values of {name} on {dates[date]} "
+                f"({cell_values[row]} and {panel[places[row]]}). Keep one."
+            )
+        panel = panel.reshape(len(dates), len(assets))
+        panels[str(name)] = pd.DataFrame(panel, as_dates(dates), labels(assets), dtype=kind, copy=False)
+    return panels
+
+
+def tidy_panel(wide: pd.DataFrame | pd.Series, source: str) -> pd.DataFrame:
+    """A dates x assets table with sorted, distinct dates and distinct text labels. Repeats must agree."""
+    if not isinstance(wide, pd.DataFrame | pd.Series):
+        raise InputError(f"{source}: got a {type(wide).__name__}. Give a DataFrame of dates by assets.")
+    wide = with_keys(wide.to_frame() if isinstance(wide, pd.Series) else wide)
+    if isinstance(wide.columns, pd.MultiIndex):
+        raise InputError(
+            f"{source}: its columns have several levels. Choose one, such as table['Adj Close']."
+        )
+    if "asset" in wide and "date" in wide:
+        if wide.shape[1] != 3:
+            raise InputError(
+                f"{source}: a long table needs date, asset and one more column. Drop the others."
+            )
+        return next(iter(pivot(wide, source).values()))
+    if "date" in wide:
+        wide = wide.set_index("date")
+    refuse_oversized(*wide.shape, source)
+    dates, assets = to_days(wide.index, source), labels(wide.columns)
+    if assets.is_unique and not np.isnat(dates).any() and len(np.unique(dates)) == len(dates):
+        wide = wide.set_axis(as_dates(dates)).set_axis(assets, axis=1)
+        return wide if wide.index.is_monotonic_increasing else wide.sort_index()
+    long = pd.DataFrame({"date": dates.repeat(len(assets)), "asset": np.tile(assets, len(dates))})
+    return pivot(long.assign(**{"the table": wide.to_numpy().ravel()}), source)["the table"]
+
+
+def numbers(panel: pd.DataFrame, source: str) -> np.ndarray:
+    """A tidy panel's values as float64, not copied if they already are."""
+    try:
+        values = panel.to_numpy()
+        return values if values.dtype == np.float64 else panel.to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError):
+        converted = panel.apply(pd.to_numeric, errors="coerce").astype(np.float64)
+        refuse((converted.isna() & panel.notna()).to_numpy(), panel, source, "value", "Give a number.")
+        return converted.to_numpy()
+
+
+def refuse(bad: np.ndarray, panel: pd.DataFrame, source: str, what: str, remedy: str) -> None:
+    """Raise for the first cell marked `bad`, naming its source, date, asset and value."""
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        raise InputError(
+            f"{source}: {panel.columns[column]} has a {what} of {panel.iat[row, column]} on "
+            f"{panel.index[row]:%Y-%m-%d}. {remedy}"
+        )
+
+
+@numba.njit(cache=True)
+def gather(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Fill `out` with `values[rows][:, columns]`, and NaN where an index is negative.
+
+    It works in tiles because pandas keeps columns contiguous, and the ledger wants rows.
+    """
+    for first in range(0, len(columns), 32):
+        for t in range(len(rows)):
+            row = rows[t]
+            for i in range(first, min(first + 32, len(columns))):
+                out[t, i] = values[row, columns[i]] if row >= 0 and columns[i] >= 0 else np.nan
+    return out
+
+
+def on_clock(panel: pd.DataFrame, clock: Clock, assets: pd.Index, source: str, carry: bool) -> np.ndarray:
+    """A tidy panel as bars x assets, by label. With `carry`, a row holds until the next one."""
+    bars = clock.locate(panel.index)
+    rows = np.searchsorted(bars, np.arange(len(clock)), side="right") - 1
+    if not carry and len(bars):
+        rows[bars[rows] != np.arange(len(clock))] = -1
+    columns = panel.columns.get_indexer(assets)
+    values = panel.to_numpy()
+    if values.dtype == object and pd.api.types.infer_dtype(values.ravel()) == "string":
+        return np.where((rows >= 0)[:, None] & (columns >= 0), values[rows][:, columns], np.nan)
+    return gather(numbers(panel, source), rows, columns, np.empty((len(clock), len(assets))))

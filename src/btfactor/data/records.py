@@ -1,0 +1,128 @@
+"""Facts about assets that are not panels: membership spells, delistings and groups."""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import pandas as pd
+
+from btfactor.data.clock import Clock, days
+from btfactor.data.panels import labels, on_clock, tidy_panel, to_days, with_keys
+from btfactor.errors import InputError
+
+STALE_MONTHS = 3
+
+
+class Exits(NamedTuple):
+    """Forced closings, sorted by bar. `returns` is NaN where none was declared."""
+
+    bars: np.ndarray
+    assets: np.ndarray
+    returns: np.ndarray
+    declared: np.ndarray
+
+
+def _columns(table: Any, names: tuple[str, ...], source: str) -> pd.DataFrame:
+    if isinstance(table, pd.DataFrame):
+        table = with_keys(table).rename(columns=lambda name: str(name).lower()).dropna(how="all")
+        if set(names) <= set(table.columns):
+            return table
+    raise InputError(f"{source}: give a table with the columns {', '.join(names)}.")
+
+
+def membership(universe: Any, clock: Clock, assets: pd.Index, source: str) -> np.ndarray:
+    """Bars x assets membership, from inclusive `asset, start, end` spells, a wide mask or a list of names."""
+    if not isinstance(universe, pd.DataFrame):
+        return np.tile(assets.isin(labels(list(universe))), (len(clock), 1))
+    table = with_keys(universe)
+    if "asset" not in table or "date" in table:
+        snapshots = table.assign(member=1.0) if "asset" in table and table.shape[1] == 2 else table
+        return on_clock(tidy_panel(snapshots, source), clock, assets, source, carry=True) > 0
+    spells = _columns(table, ("asset", "start", "end"), source)
+    names, starts, ends = (
+        labels(spells["asset"]),
+        to_days(spells["start"], source),
+        to_days(spells["end"], source),
+    )
+    if (backwards := ends < starts).any():
+        row = backwards.argmax()
+        raise InputError(
+            f"{source}: {names[row]} ends on {ends[row]}, before its start {starts[row]}. Swap them."
+        )
+    stamps = days(clock.dates)
+    firsts = np.where(np.isnat(starts), 0, np.searchsorted(stamps, starts))
+    stops = np.where(np.isnat(ends), len(stamps), np.searchsorted(stamps, ends, side="right"))
+    member = np.zeros((len(stamps), len(assets)), bool)
+    for column, first, stop in zip(assets.get_indexer(names), firsts, stops, strict=True):
+        if column >= 0:
+            member[first:stop, column] = True
+    return member
+
+
+def declared_delistings(table: pd.DataFrame, clock: Clock, assets: pd.Index, source: str) -> pd.DataFrame:
+    """`bar` and `return` by asset, for the delistings of `assets` that fall on or before the last bar."""
+    table = _columns(table, ("asset", "date"), source)
+    given = table["return"] if "return" in table else pd.Series(np.nan, table.index)
+    returns = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+    names, dates = labels(table["asset"]), to_days(table["date"], source)
+    bad = (returns < -1) | np.isinf(returns) | np.isnan(returns) & given.notna().to_numpy() | np.isnat(dates)
+    if bad.any():
+        row = bad.argmax()
+        raise InputError(
+            f"{source}: {names[row]} has a delisting return of {given.iloc[row]} on {dates[row]}. "
+            "Give a date, and a decimal return no lower than -1 or none."
+        )
+    rows = pd.DataFrame({"asset": names, "date": dates, "return": returns}).drop_duplicates()
+    if (repeated := rows["asset"].duplicated()).any():
+        name, date, _ = rows[repeated].iloc[0]
+        raise InputError(f"{source}: {name} is delisted twice, once on {date:%Y-%m-%d}. Keep one.")
+    rows = rows.set_index("asset").assign(bar=np.searchsorted(days(clock.dates), days(rows["date"])))
+    return rows.loc[rows.index.isin(assets) & (rows["bar"] < len(clock)), ["bar", "return"]]
+
+
+def asset_groups(groups: Any, assets: pd.Index, source: str) -> pd.DataFrame:
+    """A column of labels per grouping, indexed by `assets`; missing where an asset has none."""
+    if not isinstance(groups, pd.DataFrame):
+        series = pd.Series(groups)
+        groups = series.to_frame(series.name or "sector")
+    groups = with_keys(groups)
+    groups = groups if "asset" in groups else groups.reset_index(names="asset")
+    groups = groups.assign(asset=labels(groups["asset"])).drop_duplicates().set_index("asset")
+    if groups.index.has_duplicates:
+        name = groups.index[groups.index.duplicated()][0]
+        raise InputError(f"{source}: {name} is in two different groups. Keep one row.")
+    return groups.reindex(assets)
+
+
+@numba.njit(cache=True)
+def _gone_quiet(quoted: np.ndarray, stale_from: np.ndarray) -> np.ndarray:
+    """A mask of the bar on which each silence reaches the limit. It never reads a later bar."""
+    never = len(stale_from)
+    last_quote = np.full(quoted.shape[1], never)
+    exits = np.zeros(quoted.shape, np.bool_)
+    for t in range(len(stale_from)):
+        for i in range(quoted.shape[1]):
+            exits[t, i] = not quoted[t, i] and last_quote[i] <= stale_from[t]
+            last_quote[i] = t if quoted[t, i] else never if exits[t, i] else last_quote[i]
+    return exits
+
+
+def find_exits(clock: Clock, quoted: np.ndarray, delistings: pd.DataFrame | None, assets: pd.Index) -> Exits:
+    """Declared delistings, and names that have had no quote for three months."""
+    bars = columns = np.empty(0, np.int64)
+    if (quoted[:-1] > quoted[1:]).any():
+        monthly = clock.frequency == "monthly"
+        back = pd.offsets.MonthEnd(STALE_MONTHS) if monthly else pd.DateOffset(months=STALE_MONTHS)
+        stale_from = clock.dates.searchsorted(clock.dates - back, side="right") - 1
+        bars, columns = np.nonzero(_gone_quiet(quoted, stale_from))
+    exits = Exits(bars, columns, np.full(len(bars), np.nan), np.zeros(len(bars), bool))
+    if delistings is not None:
+        declared = Exits(
+            delistings["bar"].to_numpy(np.int64),
+            assets.get_indexer(delistings.index),
+            delistings["return"].to_numpy(float),
+            np.ones(len(delistings), bool),
+        )
+        exits = Exits(*map(np.concatenate, zip(declared, exits, strict=True)))
+    order = np.lexsort((~exits.declared, exits.assets, exits.bars))
+    return Exits(*(column[order] for column in exits))

@@ -1,0 +1,132 @@
+"""Benchmarks, risk-free rates and factor returns, compounded between the bars of a clock."""
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.clock import (
+    BARS_PER_YEAR,
+    Clock,
+    days,
+    finished_bars,
+    infer_frequency,
+    period_numbers,
+    period_stamps,
+)
+from btfactor.data.panels import numbers, refuse, tidy_panel
+from btfactor.errors import InputError
+
+# Longer than any run of holidays; a longer silence is missing data, not a zero return.
+_LONGEST_CLOSURE = np.timedelta64(14, "D")
+_LONG_WEEKEND = np.timedelta64(4, "D")
+
+
+def checked_returns(panel: pd.DataFrame, source: str) -> np.ndarray:
+    values = numbers(panel, source)
+    remedy = "A return is finite and no lower than -1. If these are percentages, divide them by 100."
+    refuse((values < -1) | (values == np.inf), panel, source, "return", remedy)
+    return values
+
+
+def checked_prices(panel: pd.DataFrame, source: str) -> np.ndarray:
+    values = numbers(panel, source)
+    remedy = "A price is positive and finite. Leave the cell empty if there was no quote."
+    refuse((values <= 0) | (values == np.inf), panel, source, "price", remedy)
+    return values
+
+
+def _one_column(series: pd.Series | pd.DataFrame, source: str) -> pd.DataFrame:
+    panel = tidy_panel(series, source)
+    if panel.shape[1] != 1:
+        raise InputError(f"{source}: it has {panel.shape[1]} columns. Choose one.")
+    return panel.dropna()
+
+
+def _restamped(panel: pd.DataFrame, values: np.ndarray, source: str) -> tuple[np.ndarray, np.ndarray, str]:
+    """Dates at their periods' ends, values and frequency, without an unfinished last bar."""
+    frequency = infer_frequency(panel.index, source)
+    count = finished_bars(panel.index, frequency)
+    return period_stamps(panel.index, frequency)[:count], values[:count], frequency
+
+
+def _compound(dates: np.ndarray, returns: np.ndarray, frequency: str, clock: Clock) -> np.ndarray:
+    """Each bar's return since the bar before it, NaN where the series does not span that time."""
+    stamps = days(clock.dates)
+    bars = np.searchsorted(stamps, dates)
+    growth = np.ones(len(stamps) + 1)
+    np.multiply.at(growth, bars, 1 + returns)
+    count = np.bincount(bars, minlength=len(stamps) + 1)[:-1]
+    compounded = growth[:-1] - 1
+    single = np.flatnonzero(count == 1)
+    compounded[single] = returns[np.searchsorted(bars, single)]
+    latest = np.searchsorted(dates, stamps, side="right") - 1
+    if frequency != "daily":
+        covered = count > 0
+    elif clock.frequency == "daily":
+        gaps = np.append(np.diff(dates), np.timedelta64(9999, "D"))
+        covered = (count > 0) | (latest >= 0) & (gaps[latest] <= _LONGEST_CLOSURE)
+    else:
+        covered = (
+            (count > 0) & (stamps - dates[latest] <= _LONGEST_CLOSURE) & (stamps - dates[-1] <= _LONG_WEEKEND)
+        )
+        covered[1:] &= dates[0] - stamps[:-1] <= _LONG_WEEKEND + 1
+    # Nothing says when the first bar began, so it keeps only a return that is its own.
+    covered[0] &= frequency == clock.frequency
+    if covered[0]:
+        compounded[0] = returns[latest[0]]
+    return np.where(covered, compounded, np.nan)
+
+
+def _refuse_coarse(frequency: str, clock: Clock, source: str) -> None:
+    if frequency not in ("daily", clock.frequency):
+        raise InputError(
+            f"{source}: it is {frequency}, the market {clock.frequency}. Give a {clock.frequency} series."
+        )
+
+
+def benchmark_returns(series: pd.Series | pd.DataFrame, clock: Clock, source: str) -> np.ndarray:
+    """Per-bar returns of a series of levels (all positive, typically above 0.5) or of decimal returns."""
+    panel = _one_column(series, source)
+    values = numbers(panel, source)
+    levels = len(values) > 0 and values.min() >= 0 and np.median(values) > 0.5
+    values = (checked_prices if levels else checked_returns)(panel, source)[:, 0]
+    dates, values, frequency = _restamped(panel, values, source)
+    _refuse_coarse(frequency, clock, source)
+    if levels:
+        dates, values = dates[1:], values[1:] / values[:-1] - 1
+    return _compound(dates, values, frequency, clock) if len(dates) else np.full(len(clock), np.nan)
+
+
+def factor_returns(panel: pd.DataFrame, clock: Clock, source: str) -> np.ndarray:
+    """Bars x factors returns of a tidy panel, NaN where a factor has none."""
+    dates, values, frequency = _restamped(panel, checked_returns(panel, source), source)
+    _refuse_coarse(frequency, clock, source)
+    returns = np.full((len(clock), values.shape[1]), np.nan)
+    for column, series in enumerate(values.T):
+        if (given := ~np.isnan(series)).any():
+            quoted = np.isin(np.arange(len(clock)), np.searchsorted(days(clock.dates), dates[given]))
+            returns[quoted, column] = _compound(dates[given], series[given], frequency, clock)[quoted]
+    return returns
+
+
+def risk_free_returns(rate: pd.Series | pd.DataFrame | float, clock: Clock, source: str) -> np.ndarray:
+    """Per-bar interest from one annual rate, or from a series of per-period decimal returns."""
+    if isinstance(rate, int | float):
+        if not -0.2 < rate < 1:
+            raise InputError(f"{source}: {rate} is not an annual rate. Write 4% as 0.04.")
+        return np.full(len(clock), (1 + rate) ** (1 / clock.bars_per_year) - 1)
+    panel = _one_column(rate, source)
+    dates, values, frequency = _restamped(panel, checked_returns(panel, source)[:, 0], source)
+    if (annual := np.median(values) * BARS_PER_YEAR[frequency]) > 0.5:
+        raise InputError(
+            f"{source}: a {frequency} return of {np.median(values):g} is {annual:.0%} a year. "
+            "Give decimal returns per period, not percentages or annual rates."
+        )
+    if BARS_PER_YEAR[frequency] >= clock.bars_per_year:
+        return _compound(dates, values, frequency, clock)
+    # A bill's yield is known when its period starts, so spreading it over the period reveals nothing.
+    periods = period_numbers(clock.calendar, frequency)
+    shares = np.bincount(periods - periods[0]).astype(float)
+    shares[0] = max(shares[0], clock.bars_per_year / BARS_PER_YEAR[frequency])
+    periods = periods[: len(clock)]
+    own = pd.Series(values).groupby(period_numbers(dates, frequency)).last().reindex(periods).to_numpy()
+    return (1 + own) ** (1 / shares[periods - periods[0]]) - 1

@@ -1,0 +1,126 @@
+"""Seeded artificial markets. With every effect at 0, no excess return can be predicted."""
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.clock import BARS_PER_YEAR, Frequency
+from btfactor.data.market import Market
+from btfactor.data.panels import refuse_oversized
+from btfactor.errors import InputError
+
+_LAST_DATE = "2024-12-31"
+_ALIASES = {"daily": "B", "weekly": "W-FRI", "monthly": "ME"}
+_FACTOR_VOLATILITY = {"Mkt-RF": 0.16, "SMB": 0.08, "HML": 0.08, "RMW": 0.05, "CMA": 0.05}
+_RISK_FREE = 0.02
+_NOTE = "The data is synthetic. Its planted effects say nothing about real markets."
+
+
+def _dates(years: int, frequency: Frequency, assets: int) -> pd.DatetimeIndex:
+    if not 1 <= years <= 200 or assets < 2:
+        raise InputError(f"synthetic: {assets} assets over {years} years. Ask for 2 or more over 1 to 200.")
+    refuse_oversized(years * BARS_PER_YEAR[frequency], assets, "synthetic")
+    return pd.date_range(end=_LAST_DATE, periods=years * BARS_PER_YEAR[frequency], freq=_ALIASES[frequency])
+
+
+def _persistent(shocks: np.ndarray, half_life_bars: float) -> np.ndarray:
+    """A unit-variance AR(1) of standard `shocks`, whose row t uses shocks before t only."""
+    decay = 0.5 ** (1 / half_life_bars)
+    state = np.zeros(shocks.shape)
+    for t in range(1, len(shocks)):
+        state[t] = decay * state[t - 1] + np.sqrt(1 - decay**2) * shocks[t - 1]
+    return state
+
+
+def _spells(random: np.random.Generator, shape: tuple[int, int], chance: float, bars: int) -> np.ndarray:
+    """A mask of spells that begin with `chance` on each bar and last `bars`."""
+    begun = np.cumsum(random.random(shape) < chance, axis=0)
+    return begun > np.vstack([np.zeros((bars, shape[1])), begun])[: shape[0]]
+
+
+def synthetic_market(
+    assets: int = 200,
+    years: int = 10,
+    frequency: Frequency = "daily",
+    seed: int = 0,
+    momentum: float = 1.0,
+    reversal: float = 1.0,
+    premium: float = 0.05,
+    gaps: bool = True,
+    factors: bool = False,
+) -> Market:
+    """Stocks driven by five factors, with volumes, sectors and an equal-weight benchmark.
+
+    `momentum` scales a drift of each stock that lasts about a year, and `reversal` a pull against its own
+    recent shocks. `premium` is the market's annual excess return. `gaps` adds listings, halts, delistings
+    and membership changes, all independent of returns. `factors` makes the five factors holdable.
+    """
+    dates, year = _dates(years, frequency, assets), BARS_PER_YEAR[frequency]
+    names = pd.Index([f"S{number:04d}" for number in range(assets)])
+    shape, random = (len(dates), assets), np.random.default_rng(seed)
+
+    common = random.standard_normal((len(dates), 5)) * list(_FACTOR_VOLATILITY.values()) / np.sqrt(year)
+    common[:, 0] += premium / year
+    loadings = random.normal([1, 0, 0, 0, 0], [0.25, 0.5, 0.5, 0.5, 0.5], (assets, 5))
+    shocks = random.standard_normal(shape)
+    own = shocks - 0.02 * reversal * _persistent(shocks, max(year / 84, 0.3))
+    drift = 0.10 * momentum / year * _persistent(random.standard_normal(shape), year)
+    excess = common @ loadings.T + own * random.uniform(0.18, 0.40, assets) / np.sqrt(year) + drift
+    returns = np.maximum((1 + _RISK_FREE) ** (1 / year) - 1 + excess, -0.95)
+    prices = random.lognormal(3.5, 0.6, assets) * np.cumprod(1 + returns, axis=0)
+    shares = random.lognormal(18.5, 0.8, assets)
+    volume = np.round(shares * random.lognormal(0, 0.4, shape) * 1.5 / year)
+
+    universe = delistings = None
+    if gaps:
+        bars = np.arange(len(dates))[:, None]
+        first = np.where(random.random(assets) < 0.2, random.integers(0, len(dates), assets), 0)
+        last = first + random.geometric(0.025 / year, assets)
+        halted = _spells(random, shape, 0.1 / year, max(year // 50, 1))
+        prices[(bars < first) | (bars >= last) | halted] = np.nan
+        volume[random.random(shape) < 0.002] = 0
+        universe = pd.DataFrame(~_spells(random, shape, 0.04 / year, 2 * year), dates, names)
+        # Takeovers offset failures, so leaving the market is no effect in itself. Some go unannounced.
+        declared = (last < len(dates)) & (random.random(assets) < 0.8)
+        outcome = random.choice([-0.3, 0.3], assets)
+        delistings = pd.DataFrame(
+            {"asset": names[declared], "date": dates[last[declared]], "return": outcome[declared]}
+        )
+
+    fields = {
+        "close": prices,
+        "volume": volume,
+        "traded_value": volume * prices,
+        "market_cap": shares * prices,
+    }
+    return Market.from_prices(
+        pd.DataFrame(prices, dates, names),
+        universe=universe,
+        delistings=delistings,
+        benchmark="equal_weight",
+        risk_free=_RISK_FREE,
+        fields={
+            name: pd.DataFrame(np.where(np.isnan(prices), np.nan, values), dates, names)
+            for name, values in fields.items()
+        },
+        groups=pd.Series([f"Sector {letter}" for letter in random.choice(list("ABCDEFGH"), assets)], names),
+        factors=pd.DataFrame(common, dates, list(_FACTOR_VOLATILITY)) if factors else None,
+        notes=[_NOTE],
+    ).replace(synthetic=True)
+
+
+def synthetic_factors(factors: int = 30, years: int = 40, seed: int = 0, lead_lag: float = 0.3) -> Market:
+    """Monthly self-financing factors `F000`, `F001`, ..., each with a volatility of 10% a year.
+
+    Factor j follows last month's return of factor j + 1 and opposes that of factor j + 2. `lead_lag` is
+    the correlation of a return with the part of it that those two predict.
+    """
+    if not 0 <= lead_lag < 0.7:
+        raise InputError(f"synthetic: lead_lag is {lead_lag}. Choose a value from 0 to below 0.7.")
+    dates = _dates(years, "monthly", factors)
+    returns = np.random.default_rng(seed).standard_normal((len(dates), factors)) * np.sqrt(1 - lead_lag**2)
+    for t in range(1, len(dates)):
+        returns[t] += lead_lag * (np.roll(returns[t - 1], -1) - np.roll(returns[t - 1], -2)) / np.sqrt(2)
+    table = pd.DataFrame(returns * 0.10 / np.sqrt(12), dates, [f"F{number:03d}" for number in range(factors)])
+    return Market.from_returns(
+        table, self_financing=True, benchmark="equal_weight", risk_free=_RISK_FREE, notes=[_NOTE]
+    ).replace(synthetic=True)
