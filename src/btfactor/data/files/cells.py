@@ -1,0 +1,80 @@
+"""Columns of cells as they were written, each of which can say where it came from."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from btfactor.errors import InputError
+
+BLANKS = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "#n/a n/a", "<na>", "nan", "nat", "null", "none", ".", "-", "--"}
+)
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b-\u200f\ufeff]")
+
+
+def clean(text: str) -> str:
+    """Text without the differences that a reader cannot see."""
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split())
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    """As the file spells it."""
+    cells: pa.ChunkedArray
+    place: Callable[[int], str]
+    """The file and line of a row."""
+
+    @cached_property
+    def _encoded(self) -> pa.DictionaryArray:
+        cells = self.cells if pa.types.is_dictionary(self.cells.type) else self.cells.dictionary_encode()
+        return cells.combine_chunks()
+
+    @property
+    def distinct(self) -> pa.Array:
+        """Dates and names repeat, so each distinct cell is parsed once."""
+        return self._encoded.dictionary
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Each row's position in `distinct`; one past its end for an empty cell."""
+        return self._encoded.indices.cast(pa.int32()).fill_null(len(self.distinct)).to_numpy()
+
+    def texts(self) -> list[str]:
+        """`distinct` as clean text. A whole number has no point, so that PERMNO 10001.0 is 10001."""
+        cells = self.distinct.to_pylist()
+        return [re.sub(r"^(\d+)\.0$", r"\1", clean(str(cell))) if cell == cell else "" for cell in cells]
+
+    def labels(self) -> pd.Categorical:
+        """Text for each row. Only an empty cell is missing: NA is a ticker."""
+        codes, names = pd.factorize(np.array([text or None for text in self.texts()], object))
+        return pd.Categorical.from_codes(
+            np.append(codes, -1)[self.codes], pd.Index(names, dtype=str), validate=False
+        )
+
+    def refuse(self, row: int, fault: str) -> NoReturn:
+        cell = self.cells[int(row)].as_py()
+        shown = "empty" if cell is None else f"'{clean(str(cell))[:60]}'"
+        raise InputError(f"{self.place(int(row))}: {self.name or 'the first column'} is {shown}{fault}")
+
+    def refuse_distinct(self, bad: np.ndarray, fault: str) -> None:
+        """Raise for the first row whose distinct cell is marked `bad`."""
+        if bad.any() and (rows := np.append(bad, False)[self.codes]).any():
+            self.refuse(int(rows.argmax()), fault)
+
+
+def is_text(cells: pa.ChunkedArray | pa.Array) -> bool:
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def matches(cells: pa.ChunkedArray | pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)

@@ -1,0 +1,112 @@
+"""Vendors' layouts, which layouts.yaml describes, and the matching of a header to them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+
+@lru_cache(maxsize=1 << 16)
+def key(name: str) -> str:
+    """A column's name without letter case, spacing or punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How to recognise one kind of file, and what its columns mean."""
+
+    name: str = "plain table"
+    needs: list[str | list[str]] = field(default_factory=list)
+    """Columns that it always has; of a list, any one."""
+    lacks: list[str] = field(default_factory=list)
+    preamble: str = ""
+    """A pattern found in the text above the header."""
+    header: str = ""
+    """A pattern for the column names joined by `|`, where the names depend on the language."""
+    positions: list[str] = field(default_factory=list)
+    """Our names for the leading columns; the others are dropped."""
+    holds: str | None = None
+    wide: bool = False
+    first_table_only: bool = False
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    """Our name, then the vendor's spellings. They come before the common ones."""
+    drop: list[str] = field(default_factory=list)
+    where: dict[str, list[str]] = field(default_factory=dict)
+    """The rows to keep, where the file has these columns."""
+    missing: dict[str, list[str | float]] = field(default_factory=dict)
+    """Codes for a missing number, by column; `*` is every column."""
+    scale: dict[str, float] = field(default_factory=dict)
+    """Multipliers; `*` is every item named under `columns`."""
+    monthly_scale: dict[str, float] = field(default_factory=dict)
+    year_to_date: list[str] = field(default_factory=list)
+    sums: dict[str, list[str]] = field(default_factory=dict)
+    """Totals in which a blank part counts as zero."""
+    formulas: dict[str, str] = field(default_factory=dict)
+    """Columns computed, in order, where their inputs are there."""
+    period_months: int | None = None
+    adjusted: bool = False
+    """Whether `close` includes dividends and splits."""
+    includes_delisting: bool = False
+    """Whether `return` includes the delisting return."""
+    self_financing: bool = False
+    note: str | None = None
+    # Defaults for the settings of the same names.
+    unit: str | None = None
+    rate: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    stamped: str | None = None
+
+    def fits(self, header: Sequence[str], preamble: str) -> bool:
+        keys = set(map(key, header))
+        return (
+            all(not keys.isdisjoint(map(key, _options(need))) for need in self.needs)
+            and keys.isdisjoint(map(key, self.lacks))
+            and bool(re.search(self.preamble, preamble))
+            and bool(re.search(self.header, "|".join(filter(None, header))))
+            # Names that we know say more than positions do.
+            and not (self.positions and keys & spellings("bars", "close", "adj_close", "return"))
+        )
+
+
+def _options(need: str | list[str]) -> list[str]:
+    return [need] if isinstance(need, str) else need
+
+
+@cache
+def _described() -> dict[str, Any]:
+    text = files(__package__).joinpath("layouts.yaml").read_text("utf-8")
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+@cache
+def layouts() -> tuple[Layout, ...]:
+    """Every layout, ending with the plain one that fits any header."""
+    return (*(Layout(**described) for described in _described()["layouts"]), Layout())
+
+
+def find_layout(header: Sequence[str], preamble: str) -> Layout:
+    return next(layout for layout in layouts() if layout.fits(header, preamble))
+
+
+def vocabulary(topic: str) -> dict[str, list[str]]:
+    """Our column names for one kind of table, each with its common spellings."""
+    names = _described()["names"]
+    return names["keys"] | names.get(topic, {})
+
+
+def spellings(topic: str, *names: str) -> set[str]:
+    return {key(spelling) for name in names for spelling in vocabulary(topic)[name]}
+
+
+@cache
+def known_keys() -> frozenset[str]:
+    """Every column name that some layout knows, by which a header is told from a title."""
+    groups = [*_described()["names"].values(), *(layout.columns for layout in layouts())]
+    return frozenset(key(spelling) for group in groups for names in group.values() for spelling in names)

@@ -1,0 +1,304 @@
+# What columns are called, and how vendors write them. `Layout` in layouts.py explains each key.
+# Names match whatever their letter case, spacing and punctuation. Of several spellings, the first found wins.
+
+names:
+  keys:
+    date: [date, trade_date, trading_date, price_date, as_of_date, as_of, observation_date, datetime, timestamp,
+           ex_date, month, week, period, __index_level_0__]
+    asset: [asset, permno, ticker, symbol, asset_id, security_id, stock, security, instrument, isin, gvkey, code, id]
+  bars:
+    return: [return, returns, total_return, ret, daily_return, monthly_return]
+    adj_close: [adj_close, adjusted_close, close_adj, close_adjusted, adjusted, adjusted_price, adj_price]
+    price: [price, prices, level, nav]
+    close: [close, closing_price, close_price, last_price, px_last, last]
+    open: [open, open_price]
+    high: [high]
+    low: [low]
+    volume: [volume]
+    traded_value: [traded_value, dollar_volume, value_traded]
+    market_cap: [market_cap, mktcap, mcap]
+    half_spread: [half_spread]
+    borrow_bps_per_year: [borrow_bps_per_year]
+    shortable: [shortable]
+    dividend: [dividend, dividends, ex_dividend, div_cash, dividend_amount]
+    split_ratio: [split_ratio, split, splits, stock_splits, split_factor, split_coefficient]
+    delisting_return: [delisting_return, dlret]
+  universe:
+    start: [start, start_date, from, from_date, added, date_added, mbrstartdt]
+    end: [end, end_date, to, to_date, thru, ending, removed, date_removed, mbrenddt]
+    members: [members, tickers, symbols, constituents]
+  groups:
+    sector: [sector, gics_sector]
+    industry: [industry, gics_industry]
+  delistings:
+    date: [delisting_date, deldlydt, dlstdt, delistingdt, date]
+    return: [delisting_return, dlret, delret, return, ret]
+    delisting_code: [dlstcd]
+  weights:
+    weight: [weight, weights, target_weight, target]
+  holdings:
+    shares: [shares, quantity, qty, units]
+    amount: [amount, market_value, value]
+    weight: [weight]
+    price: [price, last_price, close]
+  fundamentals:
+    period_end: [period_end, period_end_date, fiscal_period_end, fiscal_date_ending]
+    available_at: [available_at, publish_date, publication_date, filing_date, filed]
+    period_months: [period_months]
+    revenue: [revenue, revenues, total_revenue, sales]
+    gross_profit: [gross_profit]
+    ebitda: [ebitda]
+    ebit: [ebit]
+    net_income: [net_income]
+    operating_cash_flow: [operating_cash_flow]
+    capex: [capex]
+    free_cash_flow: [free_cash_flow]
+    non_halal_income: [non_halal_income]
+    total_assets: [total_assets]
+    total_liabilities: [total_liabilities]
+    book_equity: [book_equity, total_equity]
+    debt: [debt, total_debt]
+    cash: [cash]
+    fixed_assets: [fixed_assets]
+    working_capital: [working_capital]
+    current_assets: [current_assets, total_current_assets]
+    current_liabilities: [current_liabilities, total_current_liabilities]
+    current_ratio: [current_ratio]
+    shares: [shares, shares_outstanding]
+
+# The first layout that fits is used.
+layouts:
+  - &french
+    name: Kenneth French's factors
+    preamble: &french_preamble "This file was created|Missing data are indicated by -99.99"
+    needs: [&french_factors [Mkt-RF, SMB, HML, Mom, WML, ST_Rev, LT_Rev]]
+    holds: returns
+    wide: true
+    first_table_only: true
+    self_financing: true
+    unit: percent
+    rate: per_period
+    decimal: "."
+    missing: {"*": [-99.99, -999]}
+  - <<: *french
+    name: Kenneth French's portfolios
+    needs: []
+    self_financing: false
+  # Without the preamble, someone has edited the file and may have divided it by 100.
+  - name: Kenneth French's factors, edited
+    needs: [[Mkt-RF, HML], [SMB, HML]]
+    holds: returns
+    wide: true
+    self_financing: true
+    rate: per_period
+    missing: {"*": [-99.99, -999]}
+
+  - &jkp
+    name: JKP factors
+    needs: [location, name, weighting, ret]
+    holds: returns
+    columns: {asset: [name]}
+    drop: [location, freq, weighting, direction, n_factors, n_stocks, n_stocks_min, n_countries]
+    self_financing: true
+    unit: decimal
+  - <<: *jkp
+    name: JKP factors, wide
+    needs: [be_me, [ret_12_1, at_gr1, market_equity, gp_at]]
+    lacks: [asset, permno, ticker, symbol, gvkey, id]
+    columns: {}
+    wide: true
+    unit: null
+
+  - name: CRSP, CIZ
+    needs: [permno, [dlycaldt, mthcaldt]]
+    holds: returns
+    columns:
+      asset: [permno]
+      date: [dlycaldt, mthcaldt]
+      return: [dlyret, mthret]
+      close: [dlyprc, mthprc]
+      open: [dlyopen]
+      high: [dlyhigh]
+      low: [dlylow]
+      volume: [dlyvol, mthvol]
+      market_cap: [dlycap, mthcap]
+      shares_outstanding: [shrout]
+      delisted: [dlydelflg, mthdelflg]
+    drop: [permco, cusip, cusip9, hdrcusip, hdrcusip9, yyyymm, yyyymmdd, dlyprevdt, mthprevdt, mthprcdt,
+           disexdt, disseqnbr, disdivamt, disfacpr, disfacshr, disdeclaredt, disrecorddt, dispaydt, dispermno,
+           dispermco, secinfostartdt, secinfoenddt, securitybegdt, securityenddt, shrstartdt, shrenddt, delret]
+    unit: decimal
+    missing: {close: [0], volume: [-99]}
+    scale: {market_cap: 1000, shares_outstanding: 1000}
+    formulas: {close: abs(close)}
+    includes_delisting: true
+  - name: CRSP, legacy
+    needs: [permno, [date, dlstdt], [ret, prc, dlret]]
+    holds: returns
+    columns:
+      asset: [permno]
+      close: [prc]
+      open: [openprc]
+      volume: [vol]
+      shares_outstanding: [shrout]
+      delisting_code: [dlstcd]
+    # Adjustment factors and next-date columns come from the future. Distribution columns repeat a day's row.
+    drop: [permco, cusip, ncusip, issuno, nameendt, shrenddt, cfacpr, cfacshr, nextdt, nwperm, dlamt, dlpdt,
+           dlprc, dlretx, distcd, divamt, facpr, facshr, dclrdt, rcrddt, paydt, acperm, accomp, altprcdt]
+    unit: decimal
+    missing:
+      "*": [A, B, C, D, E, P, S, T, Z, .A, .B, .C, .D, .E, .P, .S, .T]
+      return: &crsp_codes [-44, -55, -66, -77, -88, -99]
+      RETX: *crsp_codes
+      delisting_return: *crsp_codes
+      close: [0]
+      volume: [-99]
+      shares_outstanding: [0]
+    scale: {shares_outstanding: 1000}
+    monthly_scale: {volume: 100}
+    # A negative price is the average of bid and ask, on a day without a closing trade.
+    formulas: {close: abs(close), market_cap: close * shares_outstanding}
+
+  - &compustat
+    name: Compustat, quarterly
+    needs: [datadate, [fqtr, datafqtr, rdq, atq, saleq, revtq, niq, ceqq]]
+    holds: fundamentals
+    columns:
+      asset: [lpermno, permno, tic, gvkey]
+      period_end: [datadate]
+      available_at: [rdq]
+      fiscal_year: [fyearq]
+      fiscal_quarter: [fqtr]
+      revenue: [saleq, revtq]
+      cost_of_revenue: [cogsq]
+      ebitda: [oibdpq]
+      ebit: [oiadpq]
+      net_income: [niq, ibq]
+      operating_cash_flow: [oancfy]
+      capex: [capxy]
+      total_assets: [atq]
+      total_liabilities: [ltq]
+      book_equity: [ceqq, seqq]
+      long_term_debt: [dlttq]
+      short_term_debt: [dlcq]
+      cash: [cheq]
+      fixed_assets: [ppentq]
+      current_assets: [actq]
+      current_liabilities: [lctq]
+      shares: [cshoq]
+    drop: [gvkey, lpermco, cusip, cik, fyear, fyr, apdedate, apdedateq, fdate, fdateq, pdate, pdateq, linkdt, linkenddt]
+    where: {indfmt: [INDL], datafmt: [STD], consol: [C]}
+    scale: {"*": 1000000}
+    period_months: 3
+    year_to_date: [operating_cash_flow, capex]
+    sums: &debt {debt: [long_term_debt, short_term_debt]}
+    formulas: &accounts
+      gross_profit: revenue - cost_of_revenue
+      free_cash_flow: operating_cash_flow - capex
+      working_capital: current_assets - current_liabilities
+      current_ratio: current_assets / current_liabilities
+    note: Compustat's standard files hold restated figures under the original dates.
+  - <<: *compustat
+    name: Compustat, annual
+    needs: [datadate, [fyear, at, sale, revt, ni, ceq]]
+    columns:
+      asset: [lpermno, permno, tic, gvkey]
+      period_end: [datadate]
+      revenue: [sale, revt]
+      cost_of_revenue: [cogs]
+      gross_profit: [gp]
+      ebitda: [ebitda, oibdp]
+      ebit: [ebit, oiadp]
+      net_income: [ni, ib]
+      operating_cash_flow: [oancf]
+      capex: [capx]
+      total_assets: [at]
+      total_liabilities: [lt]
+      book_equity: [ceq, seq]
+      long_term_debt: [dltt]
+      short_term_debt: [dlc]
+      cash: [che]
+      fixed_assets: [ppent]
+      current_assets: [act]
+      current_liabilities: [lct]
+      shares: [csho]
+    period_months: 12
+    year_to_date: []
+    note: null
+
+  - name: SimFin statements
+    needs: [simfinid, report_date]
+    holds: fundamentals
+    columns:
+      period_end: [report_date]
+      available_at: [restated_date, publish_date]
+      shares: [Shares (Basic)]
+      ebit: [Operating Income (Loss)]
+      operating_cash_flow: [Net Cash from Operating Activities]
+      capex: [Change in Fixed Assets & Intangibles]
+      cash: ["Cash, Cash Equivalents & Short Term Investments"]
+      fixed_assets: ["Property, Plant & Equipment, Net"]
+      long_term_debt: [Long Term Debt]
+      short_term_debt: [Short Term Debt]
+    # The income and cash flow statements give Depreciation & Amortization with opposite signs.
+    drop: [simfinid, currency, fiscal_year, fiscal_period, publish_date, Shares (Diluted), Depreciation & Amortization]
+    scale: {capex: -1}
+    sums: *debt
+    formulas: *accounts
+    note: >-
+      SimFin gives figures as last restated, so each is held back until its Restated Date.
+      `columns: {available_at: Publish Date}` shows them sooner, with the restatements leaking in.
+  - name: SimFin share prices
+    needs: [simfinid, date, close]
+    columns: {shares_outstanding: [shares_outstanding, common_shares_outstanding]}
+    drop: [simfinid]
+    missing: {close: [0], adj_close: [0], open: [0]}
+
+  # Ticker.history() has applied these actions to Close already.
+  - name: yfinance history
+    needs: [close, dividends, stock_splits]
+    drop: [dividends, stock_splits, capital_gains, Repaired?]
+    adjusted: true
+    decimal: "."
+    note: &back_adjusted >-
+      Yahoo restates past prices and volumes for later splits, so their levels were not known at the time.
+  - name: Yahoo Finance
+    needs: [date, open, high, low, close, adj_close, volume]
+    lacks: [dividend, split_ratio]
+    note: *back_adjusted
+  - name: Stooq bulk
+    needs: [ticker, per, date, close, vol]
+    columns: {volume: [vol]}
+    drop: [per, time, openint]
+    decimal: "."
+  - name: Stooq, Polish
+    needs: [data, zamkniecie]
+    columns: {date: [data], open: [otwarcie], high: [najwyzszy], low: [najnizszy], close: [zamkniecie], volume: [wolumen]}
+  - name: Nasdaq
+    needs: [Close/Last]
+    columns: {close: [Close/Last]}
+    day_first: false
+    note: &no_dividends The prices leave out dividends, so returns are understated by the yield.
+  - &investing
+    name: Investing.com
+    needs: [date, price, open, high, low, Change %]
+    columns: {close: [price], volume: [Vol., volume]}
+    drop: [Change %]
+    stamped: start
+    note: *no_dividends
+  # The same table in any other language.
+  - <<: *investing
+    needs: []
+    header: "^([^|]+[|]){6}[^|]*%[^|]*$"
+    positions: [date, close, open, high, low, volume]
+  - <<: *investing
+    needs: []
+    header: "^([^|]+[|]){5}[^|]*%[^|]*$"
+    positions: [date, close, open, high, low]
+
+  - name: FRED interest rate
+    needs: [[observation_date, date], [DTB4WK, DTB3, DTB6, TB4WK, TB3MS, TB6MS, DGS1MO, DGS3MO, GS1M, GS3M, DFF, FEDFUNDS, EFFR]]
+    holds: risk_free
+    wide: true
+    unit: percent
+    rate: annual

@@ -1,0 +1,49 @@
+"""From a file, a folder or a glob to the files that it names."""
+
+import glob
+from pathlib import Path, PurePath
+
+from btfactor.errors import InputError, did_you_mean
+
+TEXT = {".csv", ".tsv", ".txt"}
+PARQUET = {".parquet", ".pq"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+COMPRESSED = {".gz", ".bz2", ".xz", ".zip"}
+SUFFIXES = TEXT | PARQUET | WORKBOOKS | COMPRESSED
+
+
+def is_data(path: PurePath) -> bool:
+    """Whether a path inside a folder or an archive is a table, and not a hidden or lock file."""
+    hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
+    return path.suffix.lower() in SUFFIXES and not hidden
+
+
+def stem(name: str) -> str:
+    """A file's name without its format suffixes, so that `BRK.B.csv.gz` is `BRK.B`."""
+    path = PurePath(name)
+    if path.suffix.lower() in COMPRESSED:
+        path = path.with_suffix("")
+    return path.stem if path.suffix.lower() in SUFFIXES else path.name
+
+
+def find_files(pattern: str, folder: Path) -> list[Path]:
+    """The sorted files of `pattern`, which is relative to `folder`."""
+    path = folder / Path(pattern).expanduser()
+    # What exists wins over a glob: JKP's file names hold square brackets.
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        files = [file for file in path.rglob("*") if is_data(file.relative_to(path))]
+    else:
+        files = [
+            folder / name
+            for name in glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)
+        ]
+    if files := sorted(file for file in files if file.is_file()):
+        return files
+    if path.is_dir():
+        raise InputError(f"{path}: the folder holds no CSV, Parquet or Excel file.")
+    hint = (
+        did_you_mean(path.name, (file.name for file in path.parent.glob("*"))) if path.parent.is_dir() else ""
+    )
+    raise InputError(f"{path}: no such file. Paths are relative to the YAML, or to --data. {hint}".strip())

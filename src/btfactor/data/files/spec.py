@@ -1,0 +1,193 @@
+"""The YAML `data:` block. It imports no table library, so that a configuration is checked quickly."""
+
+import codecs
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
+
+from btfactor.data.files.paths import find_files
+from btfactor.data.screens import Screens
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+Texts = Annotated[list[Annotated[str, BeforeValidator(_text)]], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Source(_Strict):
+    """Files, and whatever their content does not settle. A bare path stands for `{path: ...}`."""
+
+    path: Texts
+    """A file, a folder or a glob, or a list of them."""
+    column: str | None = None
+    """The column that holds the values, or the one series to take from several."""
+    columns: dict[str, str] = {}
+    """Our name for a column, then the file's."""
+    assets: Texts | None = None
+    """Keep only these assets."""
+    fields: list[str] | None = None
+    """Keep only these further columns."""
+    ignore: Texts | None = None
+    """Columns to treat as absent."""
+    where: dict[str, Annotated[list[str | int], BeforeValidator(_listed)]] = {}
+    """Keep only the rows that have one of these values in each column."""
+    name: str | None = None
+    """What to call a file's only asset or signal. Default: the file's name."""
+    unit: Literal["decimal", "percent"] | None = None
+    rate: Literal["annual", "per_period"] | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    date_format: str | None = None
+    timezone: str | None = None
+    stamped: Literal["start", "end"] | None = None
+    missing: Annotated[list[str | float], BeforeValidator(_listed)] = []
+    """Further ways in which the file writes a missing number."""
+    sheet: str | None = None
+    encoding: str = "utf-8-sig"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str | os.PathLike | list | tuple) else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            codecs.lookup(encoding)
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError(f"'{encoding}' is not a text encoding. Try cp1252 or utf-16.") from None
+        return encoding
+
+    def files(self, folder: Path) -> list[Path]:
+        return list(dict.fromkeys(file for pattern in self.path for file in find_files(pattern, folder)))
+
+    @property
+    def label(self) -> str:
+        """The files' name in messages and notes."""
+        names = [Path(path).name or path for path in self.path]
+        return " and ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
+
+
+class FundamentalsSource(Source):
+    lag_months: int | None = None
+    max_age_months: int = 18
+    period_months: int | None = None
+
+
+def _named_sources(value: Any) -> Any:
+    """One source, a list of them, or `{name: source}`."""
+    if isinstance(value, dict) and "path" not in value:
+        return [
+            {"name": name, **(source if isinstance(source, dict) else {"path": source})}
+            for name, source in value.items()
+        ]
+    return _listed(value)
+
+
+Sources = Annotated[list[Source], BeforeValidator(_named_sources)]
+
+
+class Synthetic(_Strict):
+    """The arguments of `synthetic_market`, or of `synthetic_factors` with `kind: factors`."""
+
+    kind: Literal["stocks", "factors"] = "stocks"
+    assets: int | None = Field(None, ge=1)
+    years: int | None = Field(None, ge=1)
+    seed: int | None = Field(None, ge=0)
+    frequency: Literal["daily", "weekly", "monthly"] | None = None
+    momentum: float | None = None
+    reversal: float | None = None
+    premium: float | None = None
+    gaps: bool | None = None
+    factors: bool | None = None
+    lead_lag: float | None = None
+
+    @model_validator(mode="after")
+    def _fits_kind(self) -> Self:
+        given = self.arguments().keys() - {"assets", "years", "seed"}
+        if unused := given - {"lead_lag"} if self.kind == "factors" else given & {"lead_lag"}:
+            raise ValueError(f"{min(unused)} does not apply to kind: {self.kind}. Remove it.")
+        return self
+
+    def arguments(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"kind"}, exclude_none=True)
+
+
+class DataSpec(_Strict):
+    """Where a market comes from."""
+
+    returns: Source | None = None
+    prices: Source | None = None
+    synthetic: Annotated[Synthetic | None, BeforeValidator(lambda value: {} if value is True else value)] = (
+        None
+    )
+    actions: Source | None = None
+    universe: Source | None = None
+    benchmark: (
+        Annotated[
+            Annotated[Literal["equal_weight", "cap_weight"], Tag("built")] | Annotated[Source, Tag("file")],
+            Discriminator(lambda value: "built" if value in ("equal_weight", "cap_weight") else "file"),
+        ]
+        | None
+    ) = None
+    risk_free: (
+        Annotated[
+            Annotated[float, Field(strict=True), Tag("rate")] | Annotated[Source, Tag("file")],
+            Discriminator(lambda value: "rate" if isinstance(value, int | float) else "file"),
+        ]
+        | None
+    ) = None
+    """Files, or one annual decimal rate."""
+    factors: Source | None = None
+    groups: Source | None = None
+    delistings: Source | None = None
+    fundamentals: FundamentalsSource | None = None
+    fields: Sources = []
+    signals: Sources = []
+    self_financing: bool | None = None
+    frequency: Literal["daily", "weekly", "monthly"] | None = None
+    calendar: str | None = None
+    screens: Screens | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        given = [name for name, value in self if value not in (None, []) and name != "screens"]
+        if len({"returns", "prices", "synthetic"}.intersection(given)) != 1:
+            raise ValueError("Give exactly one of returns, prices and synthetic.")
+        if self.synthetic is not None and len(given) > 1:
+            given.remove("synthetic")
+            raise ValueError(f"A synthetic market takes no {given[0]}. Remove one of the two.")
+        if self.actions is not None and self.prices is None:
+            raise ValueError("actions apply to raw prices. Remove them, or give prices in place of returns.")
+        return self
+
+    def paths(self, folder: Path) -> dict[str, list[Path]]:
+        """Every file that is read, by role."""
+        files = {
+            role: [file for item in _listed(value) if isinstance(item, Source) for file in item.files(folder)]
+            for role, value in self
+        }
+        return {role: paths for role, paths in files.items() if paths}
