@@ -1,1 +1,9 @@
-"""A point-in-time, event-driven backtester."""
+"""A point-in-time, event-driven backtester.
+
+A strategy says what it wants to hold, knowing only the past. The ledger alone says what that earned.
+"""
+
+import lazy_loader
+
+# The names are listed in __init__.pyi. Each is imported on first use, so that small programs start quickly.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,111 @@
+"""The two ends that `backtest` and `replay` share: opening a ledger, and turning it into a Result."""
+
+import dataclasses
+import datetime
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.market import Market
+from btfactor.engine.benchmark import benchmark_label, benchmark_returns
+from btfactor.engine.diagnostics import Diagnostic
+from btfactor.engine.parameters import Parameterised
+from btfactor.engine.result import LazyTables, Result
+from btfactor.engine.settings import Settings, build
+from btfactor.errors import InputError
+from btfactor.ledger import tables
+from btfactor.ledger.ledger import Ledger, require_coverage
+
+
+def run_settings(market: Market, terms: Mapping[str, Any]) -> Settings:
+    """Keyword arguments as checked settings for `market`."""
+    if not isinstance(market, Market):
+        raise InputError(f"market is a {type(market).__name__}. Build one with bf.Market.from_prices(...).")
+    return build(Settings, terms, "The run").on(market.clock)
+
+
+def open_ledger(market: Market, settings: Settings, decisions: np.ndarray, targets: np.ndarray) -> Ledger:
+    """A ledger in cash. A benchmark that does not cover the run is refused now, before any long work."""
+    first, last = settings.span(market.clock)
+    if market.benchmark is not None:
+        returns = benchmark_returns(market, first, last, settings.stale_exit_return)
+        require_coverage(returns, market, first, last, "benchmark")
+    return Ledger(
+        market,
+        first,
+        last,
+        decisions,
+        targets,
+        hold=np.zeros(len(decisions), bool),
+        delay=settings.delay or 0,
+        capital=settings.capital,
+        costs=settings.costs,
+        limits=settings.limits,
+        stale_exit_return=settings.stale_exit_return,
+    )
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON can hold it."""
+    if isinstance(value, Parameterised):
+        return {"class": type(value).__name__, **plain(value.parameters)}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, datetime.date):
+        return f"{value:%Y-%m-%d}"
+    value = value.item() if isinstance(value, np.generic) else value
+    is_plain = isinstance(value, bool | int | str | None) or (
+        isinstance(value, float) and math.isfinite(value)
+    )
+    return value if is_plain else str(value)[:200]
+
+
+def close_ledger(
+    ledger: Ledger,
+    settings: Settings,
+    name: str,
+    strategy: Parameterised | None = None,
+    fits: Sequence[int] = (),
+    diagnostics: Sequence[Diagnostic] = (),
+    notes: Sequence[str] = (),
+) -> Result:
+    """The result of a finished ledger. Tables by asset come from one more, detailed pass when first read."""
+    market, span = ledger.market, slice(ledger.first, ledger.last + 1)
+    detailed = cache(lambda: ledger.rerun(detailed=True))
+
+    def bars() -> pd.DataFrame:
+        benchmark = benchmark_returns(market, *settings.span(market.clock), settings.stale_exit_return)
+        return tables.totals(ledger).assign(benchmark=benchmark[span], risk_free=market.risk_free[span])
+
+    about = {
+        "frequency": market.frequency,
+        "capital": float(settings.capital),
+        "delay": int(ledger.delay),
+        "rebalance": None if strategy is None else settings.rebalance,
+        "benchmark": benchmark_label(market),
+        "synthetic": market.synthetic,
+        "costs_configured": settings.costs.configured,
+        "stale_exit_return": float(settings.stale_exit_return),
+        "ruined": ledger.ruined,
+        "fits": [f"{market.dates[bar]:%Y-%m-%d}" for bar in fits],
+        "notes": [*market.notes, *notes],
+    }
+    builders = {
+        "bars": bars,
+        "weights": lambda: tables.weights(detailed()),
+        "requested": lambda: tables.requested(ledger),
+        "achieved": lambda: tables.achieved(detailed()),
+        "profit": lambda: tables.profit(detailed()),
+        "trades": lambda: tables.trades(detailed()),
+        "events": lambda: tables.events(ledger),
+    }
+    config = {"name": name, "strategy": plain(strategy), **plain(settings)}
+    return Result(name, about, config, LazyTables(builders), list(diagnostics))

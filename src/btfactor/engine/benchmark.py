@@ -1,0 +1,57 @@
+"""Benchmarks, given or built from the universe."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from btfactor.data.market import Market
+from btfactor.ledger import codes
+from btfactor.ledger.ledger import Ledger
+from btfactor.ledger.rules import Limits
+
+_built: WeakKeyDictionary[Market, dict[tuple[int, int, float], np.ndarray]] = WeakKeyDictionary()
+
+
+def benchmark_label(market: Market) -> str | None:
+    if isinstance(market.benchmark, str):
+        return f"{market.benchmark.replace('_', ' ').capitalize()}, built from the universe"
+    return None if market.benchmark is None else market.sources.get("benchmark", "Benchmark")
+
+
+def _build(market: Market, first: int, last: int, stale_exit_return: float) -> np.ndarray:
+    """Hold the universe through the ledger, so that gaps and delistings count as they do for a strategy."""
+    bars = np.arange(first, last)
+    sizes = (
+        np.nan_to_num(market.field("market_cap")[bars]).clip(0) if market.benchmark == "cap_weight" else 1.0
+    )
+    targets = market.universe[bars] * sizes
+    total = targets.sum(axis=1)
+    targets /= np.where(total > 0, total, 1.0)[:, None]
+    ledger = Ledger(
+        market,
+        first,
+        last,
+        bars,
+        targets,
+        total == 0,
+        limits=Limits(gross=1.0),
+        stale_exit_return=stale_exit_return,
+    )
+    equity = ledger.finish().book.totals[:, codes.EQUITY]
+    returns = np.full(len(equity), np.nan)
+    returns[bars + 1] = (
+        np.divide(equity[bars + 1], equity[bars], out=np.ones(len(bars)), where=equity[bars] > 0) - 1
+    )
+    # Members without any market cap are missing data, not a benchmark that holds cash.
+    returns[bars[(total == 0) & market.universe[bars].any(axis=1)] + 1] = np.nan
+    return returns
+
+
+def benchmark_returns(market: Market, first: int, last: int, stale_exit_return: float = 0.0) -> np.ndarray:
+    """Per bar of the clock; NaN where there is none. A built one is rebalanced every bar, free of costs."""
+    if not isinstance(market.benchmark, str):
+        return np.full(len(market.dates), np.nan) if market.benchmark is None else market.benchmark
+    built, terms = _built.setdefault(market, {}), (first, last, stale_exit_return)
+    if terms not in built:
+        built[terms] = _build(market, *terms)
+    return built[terms]

@@ -1,0 +1,55 @@
+"""Exceptions in a strategy, retold with the user's own line and the simulation date."""
+
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from btfactor.errors import LeakError, StrategyError
+
+FRAMEWORK = Path(__file__).resolve().parents[1]
+
+
+@cache
+def is_library(filename: str) -> bool:
+    """Whether a source file belongs to Python, an installed package or btfactor itself."""
+    path = Path(filename).resolve()
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return (
+        installed
+        or path.is_relative_to(FRAMEWORK)
+        or path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+    )
+
+
+def retold(error: Exception, hook: str, date: pd.Timestamp) -> StrategyError:
+    """`error` as a message that starts at the innermost line of the user's code."""
+    frames = traceback.extract_tb(error.__traceback__)
+    # Compiled libraries report their frames under relative names, without a source line.
+    own = [
+        frame
+        for frame in frames
+        if not is_library(frame.filename) and frame.filename[-4:] not in (".pyx", ".pxi")
+    ]
+    own = (
+        own
+        or [frame for frame in frames if not Path(frame.filename).is_relative_to(FRAMEWORK / "engine")][1:2]
+    )
+    place = f"{own[-1].filename}, line {own[-1].lineno}: " if own else ""
+    line = f"\n    {own[-1].line}" if own and own[-1].line else ""
+    return StrategyError(f"{place}{hook} failed on {date:%Y-%m-%d}.{line}\n{type(error).__name__}: {error}")
+
+
+@contextmanager
+def blamed(hook: str, date: pd.Timestamp) -> Iterator[None]:
+    """Retell any exception of the user's `hook` inside the block."""
+    try:
+        yield
+    except (StrategyError, LeakError):
+        raise
+    except Exception as error:
+        raise retold(error, hook, date) from error

@@ -1,0 +1,58 @@
+"""The cache of fits and features: one file per content key, safe to share and to delete at any time."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_SUFFIX = ".btfactor"
+
+
+class Cache:
+    """A folder of entries: `BTFACTOR_CACHE`, or `btfactor` in the user's cache folder."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "btfactor")
+        self.folder = Path(folder or os.environ.get("BTFACTOR_CACHE") or default).expanduser().absolute()
+
+    def entries(self) -> list[Path]:
+        """Our own files, with any that a killed run left half written."""
+        return sorted(self.folder.glob(f"*{_SUFFIX}"))
+
+    def size(self) -> int:
+        """Bytes on disk."""
+        total = 0
+        for path in self.entries():
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size
+        return total
+
+    def clear(self) -> None:
+        """Delete every entry, and nothing else in the folder."""
+        for path in self.entries():
+            path.unlink(missing_ok=True)
+
+    def has(self, key: str) -> bool:
+        return os.path.exists(self.folder / f"{key}{_SUFFIX}")
+
+    def read(self, key: str, classes: Mapping[str, type]) -> Any:
+        """The stored value, or None if it is missing or damaged."""
+        from btfactor.engine.codec import decode
+
+        try:
+            with (self.folder / f"{key}{_SUFFIX}").open("rb") as file:
+                return decode(file, classes)
+        except Exception:  # damage takes many forms, and recomputing is the remedy for all
+            return None
+
+    def write(self, key: str, data: bytes) -> None:
+        """Store an encoded value. A reader sees all of it or none."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        partial = self.folder / f"partial-{uuid.uuid4().hex}{_SUFFIX}"
+        try:
+            partial.write_bytes(data)
+            partial.replace(self.folder / f"{key}{_SUFFIX}")
+        finally:
+            partial.unlink(missing_ok=True)

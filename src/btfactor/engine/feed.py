@@ -1,0 +1,142 @@
+"""Releases a market's fields bar by bar, so that no array a strategy holds contains the future."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.market import Market
+from btfactor.errors import InputError, did_you_mean
+
+LONGEST_WINDOW = 100_000
+
+
+def blank(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """What stands for no data: NaN, or False in a mask."""
+    return np.full(shape, False if dtype == np.bool_ else np.nan, dtype)
+
+
+class Sampled(NamedTuple):
+    """A field computed on some `bars` only: `values` is len(bars) x assets [x K], and each row holds on."""
+
+    bars: np.ndarray
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Fields:
+    """A market with a strategy's signals and features. It holds the future: only a Feed reads it."""
+
+    market: Market
+    signals: Mapping[str, np.ndarray] = field(default_factory=dict)
+    features: Mapping[str, Sampled] = field(default_factory=dict)
+    allowed: frozenset[str] | None = None
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        names = (*self.market.fields, *self.signals, *self.features)
+        return tuple(name for name in names if self.allowed is None or name in self.allowed)
+
+    def only(self, names: Iterable[str] | None) -> Fields:
+        """The same with other fields out of reach. The universe is always there."""
+        if names is None:
+            return self
+        allowed = frozenset([names] if isinstance(names, str) else names) | {"universe"}
+        signals = {name: values for name, values in self.signals.items() if name in allowed}
+        features = {name: values for name, values in self.features.items() if name in allowed}
+        return replace(self, signals=signals, features=features, allowed=allowed)
+
+    def require_new(self, name: str, owner: str) -> None:
+        if name in self.names:
+            raise InputError(
+                f"{owner} gives a field '{name}', and there is one already. Choose another name."
+            )
+
+    def dense(self, name: str) -> np.ndarray | None:
+        """The bars x assets array of a field that has one. Features and fundamentals are too big that way."""
+        if name not in self.names:
+            hint = "" if self.allowed is None else " A feature reads only its `inputs`."
+            raise InputError(f"There is no field '{name}'. {did_you_mean(name, self.names)}{hint}")
+        if name in self.signals:
+            return self.signals[name]
+        if name in ("return", "index", "universe") or name in self.market.panels:
+            return self.market.field(name)
+        return None
+
+    def rows(self, name: str, bars: np.ndarray, count: int) -> np.ndarray:
+        """A copy of one field on `bars`, for the first `count` assets."""
+        market = self.market
+        if (values := self.dense(name)) is not None:
+            return values[bars, :count]
+        if name in self.features:
+            sampled = self.features[name]
+            rows = np.searchsorted(sampled.bars, bars, side="right") - 1
+            values = sampled.values[np.maximum(rows, 0), :count]
+            values[rows < 0] = np.nan
+            return values
+        assert market.fundamentals is not None
+        return market.fundamentals.panel(name, market.dates[bars], market.assets[:count])
+
+
+class _Released:
+    """The part of one field that is known so far, in a buffer that is blank beyond it."""
+
+    __slots__ = ("assets", "bars", "buffer", "shown", "source")
+
+    def __init__(self, source: np.ndarray) -> None:
+        self.source, self.bars, self.assets = source, 0, 0
+        self.buffer = self.shown = blank((len(source), 0), source.dtype)
+
+    def release(self, bars: int, assets: int) -> None:
+        if assets > self.assets:
+            if assets > self.buffer.shape[1]:
+                # Growing by a ratio keeps the copying linear, and the width says nothing of later entrants.
+                wider = blank((len(self.source), max(assets, self.assets * 5 // 4)), self.source.dtype)
+                wider[: self.bars, : self.assets] = self.buffer[: self.bars, : self.assets]
+                self.buffer, self.shown = wider, wider.view()
+                self.shown.flags.writeable = False
+            self.buffer[: self.bars, self.assets : assets] = self.source[: self.bars, self.assets : assets]
+            self.assets = assets
+        self.buffer[self.bars : bars, :assets] = self.source[self.bars : bars, :assets]
+        self.bars = bars
+
+
+class Feed:
+    """Windows of `fields` for views whose bars come in order, up to bar `last`."""
+
+    def __init__(self, fields: Fields, last: int) -> None:
+        self.fields, self.market, self._last = fields, fields.market, last
+        self.known: list[int] = fields.market.known.tolist()
+        self._released: dict[str, _Released] = {}
+        self._assets = pd.Index([], dtype=str, name="asset")
+
+    def assets(self, count: int) -> pd.Index:
+        if len(self._assets) != count:
+            self._assets = self.market.assets.take(np.arange(count))
+        return self._assets
+
+    def window(self, name: str, bar: int, length: int) -> np.ndarray:
+        if not isinstance(length, int | np.integer) or not 0 < length <= LONGEST_WINDOW:
+            raise InputError(f"A window of {length!r} bars was asked for. Ask for 1 to {LONGEST_WINDOW:,}.")
+        stop, count = bar + 1, self.known[bar]
+        first = stop - length if length < stop else 0
+        released = self._released.get(name)
+        if released is None and (source := self.fields.dense(name)) is not None:
+            released = self._released[name] = _Released(source[: self._last + 1])
+        if released is None:
+            window = self.fields.rows(name, np.arange(first, stop), count)
+        else:
+            if released.bars < stop:
+                released.release(stop, count)
+            window = released.shown[first:stop, :count]
+            if length <= stop:
+                return window
+        if length > stop:
+            window = np.concatenate([blank((length - stop, *window.shape[1:]), window.dtype), window])
+        window.flags.writeable = False
+        return window

@@ -1,0 +1,64 @@
+"""Walk-forward fits: each runs on a copy of the strategy, and hands back the attributes that it set."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any
+
+from btfactor.engine.blame import blamed
+from btfactor.engine.feed import Fields
+from btfactor.engine.fingerprint import Fingerprint
+from btfactor.engine.jobs import Job, Runner
+from btfactor.engine.parallel import seeded
+from btfactor.engine.strategy import Strategy
+from btfactor.engine.view import Scope, View
+from btfactor.errors import InputError
+
+Model = dict[str, Any]
+
+
+def _fit(scope: Scope, strategy: Strategy, bar: int, previous: Model) -> Model:
+    learner, view = strategy.fresh(), View(scope, bar)
+    before = {
+        name: Fingerprint(value).digest for name, value in vars(learner).items() if name not in previous
+    }
+    vars(learner).update(deepcopy(previous))
+    with seeded(view.seed), blamed(f"{type(strategy).__name__}.fit", view.date):
+        returned = learner.fit(view)  # type: ignore[func-returns-value]
+        if returned is not None and returned is not learner:
+            raise InputError(
+                "It returned a value, which decide would never see. Write self.model = ... instead."
+            )
+    return {
+        name: value
+        for name, value in vars(learner).items()
+        if name not in before or Fingerprint(value).digest != before[name]
+    }
+
+
+def fitted_models(
+    strategy: Strategy, fields: Fields, windows: Mapping[int, int], runner: Runner
+) -> Iterator[Model]:
+    """The model of each fit bar in `windows`, in order.
+
+    On one core a fit runs only when the event loop asks for it, so even one that writes to a global cannot
+    reach an earlier decision.
+    """
+    if not strategy.warm_start:
+        yield from runner.run(
+            _fit, [Job(bar, train, (strategy, bar, {})) for bar, train in windows.items()], fields
+        )
+        return
+    model: Model = {}
+    for bar, train in windows.items():
+        (model,) = runner.run(_fit, [Job(bar, train, (strategy, bar, model))], fields)
+        yield deepcopy(model)
+
+
+def install(model: Model, outgoing: Model, trader: Strategy, strategy: Strategy) -> None:
+    """Replace one model by the next on the trading copy, and leave its other state alone."""
+    original = vars(strategy.fresh())
+    for name in outgoing.keys() - model.keys():
+        vars(trader).pop(name, None)
+        if name in original:
+            vars(trader)[name] = original[name]
+    vars(trader).update(model)

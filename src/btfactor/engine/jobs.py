@@ -1,0 +1,108 @@
+"""Cached work on views: the part that fits and windowed features have in common."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from btfactor.engine import codec
+from btfactor.engine.cache import Cache
+from btfactor.engine.feed import Feed, Fields
+from btfactor.engine.fingerprint import Fingerprint
+from btfactor.engine.parallel import one_thread, parallel_map
+from btfactor.engine.settings import Settings
+from btfactor.engine.view import Scope
+from btfactor.engine.visible import visible_digests
+
+# The settings that a view can show.
+_READABLE = ("costs", "delay", "limits", "rebalance", "seed", "stale_exit_return")
+_SUBSETS = [
+    subset for size in range(len(_READABLE) + 1) for subset in itertools.combinations(_READABLE, size)
+]
+
+
+class Job(NamedTuple):
+    """`work(scope, *arguments)`, on views up to bar `last`."""
+
+    last: int
+    train: int | None
+    arguments: tuple[Any, ...]
+
+
+def _key(base: str, settings: Settings, read: Sequence[str]) -> str:
+    return hashlib.sha256(
+        repr([base, *((name, getattr(settings, name)) for name in read)]).encode()
+    ).hexdigest()
+
+
+def _perform(
+    work: Callable[..., Any],
+    job: Job,
+    fields: Fields,
+    settings: Settings,
+    cache: Cache | None,
+    base: str,
+    classes: dict[str, type],
+) -> tuple[Any, str | None]:
+    """The job's value and records, and why they were not cached, if so.
+
+    A worker stores its own result at once, so that a run killed later keeps it.
+    """
+    scope = Scope(Feed(fields, job.last), settings, train=job.train)
+    with one_thread():
+        outcome = work(scope, *job.arguments), scope.records
+    try:
+        if cache is not None:
+            cache.write(_key(base, settings, sorted(scope.settings_read)), codec.encode(outcome, classes))
+    except codec.UnstorableError as error:
+        return outcome, f"A fit was not cached, because it keeps {error}, which has no form without pickle."
+    except OSError as error:
+        return outcome, f"The cache could not be written ({error.strerror}). Set BTFACTOR_CACHE to move it."
+    return outcome, None
+
+
+@dataclass(eq=False)
+class Runner:
+    """Runs the jobs of one backtest, and collects what they record."""
+
+    settings: Settings
+    cache: Cache | None
+    processes: int | None
+    records: list[tuple[int, str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def run(self, work: Callable[..., Any], jobs: Sequence[Job], fields: Fields) -> Iterator[Any]:
+        """Each job's value, lazily and in order. All share their first argument, the user's object."""
+        bases, classes = [""] * len(jobs), {}
+        if self.cache is not None and jobs:
+            code = Fingerprint.with_environment(jobs[0].arguments[0], work.__name__)
+            data, classes = visible_digests(fields, [job.last for job in jobs]), code.classes
+            bases = [
+                Fingerprint(code.digest, digest, job.train, job.arguments[1:]).digest
+                for job, digest in zip(jobs, data, strict=True)
+            ]
+        keys = [self._find(base) for base in bases]
+        tasks = [
+            (work, job, fields, self.settings, self.cache, base, classes)
+            for job, base in zip(jobs, bases, strict=True)
+        ]
+        computed = parallel_map(
+            _perform, [task for task, key in zip(tasks, keys, strict=True) if not key], self.processes
+        )
+        for task, key in zip(tasks, keys, strict=True):
+            outcome = self.cache.read(key, classes) if key and self.cache else None
+            if outcome is None:
+                outcome, problem = _perform(*task) if key else next(computed)
+                if problem and problem not in self.notes:
+                    self.notes.append(problem)
+            self.records += outcome[1]
+            yield outcome[0]
+
+    def _find(self, base: str) -> str | None:
+        """The key of an entry whose job read only settings that have the same values now."""
+        if self.cache is None:
+            return None
+        return next(filter(self.cache.has, (_key(base, self.settings, read) for read in _SUBSETS)), None)

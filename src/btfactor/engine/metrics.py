@@ -1,0 +1,79 @@
+"""Headline metrics. They take their frequency from the run, and an undefined one is None."""
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.clock import BARS_PER_YEAR
+
+# A standard deviation below this is the rounding of a constant series.
+_NO_RISK = 1e-13
+
+
+def _deviation(returns: np.ndarray) -> float:
+    return float(np.std(returns, ddof=1)) if len(returns) > 1 else np.nan
+
+
+def sharpe_ratio(excess: np.ndarray, bars_per_year: float) -> float:
+    """Mean over sample standard deviation, annualised; NaN without variation."""
+    deviation = _deviation(excess)
+    return float(np.mean(excess) / deviation * np.sqrt(bars_per_year)) if deviation > _NO_RISK else np.nan
+
+
+def annual_return(returns: np.ndarray, bars_per_year: float) -> float:
+    """The compound annual rate; -1 after ruin."""
+    return (
+        float(max(np.prod(1 + returns), 0.0) ** (bars_per_year / len(returns)) - 1)
+        if len(returns)
+        else np.nan
+    )
+
+
+def drawdowns(returns: np.ndarray) -> np.ndarray:
+    """The fall from the highest value so far, starting capital included, as a negative fraction."""
+    wealth = np.cumprod(1 + returns)
+    return wealth / np.maximum.accumulate(np.maximum(wealth, 1.0)) - 1
+
+
+def _against_benchmark(
+    returns: np.ndarray, benchmark: np.ndarray, risk_free: np.ndarray, year: int
+) -> dict[str, float]:
+    excess, market = returns - risk_free, benchmark - risk_free
+    beta = alpha = appraisal = np.nan
+    if len(returns) > 2 and _deviation(market) > _NO_RISK:
+        beta = np.cov(excess, market)[0, 1] / np.var(market, ddof=1)
+        alpha = np.mean(excess - beta * market) * year
+        appraisal = sharpe_ratio(excess - beta * market, year)
+    return {
+        "information_ratio": sharpe_ratio(returns - benchmark, year),
+        "tracking_error": _deviation(returns - benchmark) * np.sqrt(year),
+        "beta": beta,
+        "alpha": alpha,
+        "appraisal_ratio": appraisal,
+        "benchmark_annual_return": annual_return(benchmark, year),
+    }
+
+
+def headline_metrics(measured: pd.DataFrame, frequency: str) -> dict[str, float | None]:
+    """Metrics of a table with `return`, `gross_return`, `risk_free`, `benchmark` and `turnover` per bar."""
+    year = BARS_PER_YEAR[frequency]
+    names = ("return", "gross_return", "risk_free", "benchmark", "turnover")
+    returns, gross, risk_free, benchmark, turnover = (measured[name].to_numpy(float) for name in names)
+    with np.errstate(all="ignore"):
+        excess, years = returns - risk_free, np.float64(len(returns) / year)
+        downside = np.sqrt(np.sum(np.minimum(excess, 0) ** 2) / years)
+        growth, deepest = annual_return(returns, year), drawdowns(returns).min(initial=0.0)
+        metrics = {
+            "sharpe": sharpe_ratio(excess, year),
+            "gross_sharpe": sharpe_ratio(gross - risk_free, year),
+            "annual_return": growth,
+            "gross_annual_return": annual_return(gross, year),
+            "total_return": np.prod(1 + returns) - 1,
+            "annual_volatility": _deviation(returns) * np.sqrt(year),
+            "max_drawdown": deepest,
+            "sortino": excess.sum() / years / downside if downside > _NO_RISK else np.nan,
+            "calmar": growth / -deepest,
+            "turnover": turnover.sum() / years,
+            "annual_cost": (gross - returns).sum() / years,
+            **_against_benchmark(returns, benchmark, risk_free, year),
+        }
+    return {name: float(value) if np.isfinite(value) else None for name, value in metrics.items()}

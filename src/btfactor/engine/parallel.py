@@ -1,0 +1,68 @@
+"""Independent tasks on several cores, with the results that one core would give."""
+
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+Outcome = TypeVar("Outcome")
+
+# Workers take seconds to import the numerical libraries, so shorter work is done sooner without them.
+_WORTH_WORKERS_SECONDS = 10.0
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators of Python, numpy and torch inside the block, and restore them after it."""
+    torch = sys.modules.get("torch")
+    states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch:
+        torch.default_generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        if torch:
+            torch.set_rng_state(states[2])
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep BLAS and OpenMP to one thread, since the order of their sums follows the number of threads."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
+
+
+def parallel_map(
+    function: Callable[..., Outcome], tasks: Sequence[tuple[Any, ...]], jobs: int | None = None
+) -> Iterator[Outcome]:
+    """`function(*task)` for each task, lazily and in order.
+
+    `jobs` is the number of processes. By default tasks start here, and move to all cores once they have
+    proved slow. Workers share large arrays through memory maps, and split the cores' threads among them.
+    """
+    done, quickest = 0, np.inf
+    while done < len(tasks) and (jobs in (None, 1) or done == len(tasks) - 1):
+        began = time.perf_counter()
+        outcome = function(*tasks[done])
+        quickest = min(quickest, time.perf_counter() - began)
+        done += 1
+        yield outcome
+        # The first task also pays for imports and compilation, so it counts alone only if it is very slow.
+        proven = done > 1 or quickest > _WORTH_WORKERS_SECONDS
+        if jobs is None and proven and quickest * (len(tasks) - done) > _WORTH_WORKERS_SECONDS:
+            jobs = -1
+    if done < len(tasks):
+        import joblib
+
+        workers = joblib.Parallel(jobs, return_as="generator", mmap_mode="c", batch_size=1)
+        yield from workers(joblib.delayed(function)(*task) for task in tasks[done:])

@@ -1,0 +1,102 @@
+"""Classes whose annotated attributes are validated parameters."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform, get_origin, get_type_hints
+
+from btfactor.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+
+def _annotations(cls: type) -> dict[str, Any]:
+    return {
+        name: hint for base in reversed(cls.__mro__) for name, hint in inspect.get_annotations(base).items()
+    }
+
+
+def _is_shared(hint: Any) -> bool:
+    return hint is ClassVar or get_origin(hint) is ClassVar or (isinstance(hint, str) and "ClassVar" in hint)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Parameterised:
+    """`lookback: int = 252` in a subclass makes `lookback` a keyword of its constructor and its YAML."""
+
+    def __init__(self, **parameters: Any) -> None:
+        cls, names = type(self), self.parameter_names()
+        for name in parameters:
+            if name not in names:
+                raise InputError(f"{cls.__name__} has no parameter '{name}'. {did_you_mean(name, names)}")
+        defaults = [getattr(cls, name, ...) for name in names]
+        # pydantic takes a tenth of a second to start, which plain defaults need not pay.
+        if parameters or any(value is ... or type(value).__name__ == "FieldInfo" for value in defaults):
+            vars(self).update(self._validated(parameters))
+
+    @classmethod
+    def parameter_names(cls) -> list[str]:
+        return [
+            name
+            for name, hint in _annotations(cls).items()
+            if not name.startswith("_")
+            and not _is_shared(hint)
+            and not isinstance(getattr(cls, name, 0), property)
+        ]
+
+    @classmethod
+    def schema(cls) -> type[BaseModel]:
+        """The parameters as a pydantic model, which refuses unknown keys."""
+        from pydantic import ConfigDict, create_model
+
+        fields: dict[str, Any] = {
+            name: (cls._hint(name), getattr(cls, name, ...)) for name in cls.parameter_names()
+        }
+        config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, protected_namespaces=())
+        return create_model(cls.__name__, __config__=config, **fields)
+
+    @classmethod
+    def _hint(cls, name: str) -> Any:
+        owner = next(base for base in cls.__mro__ if name in inspect.get_annotations(base))
+        alone = type("alone", (), {"__annotations__": {name: _annotations(owner)[name]}})
+        alone.__module__ = owner.__module__
+        try:
+            return get_type_hints(alone, include_extras=True)[name]
+        except NameError:
+            return Any  # a type that is imported for the type checker only
+
+    @classmethod
+    def _validated(cls, parameters: dict[str, Any]) -> dict[str, Any]:
+        from pydantic import ValidationError
+
+        try:
+            return dict(cls.schema()(**parameters))
+        except ValidationError as error:
+            first = error.errors()[0]
+            given = "" if first["type"] == "missing" else f" is {first['input']!r}"
+            raise InputError(f"{cls.__name__}.{first['loc'][0]}{given}. {first['msg']}.") from None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The declared parameters, or for a class with its own constructor, what that stored."""
+        names = self.parameter_names()
+        if type(self).__init__ is not Parameterised.__init__:
+            names += [name for name in inspect.signature(type(self)).parameters if name in vars(self)]
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
+
+    def fresh(self) -> Self:
+        """A copy that shares no state, not even a list or a model written in the class's body."""
+        other, hints = copy.deepcopy(self), _annotations(type(self))
+        for name in dir(type(self)):
+            value = inspect.getattr_static(type(self), name)
+            is_code = isinstance(value, type | ModuleType) or hasattr(type(value), "__get__")
+            is_own = name in vars(other) or name.startswith(("__", "_abc"))
+            if not (is_code or is_own or _is_shared(hints.get(name))):
+                vars(other)[name] = copy.deepcopy(value)
+        return other
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.parameters.items())})"

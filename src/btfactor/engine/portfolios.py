@@ -1,0 +1,76 @@
+"""From scores to weights."""
+
+from typing import Any
+
+import numba
+import numpy as np
+import pandas as pd
+
+from btfactor.errors import InputError
+
+
+@numba.njit(cache=True)
+def _scored(score: np.ndarray, where: np.ndarray) -> np.ndarray:
+    kept, count = np.empty(len(score)), 0
+    for i in range(len(score)):
+        kept[count] = score[i]
+        count += where[i] & np.isfinite(score[i])
+    return kept[:count]
+
+
+@numba.njit(cache=True)
+def _tails(
+    score: np.ndarray, where: np.ndarray, ranked: np.ndarray, fraction: float, long: float, short: float
+) -> np.ndarray:
+    weights, count = np.zeros(len(score)), len(ranked)
+    if count == 0 or (short > 0 and ranked[0] == ranked[-1]):
+        return weights
+    # The nudge keeps 0.29 * 100 from rounding down to 28.
+    size = max(int(fraction * count + 1e-9), 1)
+    low, high = ranked[size - 1], ranked[count - size]
+    below = at_low = above = at_high = 0
+    for value in ranked:
+        below += value < low
+        at_low += value == low
+        above += value > high
+        at_high += value == high
+    long, short = long / size, short / size
+    tied_long, tied_short = long * ((size - above) / at_high), short * ((size - below) / at_low)
+    for i in range(len(score)):
+        value = score[i]
+        weight = long * (value > high) + tied_long * (value == high)
+        weight -= short * (value < low) + tied_short * (value == low)
+        weights[i] = weight if where[i] and np.isfinite(value) else 0.0
+    return weights
+
+
+def _book(score: Any, fraction: float, where: Any, long: float, short: float) -> Any:
+    if not 0 < fraction <= (0.5 if short else 1):
+        raise InputError(f"fraction is {fraction!r}. Give a share above 0, up to {0.5 if short else 1}.")
+    index = score.index if isinstance(score, pd.Series) else None
+    if index is not None and isinstance(where, pd.Series):
+        where = where.reindex(index, fill_value=False)
+    values = np.asarray(score, np.float64)
+    mask = np.ones(values.shape, bool) if where is None else np.asarray(where, bool)
+    if values.ndim != 1 or mask.shape != values.shape:
+        raise InputError(
+            f"score has shape {values.shape} and where {mask.shape}. Give one of each per asset."
+        )
+    ranked = _scored(values, mask)
+    ranked.sort()  # numpy's vectorised sort is several times faster than numba's
+    weights = _tails(values, mask, ranked, float(fraction), long, short)
+    return weights if index is None else pd.Series(weights, index)
+
+
+def long_short(score: Any, fraction: float = 0.1, where: Any = None) -> Any:
+    """0.5 long the top `floor(fraction * n)` of the n finite scores in `where`, and 0.5 short the bottom.
+
+    Each side has at least one name, equally weighted, and names tied at a cut share its weight. Without two
+    distinct scores the book is flat. A Series gives a Series; anything else, an array.
+    """
+    return _book(score, fraction, where, 0.5, 0.5)
+
+
+def long_only(score: Any, fraction: float = 0.1, where: Any = None) -> Any:
+    """All equity in the top `floor(fraction * n)` scores, by the rules of `long_short`."""
+    return _book(score, fraction, where, 1.0, 0.0)

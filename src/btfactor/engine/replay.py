@@ -1,0 +1,56 @@
+"""A table of target weights, through the same ledger as a strategy."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.market import Market
+from btfactor.data.panels import gather, numbers, refuse, tidy_panel, with_keys
+from btfactor.engine.account import close_ledger, open_ledger, run_settings
+from btfactor.engine.result import Result
+from btfactor.errors import InputError, did_you_mean
+
+_REMEDY = "Give a finite weight; 0 holds none."
+
+
+def _weight_panel(weights: pd.DataFrame, source: str) -> tuple[pd.DataFrame, np.ndarray]:
+    table = with_keys(weights) if isinstance(weights, pd.DataFrame) else weights
+    panel = tidy_panel(table, source)
+    if isinstance(table, pd.DataFrame) and "asset" in table and "date" in table:
+        # In a long table, an asset without a row has no weight; a row without a number is a mistake.
+        listed = tidy_panel(table[["date", "asset"]].assign(listed=1.0), source).notna()
+        panel = panel.where(listed, 0.0)
+    values = numbers(panel, source)
+    if not np.isfinite(values.sum()):
+        refuse(~np.isfinite(values), panel, source, "weight", _REMEDY)
+    return panel, values
+
+
+def replay(
+    weights: pd.DataFrame, market: Market, *, name: str = "replay", source: str = "weights", **terms: Any
+) -> Result:
+    """Trade `weights`: dates x assets, or long with `date, asset, weight`. Each row is a decision.
+
+    A row dated between bars is decided on the next one, but a calendar month's end meets the month's last
+    session. The latest row before the opening bar is decided on it. `terms` are those of `backtest`, and
+    `source` names the table in errors.
+    """
+    if "rebalance" in terms:
+        raise InputError("replay rebalances on every row of its table. Leave out `rebalance`.")
+    settings = run_settings(market, terms)
+    first, last = settings.span(market.clock)
+    panel, values = _weight_panel(weights, source)
+    for column in np.flatnonzero(~panel.columns.isin(market.assets)):
+        remedy = f"The market has no such asset. {did_you_mean(panel.columns[column], market.assets)}"
+        refuse(values[:, [column]] != 0, panel.iloc[:, [column]], source, "weight", remedy)
+    bars = np.maximum(market.clock.locate(panel.index), first)
+    rows = np.flatnonzero((bars <= last) & (np.diff(bars, append=-1) != 0))
+    if not len(rows):
+        raise InputError(
+            f"{source}: no row is dated on or before {market.dates[last]:%Y-%m-%d}, the run's last bar."
+        )
+    columns = panel.columns.get_indexer(market.assets)
+    targets = gather(values, rows, columns, np.empty((len(rows), len(columns))))
+    targets[:, columns < 0] = 0.0
+    return close_ledger(open_ledger(market, settings, bars[rows], targets).finish(), settings, name)

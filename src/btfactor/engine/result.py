@@ -1,0 +1,147 @@
+"""Result: what a run earned, held and traded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btfactor.engine.diagnostics import Diagnostic
+from btfactor.engine.metrics import headline_metrics
+from btfactor.engine.notebook import summary_html
+
+
+class LazyTables(Mapping[str, pd.DataFrame]):
+    """Tables that are built when first read, so that a run costs no more than what is asked of it."""
+
+    def __init__(self, builders: Mapping[str, Callable[[], pd.DataFrame]]) -> None:
+        self._builders, self._built = builders, dict[str, pd.DataFrame]()
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._built:
+            self._built[name] = self._builders[name]()
+        return self._built[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._builders
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._builders)
+
+    def __len__(self) -> int:
+        return len(self._builders)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _per_period(bars: pd.DataFrame, origin: int) -> pd.DataFrame:
+    """The bars after row `origin`, with returns. The origin's own trades count in the first of them."""
+    table = bars.iloc[origin + 1 :].copy()
+    flows = ["turnover", *(name for name in bars if name.startswith("cost_"))]
+    trading = [name for name in flows if name not in ("cost_borrow", "cost_financing")]
+    before = bars["equity"].to_numpy()[origin:-1].copy()
+    if len(table):
+        opening = bars[trading].iloc[origin]
+        table.loc[table.index[0], trading] += opening
+        before[0] += opening.iloc[1:].sum()
+    table.insert(0, "return", table["equity"] / before - 1)
+    table.insert(1, "gross_return", table["return"] + table[flows[1:]].sum(axis=1) / before)
+    return table
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """One run. `about` and `config` are plain JSON values, and every table is a DataFrame."""
+
+    name: str
+    about: dict[str, Any]
+    config: dict[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+    @property
+    def frequency(self) -> str:
+        return self.about["frequency"]
+
+    @property
+    def equity(self) -> pd.Series:
+        """Currency at each close, after costs, from the opening bar."""
+        return self.tables["bars"]["equity"]
+
+    @cached_property
+    def periods(self) -> pd.DataFrame:
+        """The bars after the opening one, with `return` and `gross_return`. The first has its costs."""
+        return _per_period(self.tables["bars"], 0)
+
+    @property
+    def returns(self) -> pd.Series:
+        """Net returns. Compounded on the starting capital, they give `equity`."""
+        return self.periods["return"]
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        """The part of `periods` that metrics use: from the first fill on, without the warm-up in cash."""
+        bars = self.tables["bars"]
+        fills = np.flatnonzero(bars["turnover"].to_numpy())
+        # As if the run had opened for this fill: on its bar, or with a delay, on the one before.
+        origin = max(fills[0] - min(self.about["delay"], 1), 0) if len(fills) else 0
+        return _per_period(bars, min(origin, max(len(bars) - 2, 0)))
+
+    @cached_property
+    def metrics(self) -> dict[str, float | None]:
+        return headline_metrics(self.measured, self.frequency)
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """Dates x assets: positions over equity at each close."""
+        return self.tables["weights"]
+
+    @property
+    def positions(self) -> pd.DataFrame:
+        """Dates x assets, in currency."""
+        return self.weights.mul(self.equity, axis=0)
+
+    @property
+    def requested(self) -> pd.DataFrame:
+        """Decision dates x assets: what the strategy asked for."""
+        return self.tables["requested"]
+
+    @property
+    def achieved(self) -> pd.DataFrame:
+        """Decision dates x assets: what each fill left, over the equity on which limits are measured."""
+        return self.tables["achieved"]
+
+    @property
+    def trades(self) -> pd.DataFrame:
+        """`date, asset, amount, weight, cost`, one row per fill."""
+        return self.tables["trades"]
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """`date, kind, asset, value, detail`: all that did not go as the strategy asked."""
+        return self.tables["events"]
+
+    def to_pyfolio(self) -> tuple[pd.Series, pd.DataFrame, pd.DataFrame]:
+        """Returns, positions and transactions for pyfolio, over the measured period.
+
+        The ledger counts currency, not shares, so each transaction is its amount at a price of 1.
+        """
+        returns, positions, trades = self.measured["return"], self.positions, self.trades
+        positions = positions.loc[returns.index, positions.any()].rename(columns={"cash": "cash (asset)"})
+        positions["cash"] = self.equity - positions.sum(axis=1)
+        columns = {"amount": trades["amount"], "price": 1.0, "symbol": trades["asset"]}
+        transactions = pd.DataFrame(columns).set_axis(pd.DatetimeIndex(trades["date"]))
+        return returns.tz_localize("UTC"), positions.tz_localize("UTC"), transactions.tz_localize("UTC")
+
+    def __repr__(self) -> str:
+        dates, sharpe = self.equity.index, self.metrics["sharpe"]
+        shown = "undefined" if sharpe is None else f"{sharpe:.2f}"
+        return f"Result({self.name!r}, {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}, Sharpe {shown})"
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.name, self.about, self.metrics, self.equity)

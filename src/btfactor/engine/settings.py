@@ -1,0 +1,137 @@
+"""The terms of a run, and the bars on which it opens, decides and refits."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.clock import SCHEDULES, Clock, Schedule, as_date
+from btfactor.errors import InputError, did_you_mean
+from btfactor.ledger.rules import Costs, Limits, require_number
+
+
+def _require_count(value: Any, place: str, lowest: int, highest: int = 10**6) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+        raise InputError(f"{place} is {value!r}. Give a whole number from {lowest} to {highest:,}.")
+
+
+def build(kind: type, values: Any, place: str) -> Any:
+    """A dataclass of settings from an instance of it, a mapping or None."""
+    if isinstance(values, kind):
+        return values
+    if not isinstance(values, Mapping | None):
+        raise InputError(f"{place} is {values!r}. Give a bf.{kind.__name__}(...).")
+    names = [field.name for field in dataclasses.fields(kind)]
+    for name in values or ():
+        if name not in names:
+            raise InputError(f"{place} has no setting '{name}'. {did_you_mean(name, names)}")
+    return kind(**(values or {}))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WalkForward:
+    """When `fit` is called, and on how much history. Both count bars of the clock."""
+
+    train: int | None = None
+    """The training window; all history by default. The first fit waits until there is this much."""
+    every: int | None = None
+    """The time between fits; by default there is one, on the opening bar."""
+    expanding: bool = False
+    """Let the window grow from `train` bars instead of rolling."""
+
+    def __post_init__(self) -> None:
+        for name in ("train", "every"):
+            if (value := getattr(self, name)) is not None:
+                _require_count(value, f"walk_forward.{name}", 1)
+
+    def windows(self, clock: Clock, first: int, last: int) -> dict[int, int]:
+        """The length of the training window by fit bar, for a run from bar `first` to `last`."""
+        if self.train is None and first == 0:
+            raise InputError(
+                "The strategy fits a model, but the run opens on the first bar, with nothing to learn from. "
+                "Set a later start, or walk_forward.train."
+            )
+        opening = max(first, self.train or 0)
+        if opening >= last:
+            raise InputError(
+                f"walk_forward.train is {self.train}, but the data has only {last + 1} {clock.frequency} "
+                f"bars up to {clock.dates[last]:%Y-%m-%d}. Shorten it; it counts bars."
+            )
+        train = self.train or opening
+        grows = self.expanding or self.train is None
+        bars = range(opening, last + 1, self.every or last + 1)
+        return {bar: train + (bar - opening if grows else 0) for bar in bars}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Everything about a run but its strategy and its market."""
+
+    start: datetime.date | str | None = None
+    """The run opens on the last bar on or before this date. Earlier data is history."""
+    end: datetime.date | str | None = None
+    rebalance: Schedule = "monthly"
+    delay: int | None = None
+    """Bars from a decision to its fill. Default: 1 on daily bars, 0 on coarser ones."""
+    capital: float = 1_000_000.0
+    costs: Costs = field(default_factory=Costs)
+    limits: Limits = field(default_factory=Limits)
+    walk_forward: WalkForward = field(default_factory=WalkForward)
+    seed: int = 0
+    stale_exit_return: float = 0.0
+    """The return at which a name is closed when it leaves the market without a declared one."""
+
+    def __post_init__(self) -> None:
+        for name, kind in (("costs", Costs), ("limits", Limits), ("walk_forward", WalkForward)):
+            object.__setattr__(self, name, build(kind, getattr(self, name), name))
+        if self.rebalance not in SCHEDULES:
+            raise InputError(f"rebalance is {self.rebalance!r}. {did_you_mean(self.rebalance, SCHEDULES)}")
+        if self.delay is not None:
+            _require_count(self.delay, "delay", 0)
+        _require_count(self.seed, "seed", 0, 2**63)
+        require_number(self.capital, "capital", 1e-9)
+        require_number(self.stale_exit_return, "stale_exit_return", -1)
+        start, end = self._dates()
+        if start is not None and end is not None and start >= end:
+            raise InputError(f"start {self.start} is not before end {self.end}. Swap or move them.")
+
+    def _dates(self) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
+        start = None if self.start is None else as_date(self.start, "start")
+        end = None if self.end is None else as_date(self.end, "end")
+        if end is not None and len(str(self.end)) <= len("2020-12"):
+            end = pd.Period(str(self.end)).end_time.normalize()
+        return start, end
+
+    def on(self, clock: Clock) -> Settings:
+        """These settings with the default delay filled in."""
+        return (
+            self
+            if self.delay is not None
+            else dataclasses.replace(self, delay=int(clock.frequency == "daily"))
+        )
+
+    def span(self, clock: Clock) -> tuple[int, int]:
+        """The opening bar and the last bar."""
+        start, end = self._dates()
+        first = 0 if start is None else max(clock.bar_on_or_before(start), 0)
+        last = len(clock) - 1 if end is None else clock.bar_on_or_before(end)
+        if last <= first:
+            raise InputError(
+                f"No bar lies between start ({self.start}) and end ({self.end}). The data runs from "
+                f"{clock.dates[0]:%Y-%m-%d} to {clock.dates[-1]:%Y-%m-%d}: choose dates within it."
+            )
+        return first, last
+
+    def decision_bars(self, clock: Clock) -> np.ndarray:
+        """The opening bar, and the last bar of each later period."""
+        first, last = self.span(clock)
+        due = clock.period_ends(self.rebalance)
+        due[first] = True
+        return first + np.flatnonzero(due[first : last + 1])

@@ -1,0 +1,65 @@
+"""Digests of the data that is visible at a bar. Appending data leaves those of earlier bars as they were."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from btfactor.engine.feed import Fields
+from btfactor.engine.fingerprint import Fingerprint
+
+
+def _bytes(values: np.ndarray) -> bytes:
+    return repr(values.tolist()).encode() if values.dtype == object else values.tobytes()
+
+
+def _running(values: np.ndarray, known: np.ndarray, rows: Sequence[int]) -> list[bytes]:
+    """For each of the sorted `rows`, a digest of `values[: row + 1, : known[row]]`, in one pass over them."""
+    running, digests, done, count = hashlib.sha256(), [], 0, 0
+    for row in rows:
+        for t in range(done, row + 1):
+            if known[t] > count:
+                running.update(_bytes(values[:t, count : known[t]]))
+                count = known[t]
+            running.update(_bytes(values[t, :count]))
+        done = row + 1
+        digests.append(running.digest())
+    return digests
+
+
+def visible_digests(fields: Fields, bars: Sequence[int]) -> list[str]:
+    """One digest per sorted bar, of everything that a view of `fields` could show there."""
+    market = fields.market
+    arrays = [market.returns, market.quoted, market.member, market.tradable]
+    arrays += [
+        values
+        for name in sorted(fields.names)
+        if name not in ("return", "index", "universe") and (values := fields.dense(name)) is not None
+    ]
+    panels = [_running(values, market.known, bars) for values in arrays]
+    for _, sampled in sorted(fields.features.items()):
+        rows = np.searchsorted(sampled.bars, bars, side="right") - 1
+        panels.append(_running(sampled.values, market.known[sampled.bars], rows.tolist()))
+    slow = market.fundamentals
+    slow = slow if slow is not None and set(slow.names) & set(fields.names) else None
+    digests = []
+    for bar, *parts in zip(bars, *panels, strict=True):
+        count, exits = market.known[bar], market.exits
+        happened = (exits.bars <= bar) & (exits.assets < count)
+        parts += [
+            sorted(fields.names),
+            market.clock.calendar[: bar + 2],
+            market.risk_free[: bar + 1],
+            market.assets[:count].tolist(),
+            market.is_factor[:count],
+            market.self_financing[:count],
+            *(column[happened] for column in exits),
+            None if market.groups is None else market.groups.iloc[:count].to_csv(),
+        ]
+        if slow is not None:
+            table = slow.until(market.dates[bar]).table
+            table = table[table["asset"].isin(market.assets[:count])]
+            parts += [slow.max_age_months, pd.util.hash_pandas_object(table, index=False).to_numpy()]
+        digests.append(Fingerprint(*parts).digest)
+    return digests

@@ -1,0 +1,71 @@
+"""Windowed features, computed ahead of the event loop in calendar chunks."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from btfactor.data.clock import period_numbers
+from btfactor.engine.blame import blamed
+from btfactor.engine.feed import Fields, Sampled
+from btfactor.engine.jobs import Job, Runner
+from btfactor.engine.parallel import seeded
+from btfactor.engine.strategy import Feature, Strategy
+from btfactor.engine.view import Scope, View
+from btfactor.errors import InputError
+from btfactor.progress import track
+
+
+def _place(
+    panels: dict[str, np.ndarray], name: str, values: np.ndarray, rows: slice, shape: tuple[int, int]
+) -> None:
+    """Write rows x assets [x K] `values` into a panel of `shape` that is NaN until it is written."""
+    if name not in panels:
+        panels[name] = np.full(
+            shape + values.shape[2:], np.nan, np.float32 if values.dtype == np.float32 else float
+        )
+    if values.shape[2:] != panels[name].shape[2:]:
+        raise InputError(f"The feature '{name}' changes its number of values per asset. Keep it the same.")
+    panels[name][rows, : values.shape[1]] = values
+
+
+def _compute_chunk(scope: Scope, feature: Feature, bars: list[int]) -> dict[str, np.ndarray]:
+    feature, known, panels = feature.fresh(), scope.feed.known, dict[str, np.ndarray]()
+    with seeded(bars[0]):
+        for row, bar in enumerate(bars):
+            view = View(scope, bar)
+            with blamed(f"{type(feature).__name__}.compute", view.date):
+                outputs = feature.compute(view)
+                if not isinstance(outputs, Mapping):
+                    raise InputError(f"It returned a {type(outputs).__name__}. Return {{name: array}}.")
+                for name, output in outputs.items():
+                    values = np.asarray(output.reindex(view.assets) if hasattr(output, "reindex") else output)
+                    if values.shape[:1] != (known[bar],):
+                        raise InputError(
+                            f"'{name}' has shape {values.shape}. Give {known[bar]} rows, one per asset."
+                        )
+                    _place(panels, name, values[None], slice(row, row + 1), (len(bars), known[bars[-1]]))
+    return panels
+
+
+def with_features(strategy: Strategy, fields: Fields, last: int, runner: Runner) -> Fields:
+    """`fields` and the outputs of the strategy's features on all bars up to `last`."""
+    market = fields.market
+    with blamed(f"{type(strategy).__name__}.features", market.dates[0]):
+        features = list(strategy.fresh().features())
+    for feature in features:
+        due = market.clock.period_ends(feature.schedule or market.frequency) & (market.known > 0)
+        bars = np.flatnonzero(due[: last + 1])
+        periods = period_numbers(market.dates[bars], feature.chunk) if feature.chunk else np.zeros(len(bars))
+        chunks = np.split(bars, np.flatnonzero(np.diff(periods)) + 1) if len(bars) else []
+        jobs = [Job(int(chunk[-1]), None, (feature, chunk.tolist())) for chunk in chunks]
+        outputs = runner.run(_compute_chunk, jobs, fields.only(feature.inputs))
+        panels, done = dict[str, np.ndarray](), 0
+        for chunk, output in zip(chunks, track(outputs, type(feature).__name__, len(jobs)), strict=True):
+            for name, values in output.items():
+                fields.require_new(name, type(feature).__name__)
+                _place(panels, name, values, slice(done, done + len(chunk)), (len(bars), market.known[last]))
+            done += len(chunk)
+        sampled = {name: Sampled(bars, values) for name, values in panels.items()}
+        fields = replace(fields, features={**fields.features, **sampled})
+    return fields

@@ -1,0 +1,23 @@
+"""Cross-sectional momentum."""
+
+import btfactor as bf
+
+__all__ = ["Momentum"]
+
+
+class Momentum(bf.Strategy):
+    """Long the past winners and short the losers, leaving out the latest bars, which tend to reverse."""
+
+    lookback: int | None = None
+    """Bars; a year by default."""
+    skip: int | None = None
+    """Bars; a month by default."""
+    fraction: float = 0.1
+
+    def decide(self, view: bf.View) -> bf.Weights:
+        lookback = view.bars_per_year if self.lookback is None else self.lookback
+        skip = view.bars_per_year // 12 if self.skip is None else self.skip
+        if not 0 <= skip < lookback:
+            raise bf.InputError(f"skip is {skip} and lookback {lookback}. Keep 0 <= skip < lookback.")
+        index = view.window("index", lookback + 1)
+        return bf.long_short(index[-1 - skip] / index[0] - 1, self.fraction, where=view.universe)
