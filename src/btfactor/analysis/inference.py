@@ -1,0 +1,121 @@
+"""Standard errors that allow for autocorrelation and fat tails: means, regressions and Sharpe ratios."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+NORMAL = NormalDist()
+# A spread this small beside the values themselves is rounding error, and a ratio over it means nothing.
+ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its standard error, in the same unit. What is undefined is NaN."""
+
+    value: float = math.nan
+    standard_error: float = math.nan
+
+    @property
+    def t(self) -> float:
+        return self.value / self.standard_error if self.standard_error > 0 else math.nan
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against zero."""
+        return 2 * NORMAL.cdf(-abs(self.t))
+
+    @property
+    def p_value_positive(self) -> float:
+        """One-sided: small when the value is convincingly above zero."""
+        return NORMAL.cdf(-self.t)
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        reach = NORMAL.inv_cdf(0.5 + level / 2) * self.standard_error
+        return self.value - reach, self.value + reach
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A least-squares fit with Newey-West errors. The intercept and `residual_sd` are per period."""
+
+    intercept: Estimate
+    slopes: tuple[Estimate, ...]
+    r_squared: float
+    residual_sd: float
+    observations: int
+
+
+def newey_west_lags(observations: int) -> int:
+    """The usual rule of thumb. Series that overlap by h periods need at least h - 1 lags instead."""
+    return int(4 * (observations / 100) ** (2 / 9))
+
+
+def newey_west_regression(y: ArrayLike, x: ArrayLike, lags: int | None = None) -> Regression:
+    """Regress `y` (periods) on a constant and `x` (periods, or periods x K), both in time order.
+
+    Periods with a missing value are left out. With too few periods or collinear columns, all is NaN.
+    """
+    target = np.asarray(y, dtype=float)
+    design = np.column_stack([np.ones(len(target)), np.asarray(x, dtype=float)])
+    known = np.isfinite(target) & np.isfinite(design).all(axis=1)
+    target, design = target[known], design[known]
+    periods, terms = design.shape
+    if periods <= terms or np.linalg.matrix_rank(design) < terms:
+        return Regression(Estimate(), (Estimate(),) * (terms - 1), math.nan, math.nan, periods)
+
+    projection = np.linalg.pinv(design)
+    coefficients = projection @ target
+    residuals = target - design @ coefficients
+    if is_rounding(residuals, target):
+        residuals = np.zeros(periods)
+    influence = projection * residuals
+    lags = newey_west_lags(periods) if lags is None else lags
+    variances = (influence**2).sum(axis=1)
+    for lag in range(1, min(lags, periods - 1) + 1):
+        variances += 2 * (1 - lag / (lags + 1)) * (influence[:, lag:] * influence[:, :-lag]).sum(axis=1)
+    errors = np.sqrt(np.maximum(variances, 0) * periods / (periods - terms))
+
+    intercept, *slopes = map(Estimate, coefficients.tolist(), errors.tolist())
+    centred = target - target.mean()
+    unexplained = float(residuals @ residuals)
+    r_squared = math.nan if is_rounding(centred, target) else 1 - unexplained / float(centred @ centred)
+    return Regression(
+        intercept, tuple(slopes), r_squared, math.sqrt(unexplained / (periods - terms)), periods
+    )
+
+
+def newey_west_mean(values: ArrayLike, lags: int | None = None) -> Estimate:
+    """The mean of a series in time order, missing values left out."""
+    series = np.asarray(values, dtype=float)
+    return newey_west_regression(series, np.empty((len(series), 0)), lags).intercept
+
+
+def sharpe_estimate(excess_returns: ArrayLike, periods_per_year: float) -> Estimate:
+    """The annualised mean over sample standard deviation of per-period excess returns.
+
+    Returns over the benchmark give the information ratio. The error is by the delta method, so it allows
+    for skew and fat tails. Autocorrelation can widen it but never narrows it.
+    """
+    returns = np.asarray(excess_returns, dtype=float)
+    returns = returns[np.isfinite(returns)]
+    if len(returns) < 2 or is_rounding(returns - returns.mean(), returns):
+        return Estimate()
+    ratio = float(returns.mean() / returns.std(ddof=1))
+    influence = sharpe_influence(returns)
+    error = max(newey_west_mean(influence, lags).standard_error for lags in (0, None))
+    return Estimate(ratio * math.sqrt(periods_per_year), error * math.sqrt(periods_per_year))
+
+
+def sharpe_influence(returns: np.ndarray) -> np.ndarray:
+    """Each period's first-order effect on the per-period Sharpe ratio of its column. It has mean zero."""
+    scores = (returns - returns.mean(axis=0)) / returns.std(axis=0)
+    return scores - returns.mean(axis=0) / returns.std(axis=0) / 2 * (scores**2 - 1)
+
+
+def is_rounding(differences: np.ndarray, values: np.ndarray) -> bool:
+    """Whether `differences` are no more than the rounding error of `values`."""
+    return bool(np.abs(differences).max() <= ROUNDING * np.abs(values).max())

@@ -1,0 +1,120 @@
+"""The page kit: one offline HTML file made of sections, tiles, tables and charts.
+
+    Page("Momentum", [Section("Growth", [line_chart("Equity", frame), Table("By year", years, ".1%")])])
+
+Every string is plain text, escaped here. A number format is a spec such as ".1%", ".2f" or ",.0f".
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from btfactor.report.charts import Chart
+from btfactor.report.tables import Table
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something the reader must know before trusting the numbers."""
+
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One headline figure, already formatted. `flag` is a short caution shown beside it."""
+
+    label: str
+    value: str
+    detail: str = ""
+    flag: str = ""
+
+
+@dataclass(frozen=True)
+class Tiles:
+    tiles: Sequence[Tile]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Labelled statements, one to a line."""
+
+    title: str
+    facts: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Row:
+    """Blocks side by side, stacked on a narrow screen. `None` is left out."""
+
+    blocks: Sequence["Block | None"]
+
+
+Block = Text | Notice | Tiles | Facts | Row | Table | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks under a heading. `None` is left out, and so is a section with nothing in it."""
+
+    title: str
+    blocks: Sequence[Block | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Page:
+    """A whole document. `kind` is the small line above the title, and `flags` are badges beside it."""
+
+    title: str
+    sections: Sequence[Section] = field(repr=False)
+    subtitle: str = ""
+    kind: str = ""
+    flags: Sequence[str] = ()
+
+    @cached_property
+    def html(self) -> str:
+        # Read as a file, because importing plotly's Python side would take longer than building the page.
+        plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+        sections = [section for section in self.sections if any(section.blocks)]
+        return (
+            _templates().get_template("page.html").render(page=self, sections=sections, plotly=Markup(plotly))
+        )
+
+    def save(self, path: str | Path) -> Path:
+        """Write the page, creating its folder, and return the path."""
+        path = Path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(self.html, encoding="utf-8")
+        return path
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the notebook's styles, script loader and maths renderer away from the page.
+        frame = Markup('<iframe title="{}" srcdoc="{}" style="width:100%;height:800px;border:0"></iframe>')
+        return str(frame.format(self.title, self.html))
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("btfactor.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["kind"] = lambda block: type(block).__name__
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return templates
