@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from btfactor.errors import InputError
+from btfactor.errors import InputError, did_you_mean
 
 Values = TypeVar("Values", np.ndarray, pd.Series, pd.DataFrame)
 Mask = np.ndarray | pd.Series | pd.DataFrame | bool
@@ -66,6 +66,14 @@ def neutralise(values: Values, groups: pd.Series | np.ndarray, *, where: Mask) -
         return rows
 
     return _across(subtract, values, where)
+
+
+def grouping(groups: pd.DataFrame | None, name: str) -> pd.Series:
+    """The column of the data's groups that a `neutralise` setting names."""
+    if groups is None or name not in groups:
+        hint = did_you_mean(name, () if groups is None else groups)
+        raise InputError(f"neutralise needs a column '{name}' in the data's groups. {hint}")
+    return groups[name]
 
 
 def correlation(first: np.ndarray, second: np.ndarray, rank: bool = False) -> np.ndarray:
