@@ -60,10 +60,23 @@ class Column:
             np.append(codes, -1)[self.codes], pd.Index(names, dtype=str), validate=False
         )
 
-    def refuse(self, row: int, fault: str) -> NoReturn:
+    @property
+    def repeats(self) -> bool:
+        return len(self.distinct) < len(self.cells) - self.cells.null_count
+
+    @property
+    def is_padding(self) -> bool:
+        """Whether it has neither a name nor a value, as after a separator that ends each line."""
+        return not self.name and self.cells.null_count == len(self.cells)
+
+    def describe(self, row: int) -> str:
+        """The start of a message about one cell."""
         cell = self.cells[int(row)].as_py()
         shown = "empty" if cell is None else f"'{clean(str(cell))[:60]}'"
-        raise InputError(f"{self.place(int(row))}: {self.name or 'the first column'} is {shown}{fault}")
+        return f"{self.place(int(row))}: {self.name or 'the first column'} is {shown}"
+
+    def refuse(self, row: int, fault: str) -> NoReturn:
+        raise InputError(self.describe(row) + fault)
 
     def refuse_distinct(self, bad: np.ndarray, fault: str) -> None:
         """Raise for the first row whose distinct cell is marked `bad`."""

@@ -23,6 +23,8 @@ names:
     dividend: [dividend, dividends, ex_dividend, div_cash, dividend_amount]
     split_ratio: [split_ratio, split, splits, stock_splits, split_factor, split_coefficient]
     delisting_return: [delisting_return, dlret]
+  risk_free:
+    risk_free: [risk_free, risk_free_rate, rf]
   universe:
     start: [start, start_date, from, from_date, added, date_added, mbrstartdt]
     end: [end, end_date, to, to_date, thru, ending, removed, date_removed, mbrenddt]
@@ -251,6 +253,7 @@ layouts:
   - name: SimFin share prices
     needs: [simfinid, date, close]
     columns: {shares_outstanding: [shares_outstanding, common_shares_outstanding]}
+    holds: prices
     drop: [simfinid]
     missing: {close: [0], adj_close: [0], open: [0]}
 
@@ -258,24 +261,34 @@ layouts:
   - name: yfinance history
     needs: [close, dividends, stock_splits]
     drop: [dividends, stock_splits, capital_gains, Repaired?]
+    holds: prices
     adjusted: true
     decimal: "."
     note: &back_adjusted >-
       Yahoo restates past prices and volumes for later splits, so their levels were not known at the time.
+  - name: yfinance download
+    preamble: ^Price,Ticker$
+    needs: [close, volume]
+    holds: prices
+    adjusted: true
+    note: *back_adjusted
   - name: Yahoo Finance
     needs: [date, open, high, low, close, adj_close, volume]
     lacks: [dividend, split_ratio]
     note: *back_adjusted
   - name: Stooq bulk
     needs: [ticker, per, date, close, vol]
+    holds: prices
     columns: {volume: [vol]}
     drop: [per, time, openint]
     decimal: "."
   - name: Stooq, Polish
     needs: [data, zamkniecie]
+    holds: prices
     columns: {date: [data], open: [otwarcie], high: [najwyzszy], low: [najnizszy], close: [zamkniecie], volume: [wolumen]}
   - name: Nasdaq
     needs: [Close/Last]
+    holds: prices
     columns: {close: [Close/Last]}
     day_first: false
     note: &no_dividends The prices leave out dividends, so returns are understated by the yield.
@@ -284,6 +297,7 @@ layouts:
     needs: [date, price, open, high, low, Change %]
     columns: {close: [price], volume: [Vol., volume]}
     drop: [Change %]
+    holds: prices
     stamped: start
     note: *no_dividends
   # The same table in any other language.

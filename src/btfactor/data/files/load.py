@@ -4,36 +4,24 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ValidationError
 
 from btfactor.data.files import paths, units
 from btfactor.data.files.actions import total_return_prices
 from btfactor.data.files.reader import Table, read_table
-from btfactor.data.files.spec import DataSpec, Source, Synthetic
+from btfactor.data.files.spec import DataSpec, Source, Synthetic, validated
+from btfactor.data.files.vendor import FIRST_DELISTING_CODE
 from btfactor.data.fundamentals import Fundamentals
+from btfactor.data.health import Health, listed_names
 from btfactor.data.market import VOLUME_FIELDS, Market
 from btfactor.data.panels import pivot
 from btfactor.data.synthetic import synthetic_factors, synthetic_market
-from btfactor.errors import InputError, did_you_mean
+from btfactor.errors import InputError
 
-Model = TypeVar("Model", bound=BaseModel)
 FilePath = str | os.PathLike[str]
-
-
-def _validated(model: type[Model], settings: dict[str, Any]) -> Model:
-    try:
-        return model.model_validate(settings)
-    except ValidationError as error:
-        fault = error.errors()[0]
-    place, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
-    if fault["type"] == "extra_forbidden":
-        known = model.model_fields if len(fault["loc"]) == 1 else Source.model_fields
-        message = f"there is no such setting. {did_you_mean(fault['loc'][-1], known)}"
-    raise InputError(f"{place}: {message}" if place else message)
 
 
 def read_market(folder: FilePath = ".", /, **data: Any) -> Market:
@@ -41,24 +29,29 @@ def read_market(folder: FilePath = ".", /, **data: Any) -> Market:
 
     read_market(prices="prices/", benchmark={"path": "indices.csv", "column": "JKSE"}, risk_free=0.03)
     """
-    return load_market(_validated(DataSpec, data), Path(folder))
+    return load_market(validated(DataSpec, data), Path(folder))
 
 
 def read_weights(path: FilePath, **settings: Any) -> pd.DataFrame:
     """Decimal target weights as dates x assets, from a wide or long file; NaN where none is given."""
-    table = read_table(_validated(Source, {"path": path, **settings}), "weights")
+    table = read_table(validated(Source, {"path": path, **settings}), "weights")
     return panels(table)["value"]
 
 
 def read_holdings(path: FilePath, **settings: Any) -> pd.DataFrame:
     """A file's numeric columns by asset. Those named like `shares`, `amount`, `weight` or `price` become so."""
-    table = read_table(_validated(Source, {"path": path, **settings}), "holdings")
+    table = read_table(validated(Source, {"path": path, **settings}), "holdings")
     frame = table.frame.astype({"asset": str}).set_index("asset")
     if frame.index.has_duplicates:
         raise InputError(
             f"{table.label}: {frame.index[frame.index.duplicated()][0]} has two rows. Add them up."
         )
     return frame.select_dtypes("number")
+
+
+def read_members(path: FilePath) -> list[str]:
+    """Every asset that a universe file ever lists."""
+    return list(listed_names(universe_table(read_table(validated(Source, {"path": path}), "universe"))))
 
 
 def panels(table: Table) -> dict[str, pd.DataFrame]:
@@ -70,12 +63,11 @@ def panels(table: Table) -> dict[str, pd.DataFrame]:
 
 
 class Loader:
-    """Reads the files of a DataSpec. It keeps a description of each table, for `btfactor check`."""
+    """Reads the files of a DataSpec. It keeps each table, for `btfactor check`."""
 
     def __init__(self, spec: DataSpec, folder: Path) -> None:
         self.spec, self.folder = spec, folder
-        self.facts: list[tuple[str, str, list[str]]] = []
-        """Role, file and how it was read."""
+        self.tables: list[Table] = []
         self.notes: list[str] = []
         self.sources: dict[str, str] = {}
         self.listed: pd.DataFrame | None = None
@@ -96,7 +88,7 @@ class Loader:
             values = self._adjusted(values, fields, main)
         self._forget_unreported_volume(fields, main.label)
         if spec.universe:
-            self.listed = _universe(self.read("universe"))
+            self.listed = universe_table(self.read("universe"))
         recognised = all(layout.self_financing for layout in main.layouts)
         options: dict[str, Any] = {
             "universe": self.listed,
@@ -119,7 +111,7 @@ class Loader:
         return self.record(read_table(source or getattr(self.spec, role), role, self.folder))
 
     def record(self, table: Table) -> Table:
-        self.facts.append((table.role, table.label, table.facts))
+        self.tables.append(table)
         self.notes += table.notes
         self.sources[table.role] = table.label
         return table
@@ -146,7 +138,8 @@ class Loader:
     def _forget_unreported_volume(self, fields: dict[str, pd.DataFrame], label: str) -> None:
         """Vendors write a volume of 0 on every row of an index or a currency."""
         for name in fields.keys() & set(VOLUME_FIELDS):
-            if np.nansum(fields[name].to_numpy()) == 0 and fields.pop(name).notna().to_numpy().any():
+            if np.nansum(volume := fields[name].to_numpy()) == 0 and (volume == 0).any():
+                del fields[name]
                 self.notes.append(f"{label}: {name} is 0 throughout, and is taken as unknown.")
 
     def _series(self, table: Table, found: dict[str, pd.DataFrame]) -> pd.Series:
@@ -233,7 +226,7 @@ class Loader:
         table = self.read("delistings")
         frame = table.frame
         if "delisting_code" in frame:
-            frame = frame[~(frame.pop("delisting_code") < 200)]
+            frame = frame[~(frame.pop("delisting_code") < FIRST_DELISTING_CODE)]
         if any(layout.includes_delisting for layout in main.layouts):
             self.notes.append(
                 f"{main.label} includes delisting returns, so {table.label} gives only their dates."
@@ -261,7 +254,7 @@ def _synthetic(spec: Synthetic) -> Market:
     return synthetic_factors(**arguments)
 
 
-def _universe(table: Table) -> pd.DataFrame:
+def universe_table(table: Table) -> pd.DataFrame:
     """Spells of `asset, start, end`, or a dates x assets mask."""
     frame = table.frame
     if "members" in frame and "date" in frame:
@@ -283,5 +276,9 @@ def _universe(table: Table) -> pd.DataFrame:
 
 def load_market(spec: DataSpec, folder: Path) -> Market:
     """The market that `spec` describes. Its notes include the flaws in the data that bear on a run."""
-    market = Loader(spec, folder).market()
+    loader = Loader(spec, folder)
+    market = loader.market()
+    if not market.synthetic:
+        flaws = [finding.note for finding in Health(market, loader.listed).findings() if finding.bears_on_run]
+        market = market.replace(notes=(*market.notes, *flaws))
     return spec.screens.apply(market) if spec.screens else market

@@ -1,181 +1,185 @@
-"""Which of a table's columns is which."""
+"""Which of a table's columns is which, and which of them to read."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
-from btfactor.data.files.cells import Column, clean, is_text, matches
+from btfactor.data.files.cells import Column
 from btfactor.data.files.layouts import Layout, key, spellings, vocabulary
-from btfactor.data.files.sheets import Sheet
+from btfactor.data.files.roles import ACTIONS, PRICES, ROLES, Role
 from btfactor.data.files.spec import Source
 from btfactor.errors import InputError, did_you_mean
 
-_PRICES = ("adj_close", "price", "close")
+_DATES = ("date", "start", "end", "period_end", "available_at")
+_LABELS = ("asset", "delisted", "members")
+_DATE_LIKE = re.compile(r"\d{6}|\d{8}|\d{4}-\d\d|\w+[-/. ]+\w+[-/., ]+\d{2,4}\b.*|\d\d?[A-Za-z]{3}\d\d+")
+MARKET_FACTOR = "Mkt-RF"
 
 
 @dataclass(frozen=True)
-class Role:
-    """What a table is used for."""
+class Plan:
+    """The columns to read, by the names that they will have."""
 
-    topic: str
-    """Its vocabulary in layouts.yaml."""
-    keys: tuple[str, ...]
-    """Columns that it must have. With only `date`, it is a panel, which may be wide."""
-    values: tuple[str, ...] = ()
-    """The columns that may hold its values, best first."""
-    keeps_others: bool = False
-
-
-ROLES = {
-    "returns": Role("bars", ("date",), ("return",), True),
-    "prices": Role("bars", ("date",), _PRICES, True),
-    "benchmark": Role("bars", ("date",), ("adj_close", "return", "price", "close")),
-    "factors": Role("bars", ("date",), ("return",)),
-    "risk_free": Role("keys", ("date",)),
-    "signals": Role("keys", ("date",), keeps_others=True),
-    "fields": Role("bars", ("date",), keeps_others=True),
-    "actions": Role("bars", ("date",), keeps_others=True),
-    "weights": Role("weights", ("date",), ("weight",)),
-    "universe": Role("universe", (), keeps_others=True),
-    "groups": Role("groups", ("asset",), keeps_others=True),
-    "holdings": Role("holdings", ("asset",), keeps_others=True),
-    "delistings": Role("delistings", ("asset", "date")),
-    "fundamentals": Role("fundamentals", ("asset", "period_end"), keeps_others=True),
-}
-DATE_COLUMNS = ("date", "start", "end", "period_end", "available_at")
-
-
-def guess_role(sheet: Sheet) -> str | None:
-    """What a header says its table is for; `None` if only the values can tell."""
-    keys = set(map(key, sheet.header))
-
-    def has(topic: str, *names: str) -> bool:
-        return bool(keys & spellings(topic, *names))
-
-    signs = {
-        "prices": has("bars", *_PRICES) or "close" in (*sheet.layout.columns, *sheet.layout.positions),
-        "delistings": has("bars", "delisting_return") and not keys & {"ret", "return"},
-        "returns": has("bars", "return"),
-        "fundamentals": has("fundamentals", "period_end"),
-        "universe": has("universe", "start", "members"),
-        "weights": has("weights", "weight") and has("keys", "date"),
-        "actions": has("bars", "dividend", "split_ratio"),
-        "groups": has("keys", "asset") and not has("keys", "date"),
-        "signals": has("keys", "asset"),
-    }
-    if signs["delistings"]:
-        return "delistings"
-    if signs["returns"] and not has("bars", "adj_close") and not sheet.layout.adjusted:
-        return "returns"
-    return sheet.layout.holds or next((role for role, found in signs.items() if found), None)
-
-
-def batch_columns(sheets: Sequence[Sheet]) -> list[Column]:
-    """The columns of sheets that have one header, end to end."""
-    cells = pa.concat_tables([sheet.cells for sheet in sheets])
-    starts = np.cumsum([0, *(sheet.cells.num_rows for sheet in sheets)])
-    place: Callable[[int], str] = partial(_place, sheets, starts)
-    return [
-        Column(clean(name), column, place)
-        for name, column in zip(sheets[0].header, cells.columns, strict=True)
-    ]
-
-
-def _place(sheets: Sequence[Sheet], starts: np.ndarray, row: int) -> str:
-    number = int(np.searchsorted(starts, row, side="right")) - 1
-    sheet = sheets[number]
-    return f"{sheet.file}, {sheet.line_word} {sheet.first_line + row - starts[number]}"
+    dates: dict[str, Column]
+    labels: dict[str, Column]
+    required: dict[str, Column]
+    """These must hold numbers."""
+    optional: dict[str, Column]
+    """These are left out if they turn out to be text."""
+    wide: bool = False
+    value: str | None = None
+    """The main column of a long table."""
+    fields: set[str] | None = None
+    """The only further columns wanted. Others may be read to compute them."""
 
 
 def pick(name: str, names: Sequence[str], setting: str, file: str) -> str:
     """The one of `names` that a setting means."""
-    found = [other for other in names if other == name] or [
-        other for other in names if key(other) == key(name)
-    ]
-    if not found:
-        raise InputError(
-            f"{file}: '{name}', under `{setting}`, is not in the file. {did_you_mean(name, names)}"
-        )
-    return found[0]
+    if name in names:
+        return name
+    if found := [other for other in names if key(other) == key(name)]:
+        return found[0]
+    raise InputError(f"{file}: '{name}', under `{setting}`, is not in the file. {did_you_mean(name, names)}")
+
+
+def _is_date_like(text: str) -> bool:
+    return bool(_DATE_LIKE.fullmatch(text.strip()) and re.search(r"\d.*\d.*\d", text))
 
 
 def _holds_dates(column: Column) -> bool:
-    if not is_text(column.cells):
-        return pa.types.is_temporal(column.cells.type) or not column.name
-    dated = r"^\s*(\d{6}|\d{8}|\d+[-/. ]+\w+[-/. ]+\d+.*|\d{4}-\d\d|[A-Za-z]{3,9}\.? \d+, \d{4}.*|\d+[A-Za-z]{3}\d+)\s*$"
-    return bool(matches(column.cells.slice(0, 5).cast(pa.string()), dated).any())
+    first = column.cells.slice(0, 5).to_pylist()
+    return pa.types.is_temporal(column.cells.type) or any(_is_date_like(str(cell)) for cell in first)
 
 
-def _by_position(columns: Sequence[Column], layout: Layout) -> dict[str, Column]:
-    return dict(zip(layout.positions, (column for column in columns if column.name), strict=False))
+def _distinctly_named(columns: Sequence[Column], file: str) -> dict[str, Column]:
+    by_name: dict[str, Column] = {}
+    for column in columns:
+        first = by_name.setdefault(column.name, column)
+        if column.name and first is not column and not first.cells.equals(column.cells):
+            raise InputError(f"{file} has two different columns named '{column.name}'. Keep one.")
+    return by_name
 
 
-def name_columns(
+def _are_tickers(named: dict[str, Column], others: Sequence[Column]) -> bool:
+    """Whether columns such as LOW, OPEN and ID are stocks among other stocks in a wide table."""
+    known = [column.name for name, column in named.items() if name != "date"]
+    short = all(name.isupper() and len(name) <= 5 and name not in ("CLOSE", "PRICE") for name in known)
+    return bool(known) and short and len(others) >= len(known) and not named["date"].repeats
+
+
+def _name_columns(
     columns: Sequence[Column], layout: Layout, role: Role, source: Source, file: str
 ) -> tuple[dict[str, Column], list[Column]]:
     """The columns that have a meaning, by our names for them, and the others."""
-    by_name = {column.name: column for column in columns}
-    ignored = {pick(name, list(by_name), "ignore", file) for name in source.ignore or ()}
-    named = _by_position(columns, layout)
-    free = [] if named else [column for column in columns if column.name not in ignored]
-    named |= {
-        ours: by_name[pick(theirs, list(by_name), "columns", file)] for ours, theirs in source.columns.items()
+    by_name = _distinctly_named(columns, file)
+    listed = list(by_name)
+    for name in source.ignore or ():
+        by_name.pop(pick(name, listed, "ignore", file), None)
+    named = {
+        ours: by_name[pick(name, list(by_name), "columns", file)] for ours, name in source.columns.items()
     }
+    if layout.positions and not source.columns.keys() & set(PRICES):
+        return dict(zip(layout.positions, (column for column in columns if column.name), strict=False)), []
+
     dropped = set(map(key, layout.drop))
+    free = [column for column in by_name.values() if column not in named.values()]
     common = {"date": vocabulary("keys")["date"]} if layout.wide else vocabulary(role.topic)
-    if role.topic == "fundamentals":
-        common.pop("date", None)
-    by_key: dict[str, list[Column]] = {}
-    for column in free:
-        by_key.setdefault(key(column.name), []).append(column)
     for ours, theirs in (*layout.columns.items(), *common.items()):
-        options = (column for name in theirs for column in by_key.get(key(name), ()))
-        found = next((column for column in options if column not in named.values()), None)
-        if (
-            found is not None
-            and ours not in named
-            and (ours in layout.columns or key(found.name) not in dropped)
-        ):
-            if any(twin.name == found.name and not twin.cells.equals(found.cells) for twin in free):
-                raise InputError(f"{file} has two different columns named '{found.name}'. Keep one.")
-            named[ours] = found
-    others = [column for column in free if column not in named.values() and key(column.name) not in dropped]
-    others = [column for column in others if column.cells.null_count < len(column.cells) or column.name]
+        keys = [key(name) for name in theirs if ours in layout.columns or key(name) not in dropped]
+        if ours not in named and (found := [column for column in free if key(column.name) in keys]):
+            named[ours] = min(found, key=lambda column: keys.index(key(column.name)))
+            free.remove(named[ours])
+    others = [column for column in free if key(column.name) not in dropped and not column.is_padding]
 
+    # A first column needs no known name: pandas and French leave it blank.
     if others and "start" not in named and role.topic != "fundamentals":
-        first = others[0]
-        if role.keys == ("asset",):
-            if "asset" not in named and not first.name:
-                named["asset"] = others.pop(0)
-        elif "date" not in named and _holds_dates(first):
+        if role.keys == ("asset",) and "asset" not in named and not others[0].name:
+            named["asset"] = others.pop(0)
+        elif role.keys != ("asset",) and "date" not in named and _holds_dates(others[0]):
             named["date"] = others.pop(0)
-    if "date" in named and _holds_dates(
-        Column(named["date"].name, pa.chunked_array([[named["date"].name]]), str)
-    ):
+    if any(_is_date_like(column.name) for column in columns[:2] if _holds_dates(column)):
         raise InputError(f"{file} has no header: its first line is data. Add a line that names the columns.")
-    for name in role.keys:
-        if name not in named:
-            raise InputError(
-                f"{file} has no {name} column among: {', '.join(list(by_name)[:12])}. "
-                f"Say which it is, with `columns: {{{name}: ...}}`."
-            )
-    if "date" in named and layout.name == Layout.name and _are_tickers(named, others, source):
-        others = [column for column in free if column is not named["date"]]
-        named = {"date": named["date"]}
-    return named, [column for column in others if column.name and column.name != "__index_level_0__"]
+    if absent := [name for name in role.keys if name not in named]:
+        raise InputError(
+            f"{file} has no {absent[0]} column among: {', '.join(listed[:12])[:200]}. "
+            f"Say which it is, with `columns: {{{absent[0]}: ...}}`."
+        )
+    plain = layout.name == Layout.name and source.columns.keys() <= {"date"}
+    if plain and "date" in named and _are_tickers(named, others):
+        date = named["date"]
+        named, others = {"date": date}, [column for column in by_name.values() if column is not date]
+    return named, [column for column in others if column.name not in ("", "__index_level_0__")]
 
 
-def _are_tickers(named: dict[str, Column], others: Sequence[Column], source: Source) -> bool:
-    """Whether columns such as LOW, OPEN and ID are stocks among other stocks in a wide table."""
-    known = [column.name for name, column in named.items() if name != "date"]
-    if source.columns.keys() - {"date"} or not known or len(others) < len(known):
-        return False
-    if (
-        "asset" in named
-        and len(named["date"].distinct) < len(named["date"].cells) - named["date"].cells.null_count
-    ):
-        return False
-    return all(name.isupper() and len(name) <= 4 for name in known)
+def _series(columns: dict[str, Column], layout: Layout, role: str, source: Source, file: str) -> list[str]:
+    """The columns of a wide table that its role and `column` ask for."""
+    rates = [name for name in columns if key(name) in spellings("risk_free", "risk_free")]
+    if role == "benchmark" and MARKET_FACTOR in columns and rates and source.column in (None, "Mkt"):
+        return [MARKET_FACTOR, rates[0]]
+    if source.column is not None:
+        return [pick(source.column, list(columns), "column", file)]
+    if role == "risk_free":
+        return rates or list(columns)
+    return [name for name in columns if not (layout.self_financing and name in rates)]
+
+
+def _value(numeric: dict[str, Column], role: Role, name: str, source: Source, file: str) -> str | None:
+    """Our name for the main column of a long table."""
+    written = {column.name: name for name, column in numeric.items()}
+    if source.column is not None:
+        choices = {name: name for name in numeric} | written
+        return choices[pick(source.column, list(choices), "column", file)]
+    if not role.values:
+        return None
+    if found := [name for name in role.values if name in numeric]:
+        return found[0]
+    if len(numeric) == 1 and not numeric.keys() & vocabulary(role.topic).keys():
+        return next(iter(numeric))
+    remedy = "Name one with `column:`"
+    if name in ("prices", "returns") and numeric.keys() & {"return", *PRICES}:
+        remedy += f", or give the file as `{'returns' if name == 'prices' else 'prices'}:`"
+    raise InputError(
+        f"{file}: no column ({', '.join(list(written)[:12])}) is known to hold {name}. {remedy}."
+    )
+
+
+def plan_columns(
+    columns: Sequence[Column], layout: Layout, name: str, source: Source, file: str, files: int
+) -> Plan:
+    """How to read the columns of `files` files for the role `name`."""
+    # A file of total returns has no better prices than those returns.
+    role = ROLES["returns" if name == "prices" and layout.holds == "returns" else name]
+    named, others = _name_columns(columns, layout, role, source, file)
+    dates = {ours: column for ours, column in named.items() if ours in _DATES}
+    labels = {ours: column for ours, column in named.items() if ours in _LABELS}
+    required = {ours: column for ours, column in named.items() if ours not in (*_DATES, *_LABELS)}
+    optional = {column.name: column for column in others if column.name not in (*named, *_DATES, *_LABELS)}
+    if name == "groups":
+        return Plan(dates, labels | required | optional, {}, {})
+    if name == "universe" and (dates.keys() != {"date"} or "members" in labels):
+        return Plan(dates, labels, {}, {})
+
+    per_ticker = (
+        files > 1 and (source.column or len(optional) == 1) and "date" in dates and dates["date"].repeats
+    )
+    if named.keys() == {"date"} and (layout.wide or not per_ticker):
+        series = _series(optional, layout, name, source, file)
+        return Plan(dates, {}, {}, {name: optional[name] for name in series}, wide=True)
+
+    value = _value(required | optional, role, name, source, file)
+    if value in optional:
+        required[value] = optional.pop(value)
+    essential = {value, *ACTIONS, "return", "delisting_return", "delisting_code"}
+    if source.fields is not None:
+        choices = {ours: ours for ours in (*required, *optional, *layout.formulas, *layout.sums)}
+        choices |= {column.name: ours for ours, column in required.items()}
+        fields = {choices[pick(field, list(choices), "fields", file)] for field in source.fields}
+        optional = {ours: column for ours, column in optional.items() if ours in fields}
+        return Plan(dates, labels, required, optional, value=value, fields=fields)
+    if not role.keeps_others or (source.column and name not in ("prices", "returns")):
+        checked = ("high", "low") if layout.positions else ()
+        required = {ours: column for ours, column in required.items() if ours in (*essential, *checked)}
+        return Plan(dates, labels, required, {}, value=value, fields=set())
+    return Plan(dates, labels, required, optional, value=value)

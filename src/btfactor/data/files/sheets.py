@@ -16,6 +16,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from btfactor.data.files import paths
 from btfactor.data.files.layouts import Layout, find_layout, key, known_keys, spellings
@@ -25,6 +26,8 @@ from btfactor.errors import InputError, did_you_mean
 
 MAXIMUM_BYTES = 4 << 30
 _HEAD_LINES = 40
+# Stands in for the preamble of a header with a level of tickers, so that a layout can ask for one.
+_TWO_LEVELS = "Price,Ticker"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)[ \t,;]*[\r\n]")
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -101,8 +104,6 @@ def _refuse_cells(rows: int, columns: int, name: str) -> None:
 
 
 def _parquet(data: bytes, name: str, source: Source) -> list[Sheet]:
-    import pyarrow.parquet
-
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
     _refuse_cells(file.metadata.num_rows, file.metadata.num_columns, name)
     text = [field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string())]
@@ -156,7 +157,7 @@ def _by_ticker(sheet: Sheet, levels: Sequence[Sequence[str]], dates: int = 0) ->
         header = ("Date", *(fields[column] for column in own))
         cells = sheet.cells.select([dates, *own])
         sheets.append(
-            replace(sheet, header=header, cells=cells, layout=find_layout(header, ""), asset=ticker)
+            replace(sheet, header=header, cells=cells, layout=find_layout(header, _TWO_LEVELS), asset=ticker)
         )
     return sheets
 

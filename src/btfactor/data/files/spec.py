@@ -3,7 +3,7 @@
 import codecs
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -12,12 +12,16 @@ from pydantic import (
     Discriminator,
     Field,
     Tag,
+    ValidationError,
     field_validator,
     model_validator,
 )
 
 from btfactor.data.files.paths import find_files
 from btfactor.data.screens import Screens
+from btfactor.errors import InputError, did_you_mean
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def _listed(value: Any) -> Any:
@@ -191,3 +195,19 @@ class DataSpec(_Strict):
             for role, value in self
         }
         return {role: paths for role, paths in files.items() if paths}
+
+
+def validated(model: type[Model], settings: dict[str, Any]) -> Model:
+    """The model of settings given in Python, with its first fault as an InputError."""
+    try:
+        return model.model_validate(settings)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    place, message = (
+        ".".join(str(step) for step in fault["loc"] if step != "file"),
+        fault["msg"].removeprefix("Value error, "),
+    )
+    if fault["type"] == "extra_forbidden":
+        known = model.model_fields if len(fault["loc"]) == 1 else Source.model_fields
+        message = f"there is no such setting. {did_you_mean(fault['loc'][-1], known)}"
+    raise InputError(f"{place}: {message}" if place else message)

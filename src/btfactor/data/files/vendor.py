@@ -11,7 +11,7 @@ from btfactor.errors import InputError
 
 _FISCAL = ["fiscal_year", "fiscal_quarter"]
 # CRSP's codes from 200 up are mergers, liquidations and drops; those below are still trading.
-_FIRST_DELISTING_CODE = 200
+FIRST_DELISTING_CODE = 200
 
 
 def gap_days(frame: pd.DataFrame) -> float:
@@ -37,6 +37,13 @@ def _quarters(frame: pd.DataFrame, names: list[str], file: str) -> pd.DataFrame:
 
 def apply_layout(frame: pd.DataFrame, layout: Layout, file: str) -> None:
     """In place: every column in our units, and the columns that follow from others."""
+    if layout.positions and {"high", "low"} <= set(frame):
+        outside = (frame["close"] > frame["high"]) | (frame["close"] < frame["low"])
+        if outside.mean() > 0.2:
+            raise InputError(
+                f"{file}: its columns are not in {layout.name}'s order ({', '.join(layout.positions)}), and "
+                "their names are not known. Name them with `columns: {date: ..., close: ...}`."
+            )
     scale = dict(layout.scale)
     if factor := scale.pop("*", None):
         scale = dict.fromkeys(layout.columns.keys() - set(_FISCAL), factor) | scale
@@ -62,29 +69,27 @@ def apply_layout(frame: pd.DataFrame, layout: Layout, file: str) -> None:
         frame["period_months"] = float(layout.period_months)
 
 
-def take_delistings(frame: pd.DataFrame, value: str) -> tuple[pd.DataFrame | None, list[str]]:
-    """Remove a table's delisting columns, and give `asset, date, return` on top of each bar's own return."""
-    notes, returns = [], None
+def delisting_rows(frame: pd.DataFrame) -> pd.Series:
+    """The rows that record a delisting, by a flag, a code or a delisting return."""
+    if "delisted" in frame:
+        return frame["delisted"].notna() & ~frame["delisted"].isin(["N", "n"])
+    nothing = pd.Series(np.nan, frame.index)
+    codes = frame.get("delisting_code", nothing)
+    return (codes >= FIRST_DELISTING_CODE) | (codes.isna() & frame.get("delisting_return", nothing).notna())
+
+
+def take_delistings(frame: pd.DataFrame, value: str) -> pd.DataFrame | None:
+    """Remove the delisting columns, and give `asset, date, return`, which comes on top of the bar's own."""
+    columns = [name for name in ("delisted", "delisting_code", "delisting_return") if name in frame]
+    if not columns:
+        return None
+    gone = delisting_rows(frame)
+    returns = frame.get("delisting_return", np.nan)
     if "delisted" in frame:
         # The flagged bar's return holds the delisting return. It moves to the delisting, which is booked
         # whether or not the bar can be traded, and is not left behind to count twice.
-        flags = frame.pop("delisted")
-        gone = flags.notna() & ~flags.isin(["N", "n"])
-        returns = frame[value].where(gone)
-        frame[value] = frame[value].mask(gone)
-    elif "delisting_return" in frame:
-        returns = frame.pop("delisting_return")
-        gone = (
-            frame["delisting_code"] >= _FIRST_DELISTING_CODE if "delisting_code" in frame else returns.notna()
-        )
-        gone |= returns.notna() & frame.get("delisting_code", returns * np.nan).isna()
-    if "delisting_code" in frame:
-        del frame["delisting_code"]
-    if returns is None or not gone.any():
-        return None, []
-    table = frame.loc[gone, ["asset", "date"]].assign(**{"return": returns[gone]}).drop_duplicates()
-    if unknown := int(table["return"].isna().sum()):
-        notes.append(
-            f"{unknown:,} delistings have no delisting return, and the missing ones tend to be losses."
-        )
-    return table, notes
+        returns, frame[value] = frame[value].copy(), frame[value].mask(gone)
+    table = frame[["asset", "date"]].assign(**{"return": returns})[gone]
+    for name in columns:
+        del frame[name]
+    return table

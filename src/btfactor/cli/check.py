@@ -1,0 +1,79 @@
+"""btfactor check"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from btfactor.cli.console import print_table
+from btfactor.cli.options import DataFolder, Overrides
+from btfactor.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from btfactor.data.files.check import Checkup
+
+
+def command(
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="A YAML configuration, or a data file, folder or glob.")
+    ],
+    data: DataFolder = None,
+    overrides: Overrides = None,
+    role: Annotated[
+        str | None,
+        typer.Option(
+            "--as", metavar="ROLE", help="What a data file holds, such as returns. Default: guessed."
+        ),
+    ] = None,
+    cases: Annotated[
+        int, typer.Option("--cases", min=0, metavar="N", help="Cases to list for each finding.")
+    ] = 5,
+) -> None:
+    """Show how data is read, what it covers and what looks wrong with it.
+
+    For a data file, --set takes that file's settings, such as day_first=true.
+    """
+    from btfactor.data.files.check import check_files, check_spec
+
+    if Path(path).suffix.lower() in (".yaml", ".yml"):
+        from btfactor.workflow.config import load_config
+
+        config = load_config(Path(path), data, overrides)
+        checkup = check_spec(config.data, config.data_folder)
+    else:
+        from btfactor.data.files.roles import ROLES
+        from btfactor.data.files.spec import Source, validated
+        from btfactor.workflow.document import Document
+
+        if role is not None and role not in ROLES:
+            raise InputError(f"--as: '{role}' is unknown. {did_you_mean(role, ROLES)}")
+        settings = Document({"path": path}, {}).overridden(overrides or []).values
+        checkup = check_files(validated(Source, settings), role, data or Path())
+    _print(checkup, cases)
+
+
+def _print(checkup: "Checkup", cases: int) -> None:
+    for table in checkup.tables:
+        _section(f"{table.label}, read as {table.role}", table.facts)
+    _section("Contents", checkup.summary)
+    if (coverage := checkup.coverage) is not None:
+        rows = [
+            [year, f"{row.iloc[0]:,.0f}", *(f"{share:.0%}" for share in row.iloc[1:])]
+            for year, row in coverage.iterrows()
+        ]
+        if len(rows) > 30:
+            rows = [*rows[:-1:5], rows[-1]]
+        print_table(["year", *coverage], rows, "Coverage")
+    _section("Notes", checkup.notes)
+    lines = []
+    for finding in checkup.findings:
+        lines.append(f"{finding.topic}: {finding.text}")
+        lines += [f"    {case}" for case in finding.cases[:cases]] + ["    ..."] * (
+            0 < cases < len(finding.cases)
+        )
+    _section("Findings", lines or ["None."])
+
+
+def _section(title: str, lines: list[str]) -> None:
+    if lines:
+        typer.echo("\n  ".join([typer.style(title, bold=True), *lines]) + "\n")

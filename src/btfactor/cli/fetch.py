@@ -1,0 +1,69 @@
+"""btfactor fetch"""
+
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from btfactor.errors import InputError
+
+
+class Publisher(StrEnum):
+    french = "french"
+    jkp = "jkp"
+    yahoo = "yahoo"
+
+
+def command(
+    publisher: Annotated[Publisher, typer.Argument(show_default=False)],
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="french: datasets (default: three and five factors, and momentum). jkp: all_factors (default), all_themes, "
+            "a theme or a factor. yahoo: tickers.",
+            show_default=False,
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="DIR", help="Default: data/factors, or data/prices for yahoo."),
+    ] = None,
+    members: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="yahoo: also take every asset of this universe file.")
+    ] = None,
+    start: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="yahoo: the first date.")
+    ] = None,
+    region: Annotated[str, typer.Option(help="jkp: a country or region.")] = "usa",
+    frequency: Annotated[str, typer.Option(help="jkp: monthly or daily.")] = "monthly",
+    weighting: Annotated[str, typer.Option(help="jkp: vw_cap, vw or ew.")] = "vw_cap",
+) -> None:
+    """Download French or JKP factors, or Yahoo prices, into local files."""
+    from btfactor.data import fetch
+
+    folder = out or Path("data", "prices" if publisher is Publisher.yahoo else "factors")
+    failed: list[str] = []
+    if publisher is Publisher.french:
+        saved = fetch.fetch_french(names or list(fetch.FRENCH_FILES), folder)
+    elif publisher is Publisher.jkp:
+        saved = [
+            fetch.fetch_jkp(region, name, frequency, weighting, folder) for name in names or ["all_factors"]
+        ]
+    else:
+        from btfactor.data.files.load import read_members
+
+        if not (tickers := [*(names or []), *(read_members(members) if members else [])]):
+            raise InputError(
+                "Name the tickers, as in `btfactor fetch yahoo SPY AAPL`, or give --members FILE."
+            )
+        saved, failed = fetch.fetch_yahoo(tickers, folder, start and start.date())
+    for path in saved:
+        typer.echo(f"Saved {path}")
+    if failed:
+        raise fetch.DownloadError(
+            f"Yahoo gave no prices for {len(failed)} of {len(failed) + len(saved)} tickers: {', '.join(failed[:20])}"
+            f"{', ...' * (len(failed) > 20)}. Check the network and the spelling. Yahoo drops delisted firms, and "
+            "a study without them looks too good."
+        )

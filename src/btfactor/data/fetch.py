@@ -1,0 +1,144 @@
+"""Download free data into local files. Nothing else in the package touches the network."""
+
+import datetime as dt
+import importlib
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btfactor.errors import BtfactorError, InputError
+from btfactor.progress import track
+
+# French's file names, and tidyfinance's names for them.
+FRENCH_FILES = {
+    "F-F_Research_Data_Factors": "Fama/French 3 Factors",
+    "F-F_Research_Data_Factors_daily": "Fama/French 3 Factors [Daily]",
+    "F-F_Research_Data_5_Factors_2x3": "Fama/French 5 Factors (2x3)",
+    "F-F_Research_Data_5_Factors_2x3_daily": "Fama/French 5 Factors (2x3) [Daily]",
+    "F-F_Momentum_Factor": "Momentum Factor (Mom)",
+    "F-F_Momentum_Factor_daily": "Momentum Factor (Mom) [Daily]",
+}
+# tidyfinance lowers the case of French's names, and rewrites "rf" wherever it occurs.
+_FRENCH_NAMES = {
+    name.lower(): name
+    for name in ("Mkt-RF", "SMB", "HML", "RMW", "CMA", "RF", "Mom", "WML", "ST_Rev", "LT_Rev")
+}
+_FRENCH_PREAMBLE = (
+    "This file was created by btfactor fetch from Kenneth French's data library. Returns are in percent.\n"
+    "Missing data are indicated by -99.99 or -999.\n\n"
+)
+_PLAIN_NAME = re.compile(r"[\w^][\w^.=&-]*")
+_YAHOO_COLUMNS = ["Open", "High", "Low", "Close", "Adj Close", "Volume"]
+
+
+class DownloadError(BtfactorError):
+    """A service that failed, or that had nothing to give."""
+
+
+def _library(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise BtfactorError(
+            f"Downloading needs {name}. Install it with: pip install 'btfactor[data]'"
+        ) from None
+
+
+def _refuse_odd_names(names: Sequence[str]) -> None:
+    for name in names:
+        if not _PLAIN_NAME.fullmatch(name):
+            raise InputError(
+                f"'{name}' is not a ticker or a dataset's name. Use letters, digits and . ^ = & - _"
+            )
+
+
+def _save(path: Path, text: str) -> Path:
+    """Write a file whole or not at all, so that a failure leaves an earlier download as it was."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_text(text, "utf-8")
+        return partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}). Choose another folder.") from None
+
+
+def _from_tidyfinance(download: Callable[..., Any], what: str, **arguments: str) -> pd.DataFrame:
+    """tidyfinance reports a failed download as a warning and an empty table."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            table = download(**arguments)
+        except ValueError as error:
+            raise InputError(f"{what}: {error}") from None
+    if not len(table):
+        reason = str(caught[-1].message) if caught else "The reply was empty."
+        raise DownloadError(f"{what} was not downloaded. {reason} Check the network, and try again.")
+    return table if isinstance(table, pd.DataFrame) else table.to_pandas()
+
+
+def fetch_french(names: Sequence[str], folder: Path) -> list[Path]:
+    """Save the first table of each dataset in French's layout. A name is a file's, or tidyfinance's."""
+    download = _library("tidyfinance").download_data_factors_ff
+    saved = []
+    for name in track([name.removesuffix(".csv") for name in names], "Downloading", len(names)):
+        if "breakpoints" in name.lower():
+            raise InputError(f"'{name}' holds no returns. Choose factors or portfolios.")
+        table = _from_tidyfinance(download, name, dataset=FRENCH_FILES.get(name, name)).set_index("date")
+        dates = pd.DatetimeIndex(table.index)
+        table.index = dates.strftime("%Y%m" if (dates.day == 1).all() else "%Y%m%d").rename(None)
+        spelled = table.columns.str.replace("risk_free", "rf").str.replace("_excess", "-rf")
+        table.columns = [_FRENCH_NAMES.get(column, column) for column in spelled]
+        # tidyfinance divides by 100 before it looks for the missing codes, so they arrive as returns of
+        # -99.99%. Back in percent they are the codes again.
+        text = (100 * table).round(8).fillna(-99.99).to_csv(lineterminator="\n")
+        file = "_".join(re.findall(r"[\w-]+", name))
+        saved.append(_save(folder / f"{file}.csv", _FRENCH_PREAMBLE + text))
+    return saved
+
+
+def fetch_jkp(region: str, factors: str, frequency: str, weighting: str, folder: Path) -> Path:
+    """Save factor returns of Jensen, Kelly and Pedersen, under the name and in the layout of their site."""
+    _refuse_odd_names([region, factors, frequency, weighting])
+    name = f"[{region}]_[{factors}]_[{frequency}]_[{weighting}]"
+    download = _library("tidyfinance").download_data_jkp
+    table = _from_tidyfinance(
+        download, name, region=region, factors=factors, frequency=frequency, weighting=weighting
+    )
+    if frequency == "monthly":
+        # tidyfinance moves each month's date to its first day, before the return was earned.
+        table["date"] += pd.offsets.MonthEnd(0)
+    return _save(folder / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
+
+
+def fetch_yahoo(
+    tickers: Sequence[str], folder: Path, start: dt.date | None = None
+) -> tuple[list[Path], list[str]]:
+    """Save daily prices as one file for each ticker. Returns the files, and the tickers that gave nothing."""
+    _refuse_odd_names(tickers)
+    yfinance = _library("yfinance")
+    saved, failed = [], []
+    wanted = list(dict.fromkeys(ticker.upper() for ticker in tickers))
+    for ticker in track(wanted, "Downloading", len(wanted)):
+        # `end` is exclusive and in the exchange's time, so the day before is over wherever that is.
+        end = (dt.datetime.now(dt.UTC) - dt.timedelta(hours=2)).date()
+        table = yfinance.download(
+            ticker, start=str(start or "1960-01-01"), end=str(end), auto_adjust=False, progress=False,
+            threads=False, multi_level_index=False,
+        )  # fmt: skip
+        if (
+            table is None
+            or "Adj Close" not in table
+            or not np.isfinite(table["Adj Close"].astype(float)).any()
+        ):
+            failed.append(ticker)
+            continue
+        text = table[_YAHOO_COLUMNS].to_csv(index_label="Date", date_format="%Y-%m-%d", lineterminator="\n")
+        saved.append(_save(folder / f"{ticker}.csv", text))
+    return saved, failed

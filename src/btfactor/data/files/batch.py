@@ -1,0 +1,137 @@
+"""Sheets that share a header, parsed as one, so that any of them can settle a doubt for all."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from btfactor.data.files import paths
+from btfactor.data.files.cells import Column, clean
+from btfactor.data.files.dates import DateSettings, parse_dates
+from btfactor.data.files.layouts import key
+from btfactor.data.files.naming import pick, plan_columns
+from btfactor.data.files.numbers import parse_numbers, settle_decimal
+from btfactor.data.files.sheets import Sheet
+from btfactor.data.files.spec import Source
+from btfactor.data.files.vendor import delisting_rows
+from btfactor.errors import InputError
+
+
+class Batch:
+    """`frame` has the planned columns as dates, labels and numbers."""
+
+    def __init__(self, sheets: Sequence[Sheet], source: Source, role: str) -> None:
+        self.sheets, self.source, self.role, self.layout = sheets, source, role, sheets[0].layout
+        self.file = sheets[0].file if len({sheet.file for sheet in sheets}) == 1 else source.label
+        self.facts, self.notes = [f"layout: {self.layout.name}"], list[str]()
+        self.percent: set[str] = set()
+        """The columns whose cells had percent signs, and are decimals now."""
+        self._starts = np.cumsum([0, *(sheet.cells.num_rows for sheet in sheets)])
+        cells = pa.concat_tables([sheet.cells for sheet in sheets]).columns
+        self._columns = [
+            Column(clean(name), column, self._place)
+            for name, column in zip(sheets[0].header, cells, strict=True)
+        ]
+        self.plan = plan_columns(self._columns, self.layout, role, source, self.file, len(sheets))
+        self.frame = self._parse()
+
+    def _place(self, row: int) -> str:
+        number = int(np.searchsorted(self._starts, row, side="right")) - 1
+        sheet = self.sheets[number]
+        return f"{sheet.file}, {sheet.line_word} {sheet.first_line + row - self._starts[number]}"
+
+    def _parse(self) -> pd.DataFrame:
+        plan, source = self.plan, self.source
+        day_first = self.layout.day_first if source.day_first is None else source.day_first
+        dates, form = parse_dates(plan.dates, DateSettings(day_first, source.date_format, source.timezone))
+        if form:
+            self.facts.append(f"dates: {form.replace(' %', '-%')}")
+        labels = {name: column.labels() for name, column in plan.labels.items()}
+        frame = pd.DataFrame({**dates, **labels, **self._numbers()}, copy=False)
+        keep = self._chosen_rows(frame)
+        keep &= self._keyed_rows(frame, keep)
+        if not keep.any():
+            raise InputError(f"{self.file} has no rows of data{' that pass `where`' * bool(source.where)}.")
+        if "date" in frame and not (plan.wide or plan.labels.keys() & {"asset", "members"}):
+            frame["asset"] = self._file_assets()
+        named = plan.dates | plan.labels | plan.required
+        if renamed := [
+            f"{name} is '{column.name}'"
+            for name, column in named.items()
+            if key(column.name) not in (key(name), "")
+        ]:
+            self.facts.append(f"columns: {', '.join(renamed)}")
+        return frame if keep.all() else frame[keep].reset_index(drop=True)
+
+    def _numbers(self) -> dict[str, Any]:
+        plan, columns = self.plan, self.plan.required | self.plan.optional
+        mark = self.source.decimal or self.layout.decimal or settle_decimal(list(columns.values()))
+        if mark == ",":
+            self.facts.append("decimal mark: comma")
+        codes = {key(name): codes for name, codes in self.layout.missing.items()}
+        values: dict[str, Any] = {}
+        text = []
+        for name, column in columns.items():
+            missing = [*codes.get(key("*"), ()), *codes.get(key(name), ()), *self.source.missing]
+            numbers = parse_numbers(column, mark, missing)
+            if not len(bad := numbers.unreadable):
+                values[name] = numbers.values
+                self.percent |= {name} if numbers.percent else set()
+                continue
+            like = "a percentage like the rest" if numbers.percent else f"a number like 1234{mark}5"
+            good = np.count_nonzero(~np.isnan(numbers.values))
+            asked = plan.fields is not None and name in plan.fields
+            # Beside prices stand identifiers such as CUSIPs, most of which happen to be all digits.
+            strict = asked or plan.wide or self.role in ("signals", "fields", "fundamentals", "universe")
+            if name in plan.required or (strict and good >= len(bad)) or (plan.wide and good):
+                column.refuse(
+                    bad[0], f", which is not {like}. Correct or empty it, or list it under `missing:`."
+                )
+            if asked:
+                values[name] = column.labels()
+            elif good >= len(bad) or plan.wide:
+                self.notes.append(f"{column.describe(bad[0])}, which is not {like}. The column is left out.")
+            else:
+                text.append(name)
+        if text:
+            self.facts.append(f"left out as text: {', '.join(text)}")
+        return values
+
+    def _file_assets(self) -> pd.Categorical:
+        names = [sheet.asset or clean(paths.stem(sheet.file)) for sheet in self.sheets]
+        codes, assets = pd.factorize(pd.Index(names, dtype=str))
+        return pd.Categorical.from_codes(codes.repeat(np.diff(self._starts)), assets)
+
+    def _chosen_rows(self, frame: pd.DataFrame) -> np.ndarray:
+        """The rows that pass the layout's `where` and the user's."""
+        by_name = {column.name: column for column in self._columns}
+        filters = {name: self.layout.where[key(name)] for name in by_name if key(name) in self.layout.where}
+        for name, allowed in self.source.where.items():
+            filters[pick(name, list(by_name), "where", self.file)] = list(map(str, allowed))
+        keep = np.ones(len(frame), bool)
+        for name, allowed in filters.items():
+            keep &= by_name[name].labels().isin(allowed)
+        if filters and "asset" in frame:
+            # CRSP blanks a security's descriptors on the row that carries its delisting return.
+            keep |= (delisting_rows(frame) & frame["asset"].isin(frame["asset"][keep].unique())).to_numpy()
+        return keep
+
+    def _keyed_rows(self, frame: pd.DataFrame, chosen: np.ndarray) -> np.ndarray:
+        """The rows that have their date and asset. Any other must be empty."""
+        keep = np.ones(len(frame), bool)
+        for name, column in (self.plan.dates | self.plan.labels).items():
+            if name in ("date", "asset", "period_end") and (keyless := frame[name].isna().to_numpy()).any():
+                filled = keyless & chosen & frame.notna().any(axis=1).to_numpy()
+                if filled.any() and name == "asset" and self.layout.holds == "fundamentals":
+                    # Compustat and SimFin also list firms that have no ticker.
+                    self.notes.append(
+                        f"{self.file}: {filled.sum():,} rows have no {column.name} and are left out."
+                    )
+                elif filled.any():
+                    column.refuse(
+                        filled.argmax(), ", but the row has other values. Fill it in or remove the row."
+                    )
+                keep &= ~keyless
+        return keep

@@ -1,0 +1,115 @@
+"""What `btfactor check` reports: how files were read, what they cover and what is wrong with them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.files.load import Loader, panels, universe_table
+from btfactor.data.files.reader import Table, read_table
+from btfactor.data.files.spec import DataSpec, Source
+from btfactor.data.health import Health, availability, implausible_accounts
+from btfactor.data.health_quotes import Finding, day, many
+from btfactor.data.market import Market
+from btfactor.errors import InputError
+
+# Prices rounded to the cent, or a dividend reinvested at another price, differ by less than this.
+_VENDOR_TOLERANCE = 0.002
+_MAIN_ITEMS = ("revenue", "ebitda", "ebit", "net_income", "total_assets", "book_equity", "debt", "cash")
+
+
+@dataclass
+class Checkup:
+    tables: list[Table]
+    summary: list[str]
+    notes: list[str]
+    findings: list[Finding] = field(default_factory=list)
+    coverage: pd.DataFrame | None = None
+
+
+def check_spec(spec: DataSpec, folder: Path, main: Table | None = None) -> Checkup:
+    """Load the market of a `data:` block, and examine it."""
+    loader = Loader(spec, folder)
+    market = loader.market(main)
+    health = Health(market, loader.listed)
+    findings = health.findings()
+    if spec.prices and loader.tables[0].kind == "adj_close":
+        findings += _against_raw_prices(spec.prices, folder, market)
+    notes = (spec.screens.apply(market) if spec.screens else market).notes
+    return Checkup(loader.tables, _summary(market), list(notes), findings, health.coverage())
+
+
+def check_files(source: Source, role: str | None = None, folder: Path = Path()) -> Checkup:
+    """Examine one table by itself. With no `role`, its header and values say what it is."""
+    table = read_table(source, role, folder)
+    if table.role in ("prices", "returns"):
+        return check_spec(DataSpec.model_validate({table.role: source, "risk_free": 0}), folder, table)
+    checkup = Checkup([table], [], table.notes)
+    frame = table.frame
+    if table.role == "universe":
+        universe_table(table)
+    elif "date" in frame and table.role != "delistings":
+        panels(table)
+    if table.role == "fundamentals":
+        checkup.findings += implausible_accounts(frame)
+        if "available_at" in frame:
+            checkup.findings += availability(frame)
+        if (undated := int(frame.get("available_at", pd.Series(np.nan, frame.index)).isna().sum())) > 0:
+            text = f"{undated:,} rows have no publication date. Declare a lag, such as `lag_months: 4`."
+            checkup.findings.append(Finding("availability", text))
+    counts = [f"{len(frame):,} rows", *([f"{frame['asset'].nunique():,} assets"] if "asset" in frame else [])]
+    checkup.summary.append(", ".join(counts))
+    for name, column in frame.drop(columns="asset", errors="ignore").items():
+        values = column.dropna()
+        span = f"{values.nunique():,} distinct"
+        if len(values) and column.dtype.kind == "M":
+            span = f"{day(values.min())} to {day(values.max())}"
+        elif len(values) and column.dtype.kind == "f":
+            span = f"{values.min():.6g} to {values.max():.6g}, median {values.median():.6g}"
+        checkup.summary.append(f"{name}: {len(values):,} values, {span}")
+    return checkup
+
+
+def _summary(market: Market) -> list[str]:
+    returns = market.returns[~np.isnan(market.returns)]
+    names = ", ".join(sorted(market.assets)[:8]) + ", ..." * (len(market.assets) > 8)
+    lines = [
+        f"{len(market.dates):,} {market.frequency} bars, {day(market.dates[0])} to {day(market.dates[-1])}",
+        f"{many(len(market.assets), 'self-financing asset' if market.self_financing.all() else 'asset')}: {names}",
+    ]
+    if len(returns):
+        lines.append(
+            f"returns: {returns.min():+.2%} to {returns.max():+.2%} a bar, mean {returns.mean():+.4%}"
+        )
+    if market.panels:
+        lines.append(f"fields: {', '.join(sorted(market.panels))}")
+    if market.fundamentals is not None:
+        items = market.fundamentals.items
+        lacking = [item for item in _MAIN_ITEMS if item not in items]
+        lines.append(f"fundamentals: {', '.join(items)}" + f" (no {', '.join(lacking)})" * bool(lacking))
+    if np.nansum(np.abs(market.risk_free)):
+        rate = (1 + np.nanmean(market.risk_free)) ** market.clock.bars_per_year - 1
+        lines.append(f"risk-free rate: {rate:.2%} a year on average")
+    return lines
+
+
+def _against_raw_prices(source: Source, folder: Path, market: Market) -> list[Finding]:
+    """Where a file has raw prices with actions too, compare their total returns with the adjusted prices'."""
+    raw = source.model_copy(update={"column": "close"})
+    try:
+        table = read_table(raw, "prices", folder)
+        if "dividend" not in table.frame:
+            return []
+        ours = Loader(DataSpec(prices=raw), folder).market(table).frame("return")
+    except InputError:
+        # The file has no raw close that can be used, and a run does not need one.
+        return []
+    gaps = (ours - market.frame("return")).abs().stack()
+    gaps = gaps[gaps > _VENDOR_TOLERANCE].sort_values(ascending=False)
+    cases = [f"{asset} by {gap:.1%} on {day(date)}" for (date, asset), gap in gaps.items()]
+    text = (
+        f"On {len(cases):,} bars the adjusted price disagrees with the raw close and its actions. A run uses the "
+        "adjusted price, or the raw one with `column: close`."
+    )
+    return [Finding("adjustments", text, cases)] if cases else []

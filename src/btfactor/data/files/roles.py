@@ -1,0 +1,61 @@
+"""What a table can be used for, and what each use needs from it."""
+
+from dataclasses import dataclass
+
+from btfactor.data.files.layouts import key, spellings
+from btfactor.data.files.sheets import Sheet
+
+PRICES = ("adj_close", "price", "close")
+ACTIONS = ("dividend", "split_ratio")
+
+
+@dataclass(frozen=True)
+class Role:
+    topic: str
+    """Its vocabulary in layouts.yaml."""
+    keys: tuple[str, ...]
+    """Columns that it must have."""
+    values: tuple[str, ...] = ()
+    """The columns that may hold its values, best first."""
+    keeps_others: bool = False
+
+
+ROLES = {
+    "returns": Role("bars", ("date",), ("return",), keeps_others=True),
+    "prices": Role("bars", ("date",), PRICES, keeps_others=True),
+    "benchmark": Role("bars", ("date",), ("adj_close", "return", "price", "close")),
+    "factors": Role("bars", ("date",), ("return",)),
+    "risk_free": Role("risk_free", ("date",), ("risk_free",)),
+    "signals": Role("keys", ("date",), keeps_others=True),
+    "fields": Role("bars", ("date",), keeps_others=True),
+    "actions": Role("bars", ("date",)),
+    "weights": Role("weights", ("date",), ("weight",)),
+    "universe": Role("universe", (), keeps_others=True),
+    "groups": Role("groups", ("asset",), keeps_others=True),
+    "holdings": Role("holdings", ("asset",), keeps_others=True),
+    "delistings": Role("delistings", ("asset", "date")),
+    "fundamentals": Role("fundamentals", ("asset", "period_end"), keeps_others=True),
+}
+
+
+def guess_role(sheet: Sheet) -> str | None:
+    """What a header says its table is for; `None` if only the values can tell."""
+    keys, layout = set(map(key, sheet.header)), sheet.layout
+
+    def has(topic: str, *names: str) -> bool:
+        return bool(keys & spellings(topic, *names))
+
+    signs = [
+        ("delistings", has("bars", "delisting_return") and not has("bars", "return")),
+        (layout.holds, layout.holds),
+        ("returns", has("bars", "return") and not has("bars", "adj_close")),
+        ("weights", has("weights", "weight") and has("keys", "date")),
+        ("prices", has("bars", *PRICES) and has("keys", "date")),
+        ("fundamentals", has("fundamentals", "period_end")),
+        ("universe", has("universe", "start", "members")),
+        ("actions", has("bars", *ACTIONS)),
+        ("holdings", has("holdings", "shares", "amount", "weight") and not has("keys", "date")),
+        ("groups", has("keys", "asset") and not has("keys", "date")),
+        ("signals", has("keys", "asset")),
+    ]
+    return next((role for role, found in signs if found), None)

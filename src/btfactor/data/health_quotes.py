@@ -1,0 +1,173 @@
+"""Faults in quotes: gaps, stale prices, splits, bad prints, twins and missing dividends."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.market import Market
+
+# A move is examined once it is this large, as a ratio. Monthly moves of 40% are ordinary.
+_LARGE_MOVE = {"daily": 1.4, "weekly": 1.6, "monthly": 1.9}
+_SPLITS = np.log([2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50, 100, 1000])
+_NEAR_SPLIT = 0.04
+_NEARBY_BARS = 60
+_JUMP_MULTIPLE = 40
+_STALE_BARS = 5
+_LONGEST_CLOSURE_DAYS = {"daily": 14, "weekly": 15, "monthly": 45}
+
+
+class Finding(NamedTuple):
+    """One sentence about a fault, and the cases behind it, worst first."""
+
+    topic: str
+    text: str
+    cases: Sequence[str] = ()
+    bears_on_run: bool = True
+
+    @property
+    def note(self) -> str:
+        return f"{self.text} For example: {'; '.join(self.cases[:3])}." if self.cases else self.text
+
+
+def day(date: pd.Timestamp) -> str:
+    return f"{date:%Y-%m-%d}"
+
+
+def many(count: int | np.integer, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def first_and_last(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's first and last marked bar. With none, the first is after the last."""
+    found = mask.any(axis=0)
+    return np.where(found, mask.argmax(axis=0), len(mask)), np.where(
+        found, len(mask) - 1 - mask[::-1].argmax(axis=0), -1
+    )
+
+
+def _worst(market: Market, counts: np.ndarray) -> list[str]:
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    return [f"{market.assets[column]} ({many(counts[column], 'bar')})" for column in order]
+
+
+def gaps(market: Market) -> Iterator[Finding]:
+    first, last = first_and_last(market.quoted)
+    bars = np.arange(len(market.dates))[:, None]
+    holes = ((bars > first) & (bars < last) & market.member & ~market.quoted).sum(axis=0)
+    if holes.any():
+        share = holes.sum() / (holes.sum() + np.count_nonzero(market.quoted & market.member))
+        text = (
+            f"Members have no quote on {many(holes.sum(), 'bar')} inside their series ({share:.2%} of all). "
+            "Nothing is filled in, and they cannot be traded then."
+        )
+        yield Finding("gaps", text, _worst(market, holes), share > 0.001)
+    dates = market.dates
+    if len(closed := np.flatnonzero((dates[1:] - dates[:-1]).days > _LONGEST_CLOSURE_DAYS[market.frequency])):
+        cases = [f"{day(dates[bar])} to {day(dates[bar + 1])}" for bar in closed]
+        text = f"There is no bar at all in {many(len(cases), 'long period')}. A run counts each as one bar."
+        yield Finding("gaps", text, cases)
+    if market.frequency == "daily" and 0 < (weekend := dates.day_of_week >= 5).mean() < 0.02:
+        text = f"Weekends hold {many(weekend.sum(), 'bar')}. Check the dates."
+        yield Finding("gaps", text, [day(date) for date in dates[weekend]], False)
+
+
+def stale(market: Market) -> Iterator[Finding]:
+    quotes = np.count_nonzero(market.quoted & market.member)
+    if (untraded := (market.quoted & market.member & ~market.tradable).sum(axis=0)).any():
+        share = untraded.sum() / quotes
+        text = (
+            f"Volume is zero on {untraded.sum():,} of the members' quotes ({share:.2%}). Those are stale, and "
+            "cannot be traded."
+        )
+        yield Finding("stale quotes", text, _worst(market, untraded), share > 0.001)
+    flat = (market.returns == 0) & market.universe
+    runs = flat[_STALE_BARS - 1 :].copy()
+    for back in range(1, _STALE_BARS):
+        runs &= flat[_STALE_BARS - 1 - back :][: len(runs)]
+    if (unchanged := runs.sum(axis=0)).any():
+        text = (
+            f"The price has stood still for {_STALE_BARS} bars or more on "
+            f"{many(unchanged.sum(), 'tradable quote')}. If it was filled forward, risk is understated."
+        )
+        yield Finding("stale quotes", text, _worst(market, unchanged), unchanged.sum() > 0.001 * quotes)
+
+
+def jumps(market: Market) -> Iterator[Finding]:
+    """Members' large moves that are undone at once, match a split's ratio, or dwarf the asset's others."""
+    limit, returns = _LARGE_MOVE[market.frequency], market.returns
+    bars, columns = np.nonzero(((returns > limit - 1) | (returns < 1 / limit - 1)) & market.member)
+    offsets = np.arange(-_NEARBY_BARS, _NEARBY_BARS + 1)
+    around = bars[:, None] + offsets
+    nearby = np.log1p(np.maximum(returns[around.clip(0, len(returns) - 1), columns[:, None]], -0.9999))
+    nearby[(around < 0) | (around >= len(returns))] = np.nan
+    before, move, after = (nearby[:, _NEARBY_BARS + step] for step in (-1, 0, 1))
+    # Zero returns are left out, or any move of a rarely traded name would seem extreme.
+    others = np.where((np.abs(offsets) > 1) & (nearby != 0), np.abs(nearby), np.nan)
+    count = np.count_nonzero(~np.isnan(others), axis=1)
+    multiple = np.abs(move) * count / np.maximum(np.nansum(others, axis=1), 1e-12)
+    unusual = (multiple > 8) | (count < 3)
+    undone, undoing = (np.abs(move + other) < 0.1 * np.abs(move) for other in (after, before))
+    split = np.abs(np.abs(move)[:, None] - _SPLITS).min(axis=1) < _NEAR_SPLIT
+    # Nobody holds an asset over its first bar.
+    alone = ~undone & ~undoing & (bars > market.quoted.argmax(axis=0)[columns])
+    for topic, found, text in (
+        ("bad prints", undone & unusual, "undone on the next bar, as a bad print would be"),
+        ("splits", alone & split & unusual, "of a split's size, as a split not adjusted for would be"),
+        (
+            "jumps",
+            alone & ~split & (multiple > _JUMP_MULTIPLE) & (count >= 20),
+            f"over {_JUMP_MULTIPLE} times the asset's usual one, as a mis-adjusted spin-off would be",
+        ),
+    ):
+        if found.any():
+            worst = np.flatnonzero(found)[np.argsort(-multiple[found], kind="stable")]
+            cases = [
+                f"{market.assets[column]} {returns[bar, column]:+.0%} on {day(market.dates[bar])}"
+                for bar, column in zip(bars[worst], columns[worst], strict=True)
+            ]
+            yield Finding(topic, f"Members make {many(len(cases), 'large move')} {text}.", cases)
+
+
+def twins(market: Market) -> Iterator[Finding]:
+    """Pairs of assets with the same returns for ten bars on end."""
+    pairs: set[tuple[int, int]] = set()
+    for start in range(0, len(market.dates) - 9, max(len(market.dates) // 100, 10)):
+        block = market.returns[start : start + 10].round(5)
+        # Limit moves and price ticks repeat across assets, but not ten different ones in both directions.
+        distinct = (np.diff(np.sort(np.abs(block), axis=0), axis=0) > 0).all(axis=0)
+        varied = np.flatnonzero(distinct & (np.abs(np.sign(block).sum(axis=0)) <= 4))
+        seen: dict[bytes, int] = {}
+        for column, series in zip(varied, block.T[varied], strict=True):
+            if (other := seen.setdefault(series.tobytes(), column)) != column:
+                pairs.add((other, column))
+    doubled = {}
+    for pair in sorted(pairs):
+        one, other = market.returns[:, pair].T
+        same = (np.abs(one - other) < 1e-5) & (one != 0) & market.member[:, pair].all(axis=1)
+        doubled[" and ".join(market.assets[list(pair)])] = int(same.sum())
+    if doubled:
+        cases = [
+            f"{pair}, on {many(doubled[pair], 'bar')} as members"
+            for pair in sorted(doubled, key=lambda pair: -doubled[pair])
+        ]
+        text = f"Returns are identical in {many(len(cases), 'pair')} of assets, as for one firm under two tickers."
+        yield Finding("twins", text, cases, max(doubled.values()) >= 10)
+
+
+def dividends(market: Market) -> Iterator[Finding]:
+    """A total return beats the change in the raw close on each ex-dividend date."""
+    close = market.panels.get("close")
+    if close is None or close.dtype == object or market.first_prices is not None:
+        return
+    with np.errstate(divide="ignore", invalid="ignore"):
+        extra = market.returns[1:] - (close[1:] / close[:-1] - 1)
+    years = np.count_nonzero(~np.isnan(extra)) / market.clock.bars_per_year
+    paid = np.count_nonzero((extra > 0.001) & (extra < 0.2))
+    if years > 50 and paid < 0.1 * years:
+        yield Finding(
+            "dividends",
+            f"Returns exceed the change in the close on only {many(paid, 'bar')} in {years:,.0f} "
+            "asset-years. Unless that close is adjusted, they leave out cash dividends.",
+        )
