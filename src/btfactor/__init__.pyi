@@ -25,6 +25,10 @@ from .errors import LeakError as LeakError
 from .errors import StrategyError as StrategyError
 from .ledger.rules import Costs as Costs
 from .ledger.rules import Limits as Limits
+from .report.comparison import Comparison as Comparison
+from .report.comparison import compare as compare
+from .report.pyfolio_sheet import save_pyfolio as save_pyfolio
+from .report.tearsheet import tear_sheet as tear_sheet
 from .workflow.folders import load as load
 from .workflow.folders import save as save
 from .workflow.runs import run as run

@@ -7,6 +7,8 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike
 
+from btfactor.engine.metrics import sharpe_ratio
+
 NORMAL = NormalDist()
 # A spread this small beside the values themselves is rounding error, and a ratio over it means nothing.
 ROUNDING = 1e-12
@@ -70,7 +72,7 @@ def newey_west_regression(y: ArrayLike, x: ArrayLike, lags: int | None = None) -
     projection = np.linalg.pinv(design)
     coefficients = projection @ target
     residuals = target - design @ coefficients
-    if is_rounding(residuals, target):
+    if _is_rounding(residuals, target):
         residuals = np.zeros(periods)
     influence = projection * residuals
     lags = newey_west_lags(periods) if lags is None else lags
@@ -82,7 +84,7 @@ def newey_west_regression(y: ArrayLike, x: ArrayLike, lags: int | None = None) -
     intercept, *slopes = map(Estimate, coefficients.tolist(), errors.tolist())
     centred = target - target.mean()
     unexplained = float(residuals @ residuals)
-    r_squared = math.nan if is_rounding(centred, target) else 1 - unexplained / float(centred @ centred)
+    r_squared = math.nan if _is_rounding(centred, target) else 1 - unexplained / float(centred @ centred)
     return Regression(
         intercept, tuple(slopes), r_squared, math.sqrt(unexplained / (periods - terms)), periods
     )
@@ -102,12 +104,12 @@ def sharpe_estimate(excess_returns: ArrayLike, periods_per_year: float) -> Estim
     """
     returns = np.asarray(excess_returns, dtype=float)
     returns = returns[np.isfinite(returns)]
-    if len(returns) < 2 or is_rounding(returns - returns.mean(), returns):
+    ratio = sharpe_ratio(returns, periods_per_year)
+    if math.isnan(ratio):
         return Estimate()
-    ratio = float(returns.mean() / returns.std(ddof=1))
     influence = sharpe_influence(returns)
     error = max(newey_west_mean(influence, lags).standard_error for lags in (0, None))
-    return Estimate(ratio * math.sqrt(periods_per_year), error * math.sqrt(periods_per_year))
+    return Estimate(ratio, error * math.sqrt(periods_per_year))
 
 
 def sharpe_influence(returns: np.ndarray) -> np.ndarray:
@@ -116,6 +118,6 @@ def sharpe_influence(returns: np.ndarray) -> np.ndarray:
     return scores - returns.mean(axis=0) / returns.std(axis=0) / 2 * (scores**2 - 1)
 
 
-def is_rounding(differences: np.ndarray, values: np.ndarray) -> bool:
+def _is_rounding(differences: np.ndarray, values: np.ndarray) -> bool:
     """Whether `differences` are no more than the rounding error of `values`."""
     return bool(np.abs(differences).max() <= ROUNDING * np.abs(values).max())

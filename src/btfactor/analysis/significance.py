@@ -12,7 +12,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from btfactor.analysis.inference import NORMAL, is_rounding, sharpe_influence
+from btfactor.analysis.inference import NORMAL, sharpe_influence
+from btfactor.engine.metrics import sharpe_ratio
 from btfactor.errors import InputError
 
 FEWEST_PERIODS = 24
@@ -93,13 +94,13 @@ def sharpe_differences(excess: pd.DataFrame, periods_per_year: float, seed: int 
 def confidence_set(excess: pd.DataFrame, seed: int = 0) -> pd.Series:
     """Each strategy's p-value in the model confidence set of Hansen, Lunde and Nason (2011).
 
-    Those at or above 0.05 cannot be told from the one with the best Sharpe ratio. NaN where there is no ratio.
+    Those at or above 0.05 cannot be told from the one with the best Sharpe ratio. NaN for no ratio.
     """
     from arch.bootstrap import MCS
 
     usable = _testable(excess)
     returns = usable.to_numpy()
-    # The mean of this loss is minus the Sharpe ratio, and its variance is the ratio's, so leverage wins nothing.
+    # This loss averages minus the Sharpe ratio and varies as the ratio does, so leverage wins nothing.
     losses = -(returns.mean(axis=0) / returns.std(axis=0) + sharpe_influence(returns))
     # The test divides by the spread between two strategies, so copies enter it once.
     originals = [int(np.argmax(((losses.T - loss) ** 2).mean(axis=1) < SAME)) for loss in losses.T]
@@ -182,7 +183,7 @@ def _testable(excess: pd.DataFrame) -> pd.DataFrame:
     table = table.dropna(axis=1, how="all").dropna()
     if len(table) < FEWEST_PERIODS:
         raise InputError(f"The strategies share {len(table)} periods, and a test needs {FEWEST_PERIODS}.")
-    table = table.loc[:, [not is_rounding(column - column.mean(), column) for column in table.to_numpy().T]]
+    table = table.loc[:, [math.isfinite(sharpe_ratio(column, 1)) for column in table.to_numpy().T]]
     if table.shape[1] < 2:
         raise InputError(
             f"A test needs two strategies whose excess returns vary, and there are {table.shape[1]}."

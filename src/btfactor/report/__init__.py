@@ -1,1 +1,1 @@
-"""Offline HTML pages."""
+"""Tear sheets and comparisons, each one offline HTML file."""

@@ -11,6 +11,24 @@ import pandas as pd
 MISSING = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"
 
+# The name and number format of each headline metric.
+METRICS = {
+    "sharpe": ("Sharpe ratio", ".2f"),
+    "gross_sharpe": ("Gross Sharpe", ".2f"),
+    "information_ratio": ("Information ratio", ".2f"),
+    "annual_return": ("Annual return", ",.1%"),
+    "total_return": ("Total return", ",.1%"),
+    "annual_volatility": ("Annual volatility", ".1%"),
+    "max_drawdown": ("Max drawdown", ".1%"),
+    "turnover": ("Annual turnover", ",.0%"),
+    "sortino": ("Sortino ratio", ".2f"),
+    "calmar": ("Calmar ratio", ".2f"),
+    "appraisal_ratio": ("Alpha over residual risk", ".2f"),
+    "alpha": ("Annual alpha", ".1%"),
+    "beta": ("Beta", ".2f"),
+    "tracking_error": ("Tracking error", ".1%"),
+}
+
 
 def show(value: Any, spec: str | None = None) -> str:
     """A number in the format `spec`, a date as ISO, a dash for what is missing, and the rest as text."""
@@ -22,7 +40,7 @@ def show(value: Any, spec: str | None = None) -> str:
         return f"{value:%Y-%m-%d}"
     if not isinstance(value, Real):
         return str(value)
-    spec = spec or fitting_format([value])
+    spec = spec or fitting_format([value]) or ""
     text = format(value, spec)
     if text == format(-0.0, spec):
         text = format(0.0, spec)
@@ -36,11 +54,40 @@ def label(key: Any) -> str:
     return show(key) if isinstance(key, date) else str(key)
 
 
-def fitting_format(values: Any) -> str:
-    """One format that suits all these numbers: about three significant digits for the typical one."""
+def interval(low: float, high: float, spec: str) -> str:
+    return f"{show(low, spec)} to {show(high, spec)}" if math.isfinite(high - low) else MISSING
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(first: date, last: date, frequency: str) -> str:
+    return f"{show(first)} to {show(last)} \N{MIDDLE DOT} {(last - first).days / 365.25:.1f} years of {frequency} returns"
+
+
+def words(name: str) -> str:
+    """An identifier of ours as a heading: `stale_exit` becomes `Stale exit`."""
+    return name.replace("_", " ").capitalize()
+
+
+def setting(value: Any) -> str:
+    """A setting as it would be written in YAML, unrounded."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(setting, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return MISSING if value is None else str(value).removesuffix(".0" if isinstance(value, float) else "")
+
+
+def fitting_format(values: Any) -> str | None:
+    """One format for these numbers, with three significant digits; None if their sizes are too unlike."""
     sizes = np.abs(np.array([value for value in values if isinstance(value, Real)], dtype=float))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if np.all(sizes == np.round(sizes)):
-        return ",.0f"
+        # A small whole number may be a year.
+        return ",.0f" if np.any(sizes >= 10_000) else ".0f"
+    if sizes.max() > 100 * sizes.min():
+        return None
     decimals = 2 - math.floor(math.log10(np.median(sizes)))
     return ".2e" if decimals > 6 else f",.{max(decimals, 0)}f"

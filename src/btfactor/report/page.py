@@ -5,6 +5,7 @@
 Every string is plain text, escaped here. A number format is a spec such as ".1%", ".2f" or ",.0f".
 """
 
+from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -57,13 +58,31 @@ class Facts:
 
 
 @dataclass(frozen=True)
+class Bullets:
+    title: str
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A PNG image, with a description for those who cannot see it."""
+
+    description: str
+    png: bytes
+
+    @property
+    def address(self) -> str:
+        return f"data:image/png;base64,{b64encode(self.png).decode()}"
+
+
+@dataclass(frozen=True)
 class Row:
     """Blocks side by side, stacked on a narrow screen. `None` is left out."""
 
     blocks: Sequence["Block | None"]
 
 
-Block = Text | Notice | Tiles | Facts | Row | Table | Chart
+Block = Text | Notice | Tiles | Facts | Bullets | Picture | Row | Table | Chart
 
 
 @dataclass(frozen=True)

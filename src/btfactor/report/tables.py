@@ -16,8 +16,9 @@ Formats = str | Mapping[Any, str] | None
 
 class Cell(NamedTuple):
     text: str
-    order: float | str = ""
-    shade: str = ""
+    order: float | str
+    classes: str
+    shade: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Table:
 
     `formats` is one spec, or specs by column label or row label; other numbers get a fitting one.
     `centre` makes it a heat map: cells above that value are blue, and those below it red.
-    Rows labelled in `totals` are set in bold.
+    Rows and columns labelled in `totals` are set in bold.
     """
 
     title: str
@@ -50,26 +51,27 @@ class Table:
         return [(corner, True), *columns] if self.index else columns
 
     @property
-    def rows(self) -> list[tuple[list[Cell], bool]]:
-        """Each row's cells, and whether it is a total."""
+    def rows(self) -> list[list[Cell]]:
         one = self.formats if isinstance(self.formats, str) else None
         named = self.formats if isinstance(self.formats, Mapping) else {}
         fitting = [fitting_format(column) for _, column in self.frame.items()]
-        reach = self._reach()
+        worded, reach = [words for _, words in self.header[self.index :]], self._reach()
         rows = []
         for row, *values in self.frame.itertuples(name=None):
-            cells = [Cell(label(row), _order(row))] if self.index else []
-            for column, value, fallback in zip(self.frame.columns, values, fitting, strict=True):
-                spec = one or named.get(column) or named.get(row) or fallback
-                cells.append(Cell(show(value, spec), _order(value), self._shade(value, reach)))
-            rows.append((cells, row in self.totals))
+            cells = [_cell(row, label(row), True, row in self.totals)] if self.index else []
+            for column, value, fallback, words in zip(self.frame, values, fitting, worded, strict=True):
+                text = show(value, one or named.get(column) or named.get(row) or fallback)
+                shade = "" if column in self.totals else self._shade(value, reach)
+                cells.append(_cell(value, text, words, row in self.totals or column in self.totals, shade))
+            rows.append(cells)
         return rows
 
     def _reach(self) -> float:
-        """The distance from the centre that gets the full colour. One extreme cell should not pale the rest."""
+        """The distance from the centre that gets full colour. One extreme cell must not pale the rest."""
         if self.centre is None:
             return 0.0
-        distances = np.abs(self.frame.select_dtypes("number").to_numpy(dtype=float) - self.centre)
+        shaded = self.frame.loc[:, [column not in self.totals for column in self.frame]]
+        distances = np.abs(shaded.select_dtypes("number").to_numpy(dtype=float) - self.centre)
         distances = distances[np.isfinite(distances) & (distances > 0)]
         return float(np.quantile(distances, 0.95)) if distances.size else 0.0
 
@@ -84,5 +86,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and math.isfinite(value)
 
 
-def _order(value: Any) -> float | str:
-    return float(value) if _is_number(value) else ""
+def _cell(value: Any, text: str, words: bool, total: bool, shade: str = "") -> Cell:
+    classes = {"words": words, "long": len(text) > 28, "total": total}
+    order = float(value) if _is_number(value) else ""
+    return Cell(text, order, " ".join(name for name, holds in classes.items() if holds), shade)

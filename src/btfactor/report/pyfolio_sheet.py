@@ -1,0 +1,73 @@
+"""pyfolio's full tear sheet, saved as one page."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import pandas as pd
+
+from btfactor.engine.result import Result
+from btfactor.errors import InputError
+from btfactor.report.caveats import caveats, flags
+from btfactor.report.page import Page, Picture, Section, Text
+from btfactor.report.tables import Table
+from btfactor.report.tearsheet import require_result
+
+
+def save_pyfolio(result: Result, path: str | Path) -> Path:
+    """Write the tables and figures of `pyfolio.create_full_tear_sheet` to an HTML file. Daily runs only."""
+    require_result(result)
+    if result.frequency != "daily":
+        raise InputError(
+            f"pyfolio takes every return for a day's, so it would overstate the Sharpe ratio of the "
+            f"{result.frequency} run '{result.name}'. Use btfactor's own tear sheet."
+        )
+    tables, pictures = _draw(result)
+    note = Text(
+        "pyfolio measures the Sharpe ratio against zero, not the risk-free rate, and defines turnover its own "
+        "way. Its shares are units of currency here, and its times of day carry no meaning."
+    )
+    sections = [Section("Statistics", [*caveats(result), note, *tables]), Section("Charts", pictures)]
+    return Page(result.name, sections, kind="pyfolio tear sheet", flags=flags(result)).save(path)
+
+
+def _draw(result: Result) -> tuple[list[Table], list[Picture]]:
+    import matplotlib.pyplot as plt
+    import pyfolio
+
+    returns, positions, transactions = result.to_pyfolio()
+    inputs: dict[str, Any] = {"estimate_intraday": False}
+    if len(transactions):
+        inputs |= {"positions": positions, "transactions": transactions}
+    if result.about["benchmark"]:
+        inputs["benchmark_rets"] = result.measured["benchmark"].set_axis(returns.index)
+    tables = []
+
+    def keep(table: Any, name: str | None = None, float_format: Any = None, **_: Any) -> None:
+        frame = pd.DataFrame(table).rename_axis(index=None, columns=None)
+        if float_format:
+            frame = frame.map(lambda x: float_format(x) if isinstance(x, float) and pd.notna(x) else x)
+        tables.append(Table(name or "", frame))
+
+    users_figures = set(plt.get_fignums())
+    try:
+        # pyfolio only displays its tables, and a name with two dollar signs must not be typeset as maths.
+        with (
+            patch.object(pyfolio.utils, "print_table", keep),
+            plt.rc_context({"text.parse_math": False, "interactive": False}),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            pyfolio.create_full_tear_sheet(returns, **inputs)
+            figures = [plt.figure(number) for number in plt.get_fignums() if number not in users_figures]
+            return tables, [_picture(figure) for figure in figures]
+    finally:
+        for number in set(plt.get_fignums()) - users_figures:
+            plt.close(number)
+
+
+def _picture(figure: Any) -> Picture:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=80, bbox_inches="tight")
+    return Picture("; ".join(axes.get_title() for axes in figure.axes), image.getvalue())

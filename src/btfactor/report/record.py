@@ -1,0 +1,89 @@
+"""The end of the tear sheet: what happened along the way, and what was assumed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from btfactor.analysis.comparison import flatten
+from btfactor.analysis.performance import opening_date
+from btfactor.data.clock import BARS_PER_YEAR
+from btfactor.engine.metrics import annual_return
+from btfactor.engine.result import Result
+from btfactor.report.formats import counted, setting, show, words
+from btfactor.report.page import Facts, Section, Text
+from btfactor.report.tables import Table
+
+MOST_EXITS = 10
+
+
+def events_section(result: Result) -> Section:
+    events = result.events
+    if events.empty:
+        return Section("Events", [Text("None: every order was filled as the strategy asked.")])
+    exits = events["kind"].isin(["delisting", "stale_exit"])
+    # Each exit's detail states its own return, so only the cause before it is shared.
+    causes = events["detail"].mask(exits, events.loc[exits, "detail"].replace(";.*", "", regex=True))
+    counts = events.groupby(["kind", causes])["date"].agg(["count", "min", "max"]).reset_index()
+    counts["kind"] = counts["kind"].map(words)
+    counts.columns = ["Event", "Detail", "Count", "First", "Last"]
+    return Section(
+        "Events",
+        [Table("", counts, ",.0f", index=False), _exits(result, events[exits]) if exits.any() else None],
+    )
+
+
+def _exits(result: Result, exits: pd.DataFrame) -> Table:
+    weights = exits["value"] / result.equity.shift().loc[exits["date"]].to_numpy()
+    largest = exits.assign(weight=weights).loc[weights.abs().nlargest(MOST_EXITS).index].sort_index()
+    table = largest[["date", "asset", "detail", "weight"]].rename(columns=words)
+    note = f"The {MOST_EXITS} largest of {len(exits):,}." if len(exits) > MOST_EXITS else ""
+    return Table("Positions closed by a delisting or stale exit", table, ".2%", note=note, index=False)
+
+
+def assumptions_section(result: Result) -> Section:
+    about, config, measured = result.about, result.config, result.measured
+    year, opening, start = BARS_PER_YEAR[result.frequency], opening_date(result), result.equity.index[0]
+    period = f"{counted(len(measured), f'{result.frequency} return')} from the close of {show(opening)}"
+    period += f" to {show(measured.index[-1])}."
+    if start < opening:
+        period += f" The run opened on {show(start)}; its time in cash before the first fill is left out."
+    decisions = (
+        f"Decided {about['rebalance']}" if about["rebalance"] else "Decided on each row of a table of weights"
+    )
+    fills = f"at the close {counted(about['delay'], 'bar')} later" if about["delay"] else "at the same close"
+    cash = "None was given, so cash earns nothing and the Sharpe ratio is measured against zero."
+    if measured["risk_free"].any():
+        rate = show(annual_return(measured["risk_free"].to_numpy(), year), ".2%")
+        cash = f"{rate} a year on average. Cash earns it, and the Sharpe ratio is measured over it."
+    fits = about["fits"] and f"{counted(len(about['fits']), 'fit')}, the first on {about['fits'][0]}"
+    facts = {
+        "Period": period,
+        "Strategy": _listed(config.get("strategy")),
+        "Model": fits and f"{fits}. {_listed(config.get('walk_forward'))}",
+        "Orders": f"{decisions}, and filled {fills}.",
+        "Starting capital": show(about["capital"], ",.0f"),
+        "Costs": _listed(config.get("costs"), skip_zero=True) if about["costs_configured"] else "None.",
+        "Limits": _listed(config.get("limits")) or "None.",
+        "Benchmark": about["benchmark"] or "None.",
+        "Risk-free rate": cash,
+        "Missing quotes": "A name without a quote or volume cannot be traded. After three months without a quote "
+        f"it is closed at a return of {show(about['stale_exit_return'], '.0%')}.",
+        "Data": _listed(config.get("data")),
+        "Seed": setting(config.get("seed", "")),
+        "Statistics": f"A year is {year} {result.frequency} bars. Intervals are 95%, with Newey-West errors. They "
+        "treat this run as the only one tried, so they flatter a run that was picked from many.",
+    }
+    return Section("Assumptions", [Facts("", [(name, text) for name, text in facts.items() if text])])
+
+
+def _listed(settings: Any, skip_zero: bool = False) -> str:
+    """Nested settings on one line, as the YAML names them."""
+    if isinstance(settings, list):
+        settings = dict(enumerate(settings))
+    flat = flatten(settings) if isinstance(settings, Mapping) else {}
+    # A zero for one side overrides a rate for both, so it must be shown.
+    kept = {
+        key: value for key, value in flat.items() if value or not skip_zero or key in ("buy_bps", "sell_bps")
+    }
+    return " \N{MIDDLE DOT} ".join(f"{key}: {setting(value)}" for key, value in kept.items())
