@@ -93,8 +93,8 @@ def pivot(long: pd.DataFrame, source: str) -> dict[str, pd.DataFrame]:
                 f"{source}: {assets[asset]} has two values of {name} on {dates[date]} "
                 f"({cell_values[row]} and {panel[places[row]]}). Keep one."
             )
-        panel = panel.reshape(len(dates), len(assets))
-        panels[str(name)] = pd.DataFrame(panel, as_dates(dates), labels(assets), dtype=kind, copy=False)
+        wide = panel.reshape(len(dates), len(assets))
+        panels[str(name)] = pd.DataFrame(wide, as_dates(dates), labels(assets), dtype=kind, copy=False)
     return panels
 
 
@@ -115,7 +115,7 @@ def tidy_panel(wide: pd.DataFrame | pd.Series, source: str) -> pd.DataFrame:
         return next(iter(pivot(wide, source).values()))
     if "date" in wide:
         wide = wide.set_index("date")
-    refuse_oversized(*wide.shape, source)
+    refuse_oversized(len(wide), len(wide.columns), source)
     dates, assets = to_days(wide.index, source), labels(wide.columns)
     if assets.is_unique and not np.isnat(dates).any() and len(np.unique(dates)) == len(dates):
         wide = wide.set_axis(as_dates(dates)).set_axis(assets, axis=1)

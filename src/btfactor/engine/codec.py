@@ -94,8 +94,8 @@ class _Writer:
                 str(value.device),
             )
         if torch and isinstance(value, FunctionType | BuiltinFunctionType):
-            if getattr(torch.nn.functional, value.__name__, None) is value:
-                return "activation", value.__name__
+            if getattr(torch.nn.functional, name := getattr(value, "__name__", ""), None) is value:
+                return "activation", name
         elif _name(kind) in self.classes or _name(kind).replace(":", ".").startswith(_OWN_PACKAGES):
             if isinstance(value, tuple):
                 return "fields", _name(kind), *value
@@ -121,11 +121,10 @@ class _Reader:
     def value(self, node: Any) -> Any:
         if not isinstance(node, dict):
             return node
-        if "same" not in node:
-            self._seen[node["number"]] = self._build(
-                node["kind"], [self.value(part) for part in node["parts"]]
-            )
-        return self._seen[node.get("same", node.get("number"))]
+        if "same" in node:
+            return self._seen[node["same"]]
+        self._seen[node["number"]] = self._build(node["kind"], [self.value(part) for part in node["parts"]])
+        return self._seen[node["number"]]
 
     def _class(self, name: str) -> Any:
         if name in self.classes:
@@ -140,7 +139,8 @@ class _Reader:
             return _CONTAINERS[kind](parts)
         if kind in _MAPPINGS:
             return _MAPPINGS[kind](zip(parts[::2], parts[1::2], strict=True))
-        match kind, *parts:
+        recipe: list[Any] = [kind, *parts]
+        match recipe:
             case "array", key:
                 return self.arrays[key]
             case "scalar", key:

@@ -68,6 +68,8 @@ class Fingerprint:
     def __init__(self, *roots: Any) -> None:
         self.classes: dict[str, type] = {}
         """The user's classes that were met, by module and name."""
+        self.modules: set[str] = set()
+        """The modules that hold the user's code."""
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, Any]] = {}
         self._own = {type(root).__module__.partition(".")[0] for root in roots if hasattr(root, "fresh")} - {
@@ -152,11 +154,13 @@ class Fingerprint:
         if self._is_library(module.__name__):
             self._add_library(module.__name__)
         else:
+            self.modules.add(module.__name__)
             self._add(tuple(item for item in sorted(vars(module).items()) if not item[0].startswith("__")))
 
     def _add_class(self, cls: type) -> None:
         if self._is_library(cls.__module__):
             return self._add_library(cls.__module__, cls.__qualname__)
+        self.modules.add(cls.__module__)
         self.classes[f"{cls.__module__}:{cls.__qualname__}"] = cls
         members = sorted(item for item in vars(cls).items() if item[0] not in _BOOKKEEPING)
         self._add((cls.__qualname__, cls.__bases__, *members))
@@ -168,6 +172,7 @@ class Fingerprint:
         if self._is_library(function.__module__):
             self._add_library(function.__module__ or "builtins", function.__qualname__)
             return self._add(cells if "<locals>" in function.__qualname__ else ())
+        self.modules.add(function.__module__)
         codes, scope = list(_code_objects(function.__code__)), function.__globals__
         names = sorted(
             {name for code in codes for name in code.co_names if name in scope and name[:2] != "__"}

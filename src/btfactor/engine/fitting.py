@@ -45,12 +45,12 @@ def fitted_models(
     """
     if not strategy.warm_start:
         yield from runner.run(
-            _fit, [Job(bar, train, (strategy, bar, {})) for bar, train in windows.items()], fields
+            _fit, strategy, [Job(bar, train, (bar, {})) for bar, train in windows.items()], fields
         )
         return
     model: Model = {}
     for bar, train in windows.items():
-        (model,) = runner.run(_fit, [Job(bar, train, (strategy, bar, model))], fields)
+        (model,) = runner.run(_fit, strategy, [Job(bar, train, (bar, model))], fields)
         yield deepcopy(model)
 
 

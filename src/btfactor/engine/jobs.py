@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import cloudpickle
 
 from btfactor.engine import codec
 from btfactor.engine.cache import Cache
@@ -25,7 +28,7 @@ _SUBSETS = [
 
 
 class Job(NamedTuple):
-    """`work(scope, *arguments)`, on views up to bar `last`."""
+    """`work(scope, owner, *arguments)`, on views up to bar `last`."""
 
     last: int
     train: int | None
@@ -38,8 +41,16 @@ def _key(base: str, settings: Settings, read: Sequence[str]) -> str:
     ).hexdigest()
 
 
+def _send_by_value(modules: Iterable[str]) -> None:
+    """Workers must run the code that the keys describe, not whatever they would import under its name."""
+    for module in map(sys.modules.get, modules):
+        if str(getattr(module, "__file__", None)).endswith(".py"):
+            cloudpickle.register_pickle_by_value(module)
+
+
 def _perform(
     work: Callable[..., Any],
+    owner: Any,
     job: Job,
     fields: Fields,
     settings: Settings,
@@ -53,7 +64,7 @@ def _perform(
     """
     scope = Scope(Feed(fields, job.last), settings, train=job.train)
     with one_thread():
-        outcome = work(scope, *job.arguments), scope.records
+        outcome = work(scope, owner, *job.arguments), scope.records
     try:
         if cache is not None:
             cache.write(_key(base, settings, sorted(scope.settings_read)), codec.encode(outcome, classes))
@@ -74,19 +85,20 @@ class Runner:
     records: list[tuple[int, str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def run(self, work: Callable[..., Any], jobs: Sequence[Job], fields: Fields) -> Iterator[Any]:
-        """Each job's value, lazily and in order. All share their first argument, the user's object."""
-        bases, classes = [""] * len(jobs), {}
-        if self.cache is not None and jobs:
-            code = Fingerprint.with_environment(jobs[0].arguments[0], work.__name__)
-            data, classes = visible_digests(fields, [job.last for job in jobs]), code.classes
+    def run(self, work: Callable[..., Any], owner: Any, jobs: Sequence[Job], fields: Fields) -> Iterator[Any]:
+        """Each job's value, lazily and in order. `owner` is the user's strategy or feature."""
+        code = Fingerprint.with_environment(owner, work.__name__)
+        bases, classes = [""] * len(jobs), code.classes
+        _send_by_value(code.modules)
+        if self.cache is not None:
+            data = visible_digests(fields, [job.last for job in jobs])
             bases = [
-                Fingerprint(code.digest, digest, job.train, job.arguments[1:]).digest
+                Fingerprint(code.digest, digest, job.train, job.arguments).digest
                 for job, digest in zip(jobs, data, strict=True)
             ]
         keys = [self._find(base) for base in bases]
         tasks = [
-            (work, job, fields, self.settings, self.cache, base, classes)
+            (work, owner, job, fields, self.settings, self.cache, base, classes)
             for job, base in zip(jobs, bases, strict=True)
         ]
         computed = parallel_map(

@@ -9,6 +9,28 @@ from btfactor.data.clock import BARS_PER_YEAR
 _NO_RISK = 1e-13
 
 
+def periods(bars: pd.DataFrame, origin: int = 0) -> pd.DataFrame:
+    """A ledger's bars after row `origin`, with returns. The origin's own trades count in the first."""
+    table = bars.iloc[origin + 1 :].copy()
+    costs = [name for name in bars if name.startswith("cost_")]
+    trading = [name for name in costs if name not in ("cost_borrow", "cost_financing")]
+    before = bars["equity"].to_numpy()[origin:-1].copy()
+    if len(table):
+        opening = bars.iloc[origin]
+        table.loc[table.index[0], ["turnover", *trading]] += opening[["turnover", *trading]]
+        before[0] += opening[trading].sum()
+    table.insert(0, "return", table["equity"] / before - 1)
+    table.insert(1, "gross_return", table["return"] + table[costs].sum(axis=1) / before)
+    return table
+
+
+def measured_periods(bars: pd.DataFrame, delay: int) -> pd.DataFrame:
+    """`periods` as if the run had opened for its first fill: on that bar, or with a delay, the one before."""
+    fills = np.flatnonzero(bars["turnover"].to_numpy())
+    origin = fills[0] - min(delay, 1) if len(fills) else 0
+    return periods(bars, max(min(origin, len(bars) - 2), 0))
+
+
 def _deviation(returns: np.ndarray) -> float:
     return float(np.std(returns, ddof=1)) if len(returns) > 1 else np.nan
 

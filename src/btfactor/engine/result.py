@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from btfactor.engine.diagnostics import Diagnostic
-from btfactor.engine.metrics import headline_metrics
+from btfactor.engine.metrics import headline_metrics, measured_periods, periods
 from btfactor.engine.notebook import summary_html
 
 
@@ -39,21 +38,6 @@ class LazyTables(Mapping[str, pd.DataFrame]):
         return dict, (dict(self),)
 
 
-def _per_period(bars: pd.DataFrame, origin: int) -> pd.DataFrame:
-    """The bars after row `origin`, with returns. The origin's own trades count in the first of them."""
-    table = bars.iloc[origin + 1 :].copy()
-    flows = ["turnover", *(name for name in bars if name.startswith("cost_"))]
-    trading = [name for name in flows if name not in ("cost_borrow", "cost_financing")]
-    before = bars["equity"].to_numpy()[origin:-1].copy()
-    if len(table):
-        opening = bars[trading].iloc[origin]
-        table.loc[table.index[0], trading] += opening
-        before[0] += opening.iloc[1:].sum()
-    table.insert(0, "return", table["equity"] / before - 1)
-    table.insert(1, "gross_return", table["return"] + table[flows[1:]].sum(axis=1) / before)
-    return table
-
-
 @dataclass(eq=False, repr=False)
 class Result:
     """One run. `about` and `config` are plain JSON values, and every table is a DataFrame."""
@@ -76,7 +60,7 @@ class Result:
     @cached_property
     def periods(self) -> pd.DataFrame:
         """The bars after the opening one, with `return` and `gross_return`. The first has its costs."""
-        return _per_period(self.tables["bars"], 0)
+        return periods(self.tables["bars"])
 
     @property
     def returns(self) -> pd.Series:
@@ -86,11 +70,7 @@ class Result:
     @cached_property
     def measured(self) -> pd.DataFrame:
         """The part of `periods` that metrics use: from the first fill on, without the warm-up in cash."""
-        bars = self.tables["bars"]
-        fills = np.flatnonzero(bars["turnover"].to_numpy())
-        # As if the run had opened for this fill: on its bar, or with a delay, on the one before.
-        origin = max(fills[0] - min(self.about["delay"], 1), 0) if len(fills) else 0
-        return _per_period(bars, min(origin, max(len(bars) - 2, 0)))
+        return measured_periods(self.tables["bars"], self.about["delay"])
 
     @cached_property
     def metrics(self) -> dict[str, float | None]:

@@ -73,7 +73,9 @@ def _cuts(market: Market, history: History, first: int, last: int) -> Iterator[i
     bars = bars[market.known[bars] > 0]
     inside = bars if market.frequency == "monthly" else bars[np.isin(market.dates.day[bars], range(9, 20))]
     # Mid-week too, so that a weekly resample shows.
-    yield from _spread(inside[market.dates.weekday[inside] < 4] if market.frequency == "daily" else inside, 2)
+    yield from _spread(
+        inside[market.dates.day_of_week[inside] < 4] if market.frequency == "daily" else inside, 2
+    )
     yield from (*bars[:1], *bars[-1:])
     yield from _spread(bars[market.known[bars + 1] > market.known[bars]], 1)
     for name in list(history.fields_read):

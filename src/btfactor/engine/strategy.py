@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from btfactor.engine.signals import History
     from btfactor.engine.view import View
 
-Weights = np.ndarray | pd.Series | Mapping[str, float] | None
+Weights: TypeAlias = np.ndarray | pd.Series | Mapping[str, float] | None
 
 
 class Feature(Parameterised):

@@ -12,6 +12,7 @@ import pandas as pd
 from btfactor.data.clock import Clock, Frequency
 from btfactor.engine.feed import Feed
 from btfactor.engine.labels import Samples, forward_returns
+from btfactor.engine.metrics import measured_periods
 from btfactor.engine.settings import Settings
 from btfactor.errors import InputError
 from btfactor.ledger import codes, tables
@@ -144,6 +145,13 @@ class View:
     def events(self) -> pd.DataFrame:
         """`date, kind, asset, value, detail` since the last decision."""
         return tables.events(self._ledger(), self._previous, self.bar)
+
+    @property
+    def performance(self) -> pd.DataFrame:
+        """The ledger's `return`, `gross_return`, `risk_free` and more, from the first fill to now."""
+        ledger = self._ledger()
+        bars = tables.totals(ledger).iloc[: self.bar - ledger.first + 1]
+        return measured_periods(bars.assign(risk_free=self.risk_free(len(bars))), ledger.delay)
 
     @property
     def seed(self) -> int:
