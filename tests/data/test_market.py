@@ -1,0 +1,154 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import btfactor as bf
+from small_markets import random_prices, table
+
+
+def test_long_wide_prices_and_returns_agree():
+    prices = random_prices(0)
+    long = prices.rename_axis(index="Date", columns="Ticker").stack().rename("price").reset_index()
+    expected = prices.pct_change().iloc[1:].to_numpy()
+    for market in (
+        bf.Market.from_prices(prices),
+        bf.Market.from_prices(long.sample(frac=1, random_state=0)),
+        bf.Market.from_prices(prices.stack().to_frame("price")),
+        bf.Market.from_prices(prices.tz_localize("Asia/Jakarta")),
+        bf.Market.from_prices(prices.set_axis(prices.index.strftime("%Y-%m-%d"))),
+        bf.Market.from_returns(prices.pct_change()),
+    ):
+        assert market.dates[-1] == prices.index[-1]
+        np.testing.assert_allclose(market.returns[-len(expected) :], expected, atol=1e-15)
+
+
+def test_tickers_stay_text_and_extra_columns_become_fields():
+    names, dates = ["NA", "ON", "0700"], ["2020-01-06", "2020-01-07"]
+    rows = [(date, name, 1.0, len(name), name + "!") for date in dates for name in names]
+    market = bf.Market.from_prices(pd.DataFrame(rows, columns=["date", "asset", "price", "size", "tag"]))
+    assert market.frame("size").iloc[0].to_dict() == {"0700": 4, "NA": 2, "ON": 2}
+    assert market.frame("tag").iloc[1]["NA"] == "NA!"
+
+
+def test_fields_align_by_label():
+    market = bf.Market.from_prices(
+        table(A=[1, 1, 1], B=[1, 1, 1]), fields={"x": table(Z=[9] * 2, B=[1, 2]).iloc[::-1]}
+    )
+    np.testing.assert_array_equal(market.field("x"), [[np.nan, 1], [np.nan, 2], [np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "data", "message"),
+    [
+        ("prices", table(A=[1, 1], B=[1, 0]), r"x.csv: B has a price of 0.0 on 2020-01-07"),
+        ("returns", table(A=[0, -1.5]), r"x.csv: A has a return of -1.5 on 2020-01-07"),
+        (
+            "prices",
+            table(A=[1, 2]).astype(object).replace(2, "two"),
+            r"x.csv: A has a value of two on 2020-01-07",
+        ),
+        (
+            "prices",
+            pd.concat([table(A=[1, 2]), table(A=[1, 3])]),
+            r"x.csv: A has two .* on 2020-01-07 \(2.0 and 3.0\)",
+        ),
+        ("prices", table(A=[1, 2]).reset_index(drop=True), r"x.csv: '0' is not a date"),
+        ("prices", table(freq="QE", A=[1, 2, 3]), r"daily, weekly or monthly"),
+    ],
+)
+def test_bad_data_is_refused_with_its_place(kind, data, message):
+    with pytest.raises(bf.InputError, match=message):
+        getattr(bf.Market, f"from_{kind}")(data, sources={kind: "x.csv"})
+
+
+def test_identical_duplicates_and_empty_dates_are_dropped():
+    prices = table(A=[1, np.nan, 2])
+    assert bf.Market.from_prices(pd.concat([prices, prices])).dates.equals(prices.index[[0, 2]])
+
+
+@pytest.mark.parametrize("freq", ["MS", "ME", "BME"])
+def test_monthly_bars_are_stamped_at_the_months_end(freq):
+    market = bf.Market.from_prices(table("2020-01-01", freq, A=range(1, 7)))
+    assert market.dates.equals(pd.date_range("2020-01-31", "2020-06-30", freq="ME"))
+
+
+@pytest.mark.parametrize(("freq", "first"), [("W-MON", 10), ("W-FRI", 10), ("W-SUN", 10), ("W-WED", 8)])
+def test_weekly_bars_are_stamped_at_the_weeks_end(freq, first):
+    market = bf.Market.from_prices(table("2020-01-06", freq, A=range(1, 5)))
+    assert (market.frequency, market.dates[0], len(market.dates)) == (
+        "weekly",
+        pd.Timestamp(2020, 1, first),
+        4,
+    )
+
+
+@pytest.mark.parametrize(
+    "dates", [["01-31", "02-28", "03-31", "04-15"], ["01-01", "02-01", "03-01", "04-01", "04-15"]]
+)
+def test_an_unfinished_month_is_dropped(dates):
+    market = bf.Market.from_prices(pd.DataFrame({"A": 1.0}, [f"2020-{date}" for date in dates]))
+    assert market.dates[-1] == pd.Timestamp("2020-03-31")
+    assert "unfinished" in market.notes[0]
+
+
+def test_the_final_bar_ends_a_period_only_if_no_session_is_left():
+    def ends_month(last, **options):
+        prices = pd.DataFrame({"A": 1.0}, pd.bdate_range("2024-01-02", last))
+        return bf.Market.from_prices(prices, **options).clock.period_ends("monthly")[-1]
+
+    assert ends_month("2024-08-30")  # a Friday, before a weekend that ends the month
+    assert not ends_month("2024-08-29")
+    assert not ends_month("2024-03-28")
+    assert ends_month("2024-03-28", calendar="XNYS")  # Good Friday follows
+
+
+def test_daily_series_are_compounded_between_monthly_bars():
+    levels = random_prices(3, bars=130)["A0"]
+    monthly = levels.resample("ME").last().to_frame()
+    for benchmark in (levels, levels.pct_change().dropna()):
+        market = bf.Market.from_prices(monthly, benchmark=benchmark, risk_free=pd.Series(1e-4, levels.index))
+        np.testing.assert_allclose(market.benchmark[1:], monthly["A0"].pct_change().iloc[1:])
+        assert market.risk_free[1] == pytest.approx(1.0001**20 - 1)
+
+
+def test_a_monthly_rate_is_spread_over_the_months_days():
+    rates = pd.Series([0.001, 0.004, 0.002], pd.date_range("2020-01-01", periods=3, freq="MS"))
+    market = bf.Market.from_prices(random_prices(0, bars=60), risk_free=rates)
+    assert np.prod(1 + market.risk_free[market.dates.month == 2]) == pytest.approx(1.004)
+
+
+@pytest.mark.parametrize("role", ["benchmark", "risk_free"])
+@pytest.mark.parametrize("missing", [slice(0, 10), slice(40, 70), slice(110, None)])
+def test_a_series_that_does_not_cover_the_run_is_an_error(role, missing):
+    prices = random_prices(0)
+    market = bf.Market.from_prices(
+        prices, **{role: pd.Series(1e-4, prices.index).drop(prices.index[missing])}
+    )
+    with pytest.raises(bf.InputError, match=f"{role}: .* misses"):
+        bf.replay(prices.iloc[:1] * 0, market)
+
+
+def test_an_annual_rate_given_per_day_is_refused():
+    prices = random_prices(0)
+    with pytest.raises(bf.InputError, match="a year"):
+        bf.Market.from_prices(prices, risk_free=pd.Series(0.04, prices.index))
+
+
+def test_a_cut_market_has_no_later_entrant_and_keeps_the_calendar():
+    market = bf.synthetic_market(assets=40, years=3)
+    cut = market.until("2023-03-15")
+    assert cut.quoted.any(axis=0).all()
+    assert len(cut.assets) < len(market.assets)
+    assert cut.returns.base is None
+    np.testing.assert_array_equal(
+        cut.clock.period_ends("monthly"), market.clock.period_ends("monthly")[: len(cut.dates)]
+    )
+
+
+def test_the_synthetic_market_is_seeded_and_has_every_kind_of_gap():
+    market = bf.synthetic_market()
+    np.testing.assert_array_equal(market.returns, bf.synthetic_market().returns)
+    assert market.known[0] < market.known[-1]
+    assert 0 < market.exits.declared.sum() < len(market.exits.bars)
+    assert (market.quoted[:-11] & ~market.quoted[1:-10] & market.quoted[11:]).any()
+    assert (market.member[:-1] & ~market.member[1:] & market.quoted[1:]).any()

@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import btfactor as bf
+
+MARKET = bf.synthetic_market(assets=40, years=3, seed=1)
+
+
+class FromSignal(bf.Strategy):
+    rule: object
+
+    def signals(self, history):
+        return {"score": self.rule(history)}
+
+    def decide(self, view):
+        view.record("score", view.latest("score"))
+        return bf.long_short(view.latest("score"), where=view.universe)
+
+
+LEAKS = {
+    "tomorrow": lambda h: h["return"].shift(-1),
+    "whole-sample mean": lambda h: h["return"] - h["return"].mean(),
+    "centred window": lambda h: h["index"].rolling(5, center=True).mean(),
+    "back fill": lambda h: h["index"].bfill(limit=2),
+    "interpolation": lambda h: h["index"].interpolate(limit_area="inside"),
+    "this month's total": lambda h: h["return"].groupby(h.dates.to_period("M")).transform("sum"),
+    "stamped at the month's start": lambda h: h["index"].resample("MS").last(),
+    "this week's total": lambda h: h["return"].groupby(h.dates.to_period("W")).transform("sum"),
+    "rank among later entrants": lambda h: h["return"].rank(axis=1),
+}
+HONEST = {
+    "momentum": lambda h: h["index"].shift(21) / h["index"].shift(252) - 1,
+    "rank among members": lambda h: h["return"].rolling(20).sum().where(h.universe).rank(axis=1, pct=True),
+    "demeaned": lambda h: h["return"].sub(h["return"].where(h.universe).mean(axis=1), axis=0),
+    "expanding": lambda h: (h["return"] - h["return"].expanding().mean()) / h["return"].ewm(span=30).std(),
+    "month ends": lambda h: h["index"].resample("ME").last().pct_change(),
+    "week ends": lambda h: h["index"].resample("W").last().pct_change(),
+    "one series for all": lambda h: h["return"].where(h.universe).mean(axis=1),
+}
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_leaky_signal_stops_the_run_and_is_named(name):
+    with pytest.raises(bf.LeakError, match="'score' of FromSignal looks ahead"):
+        bf.backtest(FromSignal(rule=LEAKS[name]), MARKET)
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_signal_passes(name):
+    (scores,) = bf.backtest(FromSignal(rule=HONEST[name]), MARKET).diagnostics
+    assert scores.table.iloc[-1].count() > 20
+
+
+def test_a_month_end_signal_is_there_on_the_months_last_session():
+    (scores,) = bf.backtest(FromSignal(rule=lambda h: h["index"].resample("ME").last()), MARKET).diagnostics
+    date = pd.Timestamp("2024-08-30")
+    quoted = MARKET.frame("index").loc[date].dropna().reindex(scores.table.loc[date].dropna().index).dropna()
+    np.testing.assert_array_equal(scores.table.loc[date, quoted.index], quoted)
+
+
+class Volatility(bf.Feature):
+    inputs = ("return",)
+    schedule = "monthly"
+
+    def compute(self, view):
+        returns = view.window("return", 20)
+        return {"volatility": returns.std(axis=0), "last_two": returns[-2:].T}
+
+
+class LowVolatility(bf.Strategy):
+    def features(self):
+        return [Volatility()]
+
+    def decide(self, view):
+        assert view.window("last_two", 3).shape == (3, len(view.assets), 2)
+        view.record("volatility", view.latest("volatility"))
+
+
+def test_a_windowed_feature_equals_rolling_pandas_and_is_carried_forward():
+    (seen,) = bf.backtest(LowVolatility(), MARKET, rebalance="weekly").diagnostics
+    expected = MARKET.frame("return").rolling(20).std(ddof=0)[MARKET.clock.period_ends("monthly")]
+    expected = expected.reindex(seen.table.index, method="ffill")
+    first = MARKET.assets[: MARKET.known[0]]
+    np.testing.assert_allclose(seen.table[first], expected[first], rtol=1e-8)
+
+
+def test_a_feature_cannot_read_beyond_its_inputs():
+    class Nosy(LowVolatility):
+        def features(self):
+            return [Volatility(inputs=("volume",))]
+
+    with pytest.raises(bf.StrategyError, match="reads only its `inputs`"):
+        bf.backtest(Nosy(), MARKET)
