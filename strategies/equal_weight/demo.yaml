@@ -1,0 +1,9 @@
+name: equal_weight
+data:
+  synthetic: {seed: 0}
+strategy:
+  class: equal_weight
+start: 2019-12-31
+rebalance: monthly
+costs: {trade_bps: 5, borrow_bps_per_year: 50}
+limits: {gross: 1.0}
