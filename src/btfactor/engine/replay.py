@@ -41,7 +41,7 @@ def replay(
     settings = run_settings(market, terms)
     first, last = settings.span(market.clock)
     panel, values = _weight_panel(weights, source)
-    for column in np.flatnonzero(~panel.columns.isin(market.assets)):
+    for column in np.flatnonzero(market.assets.get_indexer(panel.columns) < 0):
         remedy = f"The market has no such asset. {did_you_mean(panel.columns[column], market.assets)}"
         refuse(values[:, [column]] != 0, panel.iloc[:, [column]], source, "weight", remedy)
     bars = np.maximum(market.clock.locate(panel.index), first)
