@@ -138,8 +138,15 @@ def test_a_quarterly_filer_among_annual_ones_is_not_taken_for_annual():
     fundamentals = Fundamentals(
         table.set_axis(["asset", "period_end"], axis=1).assign(revenue=1), lag_months=4
     )
-    with pytest.raises(InputError, match="period_months"):
-        on(fundamentals, "revenue_ttm", "2020-01-31")
+    np.testing.assert_equal(fundamentals.panel("revenue_ttm", ["2020-01-31"], list("AB")), [[np.nan, 1]])
+    assert "1 asset(s) report at other intervals" in fundamentals.notes[1]
+
+
+def test_a_single_period_has_no_twelve_months_until_its_span_is_declared():
+    rows = [("2019-12-31", "2020-02-03", 5)]
+    assert on(records(rows, period_months=12), "revenue_ttm", "2020-02-03") == [5]
+    with pytest.raises(InputError, match="Set period_months"):
+        on(records(rows), "revenue_ttm", "2020-02-03")
 
 
 @pytest.mark.parametrize(

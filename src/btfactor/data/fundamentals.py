@@ -61,6 +61,7 @@ class Fundamentals:
         rows = self._read(table)
         self.items: tuple[str, ...] = tuple(name for name in rows if name not in KEYS)
         rows["period_months"] = self._lengths(rows, period_months)
+        self._spans_known = bool((rows["period_months"] != UNKNOWN_MONTHS).any())
         stated = rows.get("available_at")
         rows["available_at"] = self._publication_dates(rows, lag_months)
         rows = rows.sort_values(["asset", "available_at", "period_end", "period_months"])
@@ -118,14 +119,16 @@ class Fundamentals:
 
     def _replay(self, item: str, trailing: bool, year_ago: bool) -> _Steps:
         given = self.table[item].notna().to_numpy()
+        if trailing:
+            if not self._spans_known:
+                raise InputError(
+                    f"{self.source}: the spacing of period_end does not show how long a period is, so {item} "
+                    "has no trailing twelve months. Set period_months (3 for quarters, 12 for years), or add "
+                    "a period_months column if it differs by row."
+                )
+            given = given & (self.table["period_months"].to_numpy() != UNKNOWN_MONTHS)
         rows, offset = self.table[given], self._codes[given] * STRIDE
         months = rows["period_months"].to_numpy()
-        if trailing and (months == UNKNOWN_MONTHS).any():
-            raise InputError(
-                f"{self.source}: the spacing of period_end does not show how long a period is, so {item} has "
-                "no trailing twelve months. Set period_months (3 for quarters, 12 for years), or add a "
-                "period_months column if it differs by row."
-            )
         ends, since = offset + _days(rows["period_end"]), offset + _days(rows["available_at"])
         _, first, period = np.unique(ends * 16 + (12 - months), return_index=True, return_inverse=True)
         oldest = since - 31 * (self.max_age_months + 1)
@@ -173,7 +176,7 @@ class Fundamentals:
             place = f"{self.source}, row {row + 1} ({table.at[row, 'asset']})"
             raise InputError(f"{place}: {column} is {shown}. {remedy}")
 
-    def _lengths(self, rows: pd.DataFrame, declared: int | None) -> pd.Series | int:
+    def _lengths(self, rows: pd.DataFrame, declared: int | None) -> pd.Series | np.ndarray | int:
         """Months that each row's flows span. One length is inferred for the whole table, as a length
         inferred for each row would take a quarter that follows a missing one for a half-year."""
         if declared not in (None, *PERIOD_MONTHS):
@@ -187,16 +190,17 @@ class Fundamentals:
         periods = rows[["asset", "period_end"]].drop_duplicates().sort_values(["asset", "period_end"])
         gaps = (periods.groupby("asset")["period_end"].diff().dt.days / DAYS_PER_MONTH).round().dropna()
         usual, by_asset = gaps.mode().min(), gaps.groupby(periods["asset"])
-        # A change of fiscal year leaves one short gap. Several mean that the firm reports more often.
-        if usual not in (3, 6, 12) or ((by_asset.median() <= usual / 2) & (by_asset.size() > 1)).any():
+        if usual not in (3, 6, 12):
             return UNKNOWN_MONTHS
         self.notes.append(f"{self.source}: going by their spacing, each row's flows span {usual:.0f} months.")
-        if rarer := int((by_asset.min() >= 2 * usual).sum()):
+        # A change of fiscal year leaves one short gap. Several mean that the firm reports more often.
+        more_often = (by_asset.median() <= usual / 2) & (by_asset.size() > 1)
+        if unusual := int((more_often | (by_asset.min() >= 2 * usual) & (usual < 12)).sum()):
             self.notes.append(
-                f"{self.source}: {rarer:,} assets report less often, and have no trailing twelve months. "
-                "A period_months column would give each row its own span."
+                f"{self.source}: {unusual:,} asset(s) report at other intervals, and have no trailing "
+                "twelve months. A period_months column would give each row its own span."
             )
-        return int(usual)
+        return np.where(rows["asset"].isin(more_often.index[more_often]), UNKNOWN_MONTHS, int(usual))
 
     def _publication_dates(self, rows: pd.DataFrame, lag_months: int | None) -> pd.Series:
         ends = rows["period_end"]

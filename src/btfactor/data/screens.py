@@ -101,7 +101,8 @@ class Screens:
         if self.has_fundamentals:
             fundamentals = _fundamentals(market, "has_fundamentals", (), "or leave this screen out")
             covered = fundamentals.covered(market.dates, market.assets)
-            market = _narrow(market, covered, "Keeping to names with fundamentals")
+            caution = " If only today's firms are covered, these are survivors, and their returns flatter."
+            market = _narrow(market, covered, "Keeping to names with fundamentals", caution)
         return market if self.sharia is None else self.sharia.apply(market)
 
 
@@ -115,14 +116,14 @@ def _fundamentals(market: Market, setting: str, items: Sequence[str], remedy: st
     return market.fundamentals
 
 
-def _narrow(market: Market, keep: np.ndarray, rule: str) -> Market:
+def _narrow(market: Market, keep: np.ndarray, rule: str, caution: str = "") -> Market:
     before = market.member & market.quoted
     after = before & keep
     if not after.any():
         raise InputError(f"{rule} leaves no name in the universe. Check the assets' names and the dates.")
     note = (
         f"{rule} leaves {after.any(axis=0).sum():,} of {before.any(axis=0).sum():,} names, "
-        f"and {after.sum() / before.sum():.0%} of the members' bars."
+        f"and {after.sum() / before.sum():.0%} of the members' bars.{caution}"
     )
     if isinstance(market.benchmark, np.ndarray):
         note += " The benchmark is not screened, so beating it may be the screen's doing."

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.errors import InputError, did_you_mean
+from btfactor.features.ranking import as_rows, ordered, pearson, spearman
 
 Values = TypeVar("Values", np.ndarray, pd.Series, pd.DataFrame)
 Mask = np.ndarray | pd.Series | pd.DataFrame | bool
@@ -46,7 +47,7 @@ def zscore(values: Values, *, where: Mask) -> Values:
 
 def rank(values: Values, *, where: Mask) -> Values:
     """Rank / count - 0.5, so that the highest is 0.5. Ties share their mean rank."""
-    return _across(_ranks, values, where)
+    return _across(lambda rows: pd.DataFrame(rows).rank(axis=1, pct=True).to_numpy() - 0.5, values, where)
 
 
 def neutralise(values: Values, groups: pd.Series | np.ndarray, *, where: Mask) -> Values:
@@ -81,14 +82,11 @@ def correlation(first: np.ndarray, second: np.ndarray, rank: bool = False) -> np
 
     It is Pearson's, or Spearman's with `rank`; NaN with under three such assets, or if either is constant.
     """
-    both = np.isfinite(first) & np.isfinite(second)
-    x, y = (zscore(_across(_ranks, v, both) if rank else v, where=both) for v in (first, second))
-    spread = np.sqrt(np.nansum(x * x, axis=-1) * np.nansum(y * y, axis=-1))
-    return np.nansum(x * y, axis=-1) / np.where((both.sum(axis=-1) >= 3) & (spread > 0), spread, np.nan)
-
-
-def _ranks(rows: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(rows).rank(axis=1, pct=True).to_numpy() - 0.5
+    x, y = np.atleast_2d(first), np.atleast_2d(second)
+    if x.shape != y.shape or x.ndim != 2:
+        raise InputError(f"correlation: the shapes are {x.shape} and {y.shape}. Give two of dates x assets.")
+    found = spearman(ordered(x), ordered(y)) if rank else pearson(as_rows(x), as_rows(y))
+    return found.reshape(np.shape(first)[:-1])
 
 
 def _centre(rows: np.ndarray) -> np.ndarray:

@@ -55,21 +55,11 @@ def characteristics(view: View, names: Names = None, *, levels: np.ndarray | Non
     Those whose inputs the data lacks have no column; `left_out` names them. `levels` (13 or more x assets)
     takes the place of `monthly_index(view, 12)` as the prices that momentum is measured on.
     """
-    fields = frozenset(view.fields)
-    known = {} if levels is None else {"levels": levels}
-
-    def value(name: str) -> np.ndarray:
-        if name not in known:
-            ways = [_read(view, name)] if _field(name) in fields else []
-            ways += [evaluate(way) for way in DERIVED.get(name, ()) if not _absent(way, fields)]
-            known[name] = reduce(lambda best, other: np.where(np.isnan(best), other, best), ways)
-        return known[name]
-
-    def evaluate(formula: Formula) -> np.ndarray:
-        return formula(*map(value, _parameters(formula)))
-
-    chosen = available(fields, names)
-    values = np.reshape([evaluate(FORMULAS[name]) for name in chosen], (len(chosen), len(view.assets)))
+    known = _Inputs(view)
+    if levels is not None:
+        known["levels"] = levels
+    chosen = available(known.fields, names)
+    values = np.reshape([known.evaluate(FORMULAS[name]) for name in chosen], (len(chosen), len(view.assets)))
     return pd.DataFrame(np.where(view.universe & np.isfinite(values), values, np.nan).T, view.assets, chosen)
 
 
@@ -126,6 +116,22 @@ class Characteristics(Feature):
         return pd.DataFrame(values.T, table.index, table.columns)
 
 
+class _Inputs(dict[str, np.ndarray]):
+    """The inputs of formulas at one close, each worked out once. An asset takes its first usable route."""
+
+    def __init__(self, view: View) -> None:
+        self.view, self.fields = view, frozenset(view.fields)
+
+    def __missing__(self, name: str) -> np.ndarray:
+        routes = [_read(self.view, name)] if _field(name) in self.fields else []
+        routes += [self.evaluate(way) for way in DERIVED.get(name, ()) if not _absent(way, self.fields)]
+        self[name] = reduce(lambda best, other: np.where(np.isnan(best), other, best), routes)
+        return self[name]
+
+    def evaluate(self, formula: Formula) -> np.ndarray:
+        return formula(*(self[name] for name in _parameters(formula)))
+
+
 @cache
 def _parameters(formula: Formula) -> tuple[str, ...]:
     return tuple(signature(formula).parameters)
@@ -146,11 +152,11 @@ def _read(view: View, name: str) -> np.ndarray:
 
 
 def _absent(formula: Formula, fields: Collection[str]) -> list[str]:
-    """The columns that the data lacks for `formula`, by the route that lacks the fewest."""
+    """The columns that the data lacks for `formula`, by the last route that lacks the fewest."""
     absent = []
     for name in _parameters(formula):
         if _field(name) not in fields:
-            routes = [_absent(way, fields) for way in DERIVED.get(name, ())]
+            routes = [_absent(way, fields) for way in reversed(DERIVED.get(name, []))]
             column = _field(name).removesuffix("_year_ago").removesuffix("_ttm")
             absent += min(routes, key=len, default=[column])
     return list(dict.fromkeys(absent))

@@ -1,0 +1,32 @@
+import pytest
+
+import btfactor as bf
+from btfactor.report.factor_page import factor_study
+from btfactor.report.formats import show
+
+
+@pytest.fixture(scope="module")
+def market():
+    return bf.synthetic_market(assets=40, years=4, frequency="monthly")
+
+
+def test_the_page_shows_the_figures_and_keeps_names_as_text(market, tmp_path):
+    study = factor_study({"<b>mine</b>": market.frame("market_cap")}, market)
+    html = study.save(tmp_path / "new" / "page.html").read_text(encoding="utf-8")
+    assert f">{show(study.summary['spread'].item(), '.2%')}<" in html
+    assert "<b>mine" not in html
+    assert "Not checked for look-ahead: &lt;b&gt;mine" in html
+    assert [notice.title for notice in study.notices] == ["Same-close fills"]
+
+
+def test_a_table_that_holds_the_next_return_is_flagged(market):
+    returns = market.frame("return")
+    study = factor_study({"honest": returns, "leaky": returns.shift(-1)}, market)
+    assert study.notices[0].text.endswith("Check the dates of: leaky.")
+
+
+@pytest.mark.parametrize("start", ["2024-11-30", "2023-12-31"])
+def test_a_constant_factor_and_a_short_study_still_make_a_page(market, start):
+    study = factor_study({"flat": market.frame("return") * 0}, market, start=start)
+    assert study.summary.loc["flat", ["rank_ic", "spread", "turnover"]].isna().all()
+    assert "Descriptive statistics" in study.page.html
