@@ -1,1 +1,57 @@
-"""The btfactor command."""
+"""The btfactor command. Its modules import the library inside their functions, so that help is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from btfactor.cli.console import progress_bars
+from btfactor.errors import BtfactorError
+
+# Each is a module of this package with a `command` function, in the order that help lists them.
+COMMANDS = ("demo", "new", "check", "run", "compare", "audit", "factor", "fetch", "cache", "schema")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"btfactor {version('btfactor')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A point-in-time backtester. Start with `btfactor demo`, then `btfactor new`."""
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in COMMANDS:
+        app.command(name)(import_module(f"btfactor.cli.{name}").command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: 0 on success, 1 on an error, 2 on wrong usage, 130 when interrupted."""
+    try:
+        with progress_bars():
+            _app()(arguments, prog_name="btfactor")
+    except (BtfactorError, OSError, MemoryError) as error:
+        if os.environ.get("BTFACTOR_TRACEBACK"):
+            raise
+        print(f"Error: {str(error) or 'out of memory.'}", file=sys.stderr)
+        sys.exit(1)

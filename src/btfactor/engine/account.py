@@ -57,8 +57,10 @@ def plain(value: Any) -> Any:
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        return plain(value.tolist())
     if isinstance(value, datetime.date):
         return f"{value:%Y-%m-%d}"
     value = value.item() if isinstance(value, np.generic) else value

@@ -16,6 +16,11 @@ class Cache:
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "btfactor")
         self.folder = Path(folder or os.environ.get("BTFACTOR_CACHE") or default).expanduser().absolute()
+        self.used: set[str] = set()
+        """The keys that were read or written through this object."""
+
+    def path(self, key: str) -> Path:
+        return self.folder / f"{key}{_SUFFIX}"
 
     def entries(self) -> list[Path]:
         """Our own files, with any that a killed run left half written."""
@@ -35,14 +40,15 @@ class Cache:
             path.unlink(missing_ok=True)
 
     def has(self, key: str) -> bool:
-        return os.path.exists(self.folder / f"{key}{_SUFFIX}")
+        return os.path.exists(self.path(key))
 
     def read(self, key: str, classes: Mapping[str, type]) -> Any:
         """The stored value, or None if it is missing or damaged."""
         from btfactor.engine.codec import decode
 
         try:
-            with (self.folder / f"{key}{_SUFFIX}").open("rb") as file:
+            with self.path(key).open("rb") as file:
+                self.used.add(key)
                 return decode(file, classes)
         except Exception:  # damage takes many forms, and recomputing is the remedy for all
             return None
@@ -53,6 +59,7 @@ class Cache:
         partial = self.folder / f"partial-{uuid.uuid4().hex}{_SUFFIX}"
         try:
             partial.write_bytes(data)
-            partial.replace(self.folder / f"{key}{_SUFFIX}")
+            partial.replace(self.path(key))
+            self.used.add(key)
         finally:
             partial.unlink(missing_ok=True)

@@ -78,7 +78,7 @@ def backtest(
     market: Market,
     *,
     name: str | None = None,
-    cache: bool = True,
+    cache: bool | Cache = True,
     jobs: int | None = None,
     **terms: Any,
 ) -> Result:
@@ -99,7 +99,7 @@ def backtest(
         decisions = decisions[decisions >= min(windows)]
         fits = _used(windows, decisions)
     ledger = open_ledger(market, settings, decisions, np.zeros((len(decisions), len(market.assets))))
-    runner = Runner(settings, Cache() if cache else None, jobs)
+    runner = Runner(settings, Cache() if cache is True else cache or None, jobs)
     with seeded(settings.seed):
         fields = Fields(market, checked_signals(strategy, market, first, last))
     fields = with_features(strategy, fields, last, runner)

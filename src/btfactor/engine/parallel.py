@@ -5,14 +5,20 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from btfactor.engine.cluster import Cluster
 
 Outcome = TypeVar("Outcome")
 
 # Workers take seconds to import the numerical libraries, so shorter work is done sooner without them.
 _WORTH_WORKERS_SECONDS = 10.0
+
+_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
 
 @contextmanager
@@ -42,6 +48,22 @@ def one_thread() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def on_cluster(address: str | None) -> Iterator["Cluster | None"]:
+    """Send the fits, features and variants of the block to the Dask scheduler at `address`, if any."""
+    if address is None:
+        yield _cluster.get()
+        return
+    from btfactor.engine.cluster import Cluster
+
+    token = _cluster.set(cluster := Cluster(address))
+    try:
+        yield cluster
+    finally:
+        _cluster.reset(token)
+        cluster.close()
+
+
 def parallel_map(
     function: Callable[..., Outcome], tasks: Sequence[tuple[Any, ...]], jobs: int | None = None
 ) -> Iterator[Outcome]:
@@ -49,7 +71,11 @@ def parallel_map(
 
     `jobs` is the number of processes. By default tasks start here, and move to all cores once they have
     proved slow. Workers share large arrays through memory maps, and split the cores' threads among them.
+    Inside `on_cluster`, every task goes to the cluster.
     """
+    if cluster := _cluster.get():
+        yield from cluster.map(function, tasks)
+        return
     done, quickest = 0, np.inf
     while done < len(tasks) and (jobs in (None, 1) or done == len(tasks) - 1):
         began = time.perf_counter()

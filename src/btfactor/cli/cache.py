@@ -1,0 +1,22 @@
+"""btfactor cache"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class Action(StrEnum):
+    size = "size"
+    clear = "clear"
+
+
+def command(action: Annotated[Action, typer.Argument(metavar="[size|clear]")] = Action.size) -> None:
+    """Show the size of the cache of fits and features, or clear it."""
+    from btfactor.engine.cache import Cache
+
+    cache = Cache()
+    content = f"{len(cache.entries()):,} entries, {cache.size() / 1e6:,.1f} MB, in {cache.folder}"
+    if action is Action.clear:
+        cache.clear()
+    print(f"Cleared {content}" if action is Action.clear else content)

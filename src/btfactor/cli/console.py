@@ -1,0 +1,56 @@
+"""What commands print. Text is never read as markup, so users' names appear as they are."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from btfactor.progress import showing
+
+
+def print_table(header: Sequence[object], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    """Print formatted cells: the first column to the left and the others to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    for position, name in enumerate(header):
+        table.add_column(str(name), justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    # A pipe has no width, and folding its rows would only hinder grep.
+    width = None if sys.stdout.isatty() else 1000
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """Draw the library's progress on a terminal's standard error, and nothing in a log."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    bars = Progress(*columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True)
+
+    def display(items: Iterable[Any], label: str, total: int) -> Iterator[Any]:
+        # The display is live only while there is a bar, so that it never holds back a command's output.
+        bars.start()
+        task = bars.add_task(label, total=total)
+        try:
+            for item in items:
+                yield item
+                bars.advance(task)
+        finally:
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
+
+    try:
+        with showing(display):
+            yield
+    finally:
+        bars.stop()

@@ -1,0 +1,38 @@
+"""Metrics as the terminal shows them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from btfactor.cli.console import print_table
+from btfactor.engine.result import Result
+from btfactor.report.caveats import caveats
+from btfactor.report.formats import METRICS, MINUS, MISSING, show
+
+HEADLINE = {
+    "sharpe": "Sharpe",
+    "information_ratio": "Info ratio",
+    "annual_return": "Return",
+    "annual_volatility": "Volatility",
+    "max_drawdown": "Drawdown",
+    "turnover": "Turnover",
+}
+
+
+def cell(metrics: Mapping[str, Any], key: str) -> str:
+    """One metric, in characters that any console can print and any program can read."""
+    return show(metrics[key], METRICS[key][1]).replace(MINUS, "-").replace(MISSING, "n/a")
+
+
+def print_run(result: Result) -> None:
+    dates = result.measured.index
+    keys = ["sharpe", "gross_sharpe", *list(HEADLINE)[1:]]
+    print(f"{result.name}: {len(dates):,} {result.frequency} returns, {show(dates[0])} to {show(dates[-1])}")
+    print_table(["Metric", "Value"], [[METRICS[key][0], cell(result.metrics, key)] for key in keys])
+    for notice in caveats(result):
+        print(f"{notice.title}. {notice.text}".replace(MINUS, "-"))
+
+
+def print_runs(first_heading: str, rows: Mapping[Any, Mapping[str, Any]]) -> None:
+    """One line of annual figures for each run."""
+    lines = [[name, *(cell(metrics, key) for key in HEADLINE)] for name, metrics in rows.items()]
+    print_table([first_heading, *HEADLINE.values()], lines)

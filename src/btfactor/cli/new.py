@@ -1,0 +1,58 @@
+"""btfactor new"""
+
+import re
+import shlex
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from btfactor.errors import InputError, did_you_mean
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path("my_strategy"),
+    built_in: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="NAME", help="Copy a built-in strategy's YAML files and README instead."
+        ),
+    ] = None,
+) -> None:
+    """Write a working strategy and YAML to start from."""
+    texts = _starter(folder) if built_in is None else _studies(built_in)
+    for name in texts:
+        if (folder / name).exists():
+            raise InputError(f"{folder / name} exists, and nothing was written. Choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+        print(f"Wrote {folder / name}")
+    if runnable := texts.keys() & {"config.yaml", "demo.yaml"}:
+        print(f"Next: btfactor run {shlex.quote(str(folder / min(runnable)))}")
+
+
+def _starter(folder: Path) -> dict[str, str]:
+    from btfactor.workflow.document import to_yaml
+    from btfactor.workflow.folders import to_json
+    from btfactor.workflow.schema import json_schema
+
+    templates = files("btfactor.cli") / "templates"
+    config = (templates / "config.yaml").read_text(encoding="utf-8")
+    name = to_yaml({"name": folder.resolve().name})
+    return {
+        "strategy.py": (templates / "strategy.py").read_text(encoding="utf-8"),
+        "config.yaml": re.sub(r"^name: .*\n", lambda _: name, config, count=1, flags=re.MULTILINE),
+        "schema.json": to_json(json_schema()),
+    }
+
+
+def _studies(name: str) -> dict[str, str]:
+    from btfactor.workflow.classes import built_in_folders
+
+    folders = built_in_folders()
+    if name not in folders:
+        raise InputError(f"--from: there is no built-in strategy '{name}'. {did_you_mean(name, folders)}")
+    paths = [*sorted(folders[name].glob("*.yaml")), *folders[name].glob("README.md")]
+    return {path.name: path.read_text(encoding="utf-8") for path in paths}

@@ -1,0 +1,176 @@
+"""Run folders: a Result on disk."""
+
+import json
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from btfactor.engine.diagnostics import Diagnostic
+from btfactor.engine.result import Result
+from btfactor.errors import InputError
+from btfactor.workflow.disk import replacing
+from btfactor.workflow.document import to_yaml
+
+FORMAT, FORMAT_VERSION = "btfactor run", 1
+MANIFEST = "manifest.json"
+_LIBRARIES = ("btfactor", "numpy", "pandas", "numba", "pyarrow", "scipy", "scikit-learn", "torch")
+
+
+def to_json(values: Any) -> str:
+    return json.dumps(values, indent=2, allow_nan=False) + "\n"
+
+
+def read_manifest(folder: Path, kind: str) -> dict[str, Any] | None:
+    """The manifest of `folder`, if it has one of this kind."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    if not isinstance(manifest, dict) or manifest.get("format") != kind:
+        return None
+    if manifest.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {manifest.get('format_version')!r}, and this btfactor knows "
+            f"version {FORMAT_VERSION}. Upgrade btfactor."
+        )
+    return manifest
+
+
+def claim(folder: Path, kind: str = FORMAT) -> dict[str, Any]:
+    """Refuse a destination that is not ours or cannot be written. Return its manifest, if it has one."""
+    manifest = read_manifest(folder, kind)
+    # A file manager leaves hidden files in any folder that it has shown.
+    if manifest is None and folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise InputError(f"{folder} exists and is not a {kind} folder. Give --out a new or empty folder.")
+    parent = next(parent for parent in folder.resolve().parents if parent.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise InputError(f"{folder} cannot be written inside {parent}. Choose another --out.")
+    return manifest or {}
+
+
+def claim_for_run(folder: Path) -> list[str]:
+    """The files of an earlier run in `folder`, which a new one may replace."""
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise InputError(f"{folder} holds the current folder, and a run replaces it whole. Give a subfolder.")
+    return claim(folder).get("files", [])
+
+
+def save(result: Result, folder: str | Path, *, report: bool = True, pyfolio: bool = False) -> Path:
+    """Write a run folder, whole or not at all. It replaces an earlier run, and keeps files added to that."""
+    folder = Path(folder).expanduser()
+    about = dict(result.about)
+    inputs = about.pop("inputs", None)
+    with replacing(folder, claim_for_run(folder)) as new:
+        tables = {name: _write_table(table, new, name) for name, table in result.tables.items()}
+        diagnostics = [
+            {"title": str(each.title), "kind": each.kind, "note": each.note}
+            | {"file": _write_table(each.table, new, f"diagnostic {number} {each.title}")}
+            for number, each in enumerate(result.diagnostics, 1)
+        ]
+        periods = result.periods
+        returns = periods[["return", "equity", *periods.columns.drop(["return", "equity"])]]
+        returns.assign(measured=periods.index.isin(result.measured.index)).to_csv(
+            new / "returns.csv", index_label="date"
+        )
+        configuration = (
+            to_yaml(inputs["configuration"])
+            if inputs
+            else "# A record of a run made in Python. It names no data, so it cannot be rerun.\n"
+            + to_yaml(result.config)
+        )
+        (new / "config.yaml").write_text(configuration, encoding="utf-8")
+        (new / "metrics.json").write_text(to_json(result.metrics))
+        _write_pages(result, new, report, pyfolio)
+        manifest = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "name": result.name,
+            "seed": result.config.get("seed"),
+            "versions": {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
+            "inputs": inputs,
+            "about": about,
+            "config": result.config,
+            "tables": tables,
+            "diagnostics": diagnostics,
+            "files": sorted([MANIFEST, *(entry.name for entry in new.iterdir())]),
+        }
+        (new / MANIFEST).write_text(to_json(manifest))
+    return folder
+
+
+def _write_pages(result: Result, folder: Path, report: bool, pyfolio: bool) -> None:
+    if report:
+        from btfactor.report.tearsheet import tear_sheet
+
+        tear_sheet(result).save(folder / "report.html")
+    if pyfolio:
+        from btfactor.report.pyfolio_sheet import save_pyfolio
+
+        save_pyfolio(result, folder / "pyfolio.html")
+
+
+def _write_table(table: pd.DataFrame, folder: Path, title: str) -> str:
+    name = re.sub(r"[^a-z0-9]+", "_", title.lower()).strip("_")[:60] + ".parquet"
+    # Dictionaries and statistics for hundreds of columns of weights cost time and save nothing.
+    _storable(table).to_parquet(folder / name, use_dictionary=table.shape[1] < 20, write_statistics=False)
+    return name
+
+
+def _one_type(values: Any) -> Any:
+    """A column or an index as it is, or as text if it mixes types, which Parquet cannot hold."""
+    if isinstance(values, pd.MultiIndex):
+        return values.set_levels([_one_type(level) for level in values.levels])
+    if values.dtype == object:
+        try:
+            if not pa.types.is_nested(pa.array(values, from_pandas=True).type):
+                return values
+        except (pa.ArrowException, OverflowError):
+            pass
+        return values.map(str, na_action="ignore")
+    return values
+
+
+def _storable(table: pd.DataFrame) -> pd.DataFrame:
+    """A strategy may record any table, and no run should be lost at the very end because of one."""
+    labels = table.columns
+    levels = [labels.get_level_values(level).inferred_type for level in range(labels.nlevels)]
+    if labels.has_duplicates or not {"string", "integer", "floating", "datetime64", "empty"} >= set(levels):
+        texts = pd.Series(
+            [" / ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in labels]
+        )
+        repeats = texts.groupby(texts).cumcount()
+        labels = pd.Index(texts.mask(repeats > 0, texts + " (" + (repeats + 1).astype(str) + ")"))
+    table = table.set_axis(labels, axis=1).set_axis(_one_type(table.index))
+    for label in labels[table.dtypes == "object"]:
+        table[label] = _one_type(table[label])
+    return table
+
+
+def load(folder: str | Path) -> Result:
+    """The result in a run folder, read whole, so that it outlives the folder."""
+    folder = Path(folder).expanduser()
+    manifest = read_manifest(folder, FORMAT)
+    if manifest is None:
+        raise InputError(
+            f"{folder} is not a run folder: it has no run's {MANIFEST}. Give one that `btfactor run` wrote."
+        )
+    try:
+        tables = {
+            name: pd.read_parquet(folder / Path(file).name) for name, file in manifest["tables"].items()
+        }
+        diagnostics = [
+            Diagnostic(
+                each["title"], pd.read_parquet(folder / Path(each["file"]).name), each["kind"], each["note"]
+            )
+            for each in manifest["diagnostics"]
+        ]
+        about = manifest["about"] | ({"inputs": manifest["inputs"]} if manifest["inputs"] else {})
+        return Result(manifest["name"], about, manifest["config"], tables, diagnostics)
+    except (OSError, KeyError, TypeError, AttributeError, pa.ArrowException) as error:
+        raise InputError(f"{folder} is damaged ({error}). Rerun its config.yaml.") from None
