@@ -1,0 +1,142 @@
+"""The factor models behind `Residuals`, on plain arrays of complete excess returns (bars x stocks).
+
+Each model gives loadings B and factor portfolios W, both stocks x K, with W'B = I. The residual of a later
+bar's returns R is R - B W'R. No model has an intercept: no position could earn it.
+"""
+
+from typing import TypeVar
+
+import numba
+import numpy as np
+
+Array = TypeVar("Array")
+
+_TOLERANCE = 1e-9
+_IPCA_ROUNDS = 1000
+
+
+def stock_weights(scores: Array, loadings: Array, portfolios: Array) -> Array:
+    """The positions u = a - W (B'a) that earn exactly `scores` (a) times the residuals.
+
+    `scores` is ... x assets and the other two are ... x assets x K, as numpy arrays or torch tensors with
+    zeros, not NaN, for assets outside the model. The assets x assets map is never formed.
+    """
+    exposures = scores[..., None, :] @ loadings  # type: ignore[index]
+    return scores - (exposures @ portfolios.mT)[..., 0, :]  # type: ignore[attr-defined]
+
+
+def residual_returns(excess: np.ndarray, loadings: np.ndarray, portfolios: np.ndarray) -> np.ndarray:
+    """One bar's residuals, from a model of earlier bars. NaN where the return or the loadings are.
+
+    The factors are read from the assets that have a return, so that a missing one does not count as zero.
+    """
+    seen = np.isfinite(excess) & np.isfinite(loadings[:, 0])
+    weights = portfolios[seen].T
+    factors, _, rank, _ = np.linalg.lstsq(weights @ loadings[seen], weights @ excess[seen], rcond=1e-8)
+    return excess - loadings @ factors if rank == len(factors) else np.full(len(excess), np.nan)
+
+
+def regress(excess: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Stocks x K least-squares loadings on `factors` (bars x K), without an intercept."""
+    return (np.linalg.pinv(factors) @ excess).T
+
+
+def pca_portfolios(excess: np.ndarray, count: int) -> np.ndarray:
+    """The top `count` eigenvectors of the correlation matrix, over each stock's standard deviation.
+
+    All NaN if the returns span fewer dimensions than that.
+    """
+    units, lengths = _unit_columns(np.ascontiguousarray(excess))
+    vectors = _top_eigenvectors(units, count)
+    vectors *= np.where(vectors.sum(axis=0) < 0, -1, 1)
+    return vectors * (np.sqrt(len(excess) - 1) / lengths[:, None])
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _unit_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Centred columns of length one, and the lengths that they had."""
+    bars, stocks = values.shape
+    means, squares, units = np.zeros(stocks), np.zeros(stocks), np.empty((bars, stocks))
+    for t in range(bars):
+        for i in range(stocks):
+            means[i] += values[t, i] * (1 / bars)
+    for t in range(bars):
+        for i in range(stocks):
+            units[t, i] = values[t, i] - means[i]
+            squares[i] += units[t, i] ** 2
+    scales = 1 / np.sqrt(squares)
+    for t in range(bars):
+        for i in range(stocks):
+            units[t, i] *= scales[i]
+    return units, np.sqrt(squares)
+
+
+def _top_eigenvectors(units: np.ndarray, count: int) -> np.ndarray:
+    """Lanczos iteration on units'units. The matrix is never formed, and a few dozen products suffice."""
+    bars, stocks = units.shape
+    limit = min(bars, stocks)
+    basis, tridiagonal = np.empty((limit + 1, stocks)), np.zeros((limit + 1, limit + 1))
+    start = np.random.default_rng(0).standard_normal(stocks)
+    basis[0] = start / np.linalg.norm(start)
+    size = 0
+    while True:
+        wanted = max(size + 6, 4 * count + 4)
+        size = _extend(units, basis, tridiagonal, size, min(wanted, limit))
+        values, vectors = np.linalg.eigh(tridiagonal[:size, :size])
+        if size < count or values[-count] < _TOLERANCE:
+            return np.full((stocks, count), np.nan)
+        top = vectors[:, : -count - 1 : -1]
+        errors = tridiagonal[size, size - 1] * np.abs(top[-1])
+        if size < wanted or errors.max() < _TOLERANCE * values[-count]:
+            return basis[:size].T @ top
+
+
+@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+def _extend(units: np.ndarray, basis: np.ndarray, tridiagonal: np.ndarray, size: int, wanted: int) -> int:
+    """Grow the orthonormal `basis` towards `wanted` rows, and return how many it reached."""
+    for k in range(size, wanted):
+        vector = basis[k + 1]
+        vector[:] = 0
+        _add_projections(vector, units, basis[k], 1.0)
+        tridiagonal[k, k] = (vector * basis[k]).sum()
+        for _ in range(2):  # the second pass removes what rounding left of the first
+            _add_projections(vector, basis[: k + 1], vector.copy(), -1.0)
+        length = np.sqrt((vector * vector).sum())
+        if length < _TOLERANCE**1.5:
+            return k + 1
+        vector /= length
+        tridiagonal[k + 1, k] = length
+    return wanted
+
+
+@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+def _add_projections(total: np.ndarray, rows: np.ndarray, vector: np.ndarray, sign: float) -> None:
+    """total += sign * rows' (rows vector), reading each row from memory once."""
+    for t in range(len(rows)):
+        along = 0.0
+        for i in range(len(vector)):
+            along += rows[t, i] * vector[i]
+        for i in range(len(vector)):
+            total[i] += sign * along * rows[t, i]
+
+
+def fit_ipca(moments: np.ndarray, managed: np.ndarray, count: int, start: np.ndarray | None) -> np.ndarray:
+    """Gamma, characteristics x `count` and orthonormal, by alternating least squares from `start`.
+
+    For each month's characteristics Z and next returns r, `moments` holds Z'Z and `managed` holds Z'r.
+    Only Gamma's span means anything.
+    """
+    gamma = np.linalg.svd(managed.T, full_matrices=False)[0][:, :count] if start is None else start
+    months, size = managed.shape
+    for _ in range(_IPCA_ROUNDS):
+        inverses = np.linalg.pinv(gamma.T @ moments @ gamma, hermitian=True)
+        factors = np.einsum("tkl,tl->tk", inverses, managed @ gamma)
+        squares = factors[:, :, None] * factors[:, None, :]
+        system = moments.reshape(months, -1).T @ squares.reshape(months, -1)
+        system = system.reshape(size, size, count, count).transpose(0, 2, 1, 3).reshape(size * count, -1)
+        # Least squares, since characteristics that rank stocks alike make the system singular.
+        solution = np.linalg.lstsq(system, (managed.T @ factors).ravel())[0]
+        before, gamma = gamma, np.linalg.qr(solution.reshape(size, count))[0]
+        if np.abs(gamma @ gamma.T - before @ before.T).max() < 1e-6:
+            break
+    return gamma

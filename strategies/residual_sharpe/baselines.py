@@ -1,0 +1,19 @@
+"""The Ornstein-Uhlenbeck threshold rule, which needs no training."""
+
+import numpy as np
+
+
+def threshold_scores(paths: np.ndarray, threshold: float, min_r_squared: float) -> np.ndarray:
+    """-1 for a path that ends `threshold` deviations above its fitted mean, 1 for as far below, else 0.
+
+    `paths` is windows x steps of running sums. One that does not revert, or fits too poorly, scores 0.
+    """
+    before, after = paths[:, :-1], paths[:, 1:]
+    covariance = (before * after).mean(axis=1) - before.mean(axis=1) * after.mean(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slope = covariance / before.var(axis=1)
+        intercept = after.mean(axis=1) - slope * before.mean(axis=1)
+        noise = (after - slope[:, None] * before).var(axis=1)
+        distance = (paths[:, -1] - intercept / (1 - slope)) / np.sqrt(noise / (1 - slope**2))
+        reverts = (slope > 0) & (slope < 1) & (1 - noise / after.var(axis=1) > min_r_squared)
+    return np.where(reverts & (np.abs(distance) > threshold), -np.sign(distance), 0.0)

@@ -1,0 +1,79 @@
+"""How a Sharpe ratio above 10 appears on a market with nothing to predict.
+
+Subtract a rolling regression's intercept from the residuals, and count scores times residuals as profit.
+The intercept is known in advance, so such residuals are predictable, but no position earns it.
+
+    python -m btfactor.strategies.residual_sharpe.intercept_study
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+import btfactor as bf
+from btfactor.analysis.inference import sharpe_estimate
+from btfactor.features.residuals import Residuals
+
+from .strategy import ResidualTrader
+from .summary import WINDOW_BARS
+
+
+class WithIntercept(Residuals):
+    """Fama-French residuals from a regression that has an intercept, as scikit-learn's does by default."""
+
+    def compute(self, view: bf.View) -> Mapping[str, np.ndarray]:
+        fields = dict(super().compute(view))
+        returns = view.window("return", self.loading_bars + 1)
+        excess = returns - view.risk_free(self.loading_bars + 1)[:, None]
+        hedges = np.flatnonzero((fields["residual_portfolios"] == 1).any(axis=1))
+        design = np.column_stack([np.ones(len(returns)), returns[:, hedges]])
+        if np.isfinite(design).all():
+            fitted = design[-1] @ np.linalg.pinv(design[:-1]) @ excess[:-1]
+            fields["residual"] = np.where(np.isfinite(fields["residual"]), excess[-1] - fitted, np.nan)
+        return fields
+
+
+class PaperProfit(ResidualTrader):
+    """Bets against each running sum, and records what its scores seem to earn on the residuals."""
+
+    intercept: bool = True
+    _scores = np.zeros(0)
+
+    def features(self) -> Sequence[bf.Feature]:
+        return [(WithIntercept if self.intercept else Residuals)(factor_model="fama_french")]
+
+    def score(self, paths: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        return -paths[:, -1]
+
+    def remember(self, scores: np.ndarray, size: float) -> None:
+        self._scores = scores / size
+
+    def decide(self, view: bf.View) -> np.ndarray:
+        if self._scores.any():
+            view.record("paper", np.nansum(self._scores * view.latest("residual")[: len(self._scores)]))
+        return super().decide(view)
+
+
+def measure(market: bf.Market, intercept: bool, start: str | None = None) -> dict[str, float | None]:
+    """The Sharpe ratio on paper, that of its best 125 days, and the ledger's on the same positions."""
+    result = bf.backtest(PaperProfit(intercept=intercept), market, start=start, rebalance="daily", delay=0)
+    paper = next(each.table["paper"] for each in result.diagnostics if each.title == "paper").to_numpy()
+    windows = paper[: len(paper) // WINDOW_BARS * WINDOW_BARS].reshape(-1, WINDOW_BARS)
+    return {
+        "on paper": sharpe_estimate(paper, 252).value,
+        "best window on paper": max(sharpe_estimate(window, 252).value for window in windows),
+        "in the ledger": result.metrics["sharpe"],
+    }
+
+
+def main() -> None:
+    rows = {}
+    for stocks in 30, 100, 500:
+        market = bf.synthetic_market(stocks, years=9, momentum=0, reversal=0, premium=0, factors=True)
+        rows |= {(stocks, intercept): measure(market, intercept) for intercept in (False, True)}
+    print(pd.DataFrame(rows).T.rename_axis(["stocks", "intercept"]).round(1))
+
+
+if __name__ == "__main__":
+    main()

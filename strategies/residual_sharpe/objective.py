@@ -1,0 +1,75 @@
+"""What training maximises: the returns of the book that the ledger would allow, after its costs.
+
+Books are decisions x assets tensors of weights. Unlike the ledger, nothing here lets weights drift.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+import btfactor as bf
+
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Objective:
+    kind: Literal["sharpe", "mean_variance"]
+    risk_aversion: float
+    leverage: float
+    limits: bf.Limits
+    costs: bf.Costs
+    periods_per_year: float
+
+    def allowed(self, requested: Tensor, held: Tensor | None) -> Tensor:
+        """Apply the limits in the ledger's order. With no `held` book, the first trade is not capped."""
+        limits, books = self.limits, requested
+        ceiling = math.inf if limits.position is None else limits.position
+        floor = 0.0 if limits.long_only else -ceiling
+        if limits.net is not None:
+            books = _shifted(books, floor, ceiling, *limits.net_range)
+        if limits.long_only or limits.position is not None:
+            books = books.clamp(floor, ceiling)
+        if limits.gross is not None:
+            books = _capped(books, limits.gross)
+        if limits.turnover is None:
+            return books
+        reached = []
+        for book in books:
+            held = book if held is None else held + _capped(book - held, limits.turnover)
+            reached.append(held)
+        return torch.stack(reached)
+
+    def charges(self, books: Tensor, held: Tensor | None, borrowed: Tensor) -> Tensor:
+        """Each decision's trading and borrowing costs. `borrowed` is 1 for assets whose shorts pay a fee."""
+        costs = self.costs
+        trades = books.diff(dim=0, prepend=books[:1] if held is None else held[None])
+        buy, sell = (costs.trade_bps if bps is None else bps for bps in (costs.buy_bps, costs.sell_bps))
+        trading = buy * trades.relu().sum(1) + sell * (-trades).relu().sum(1)
+        return (
+            trading + (-books).relu() @ borrowed * (costs.borrow_bps_per_year / self.periods_per_year)
+        ) / 1e4
+
+    def loss(self, returns: Tensor) -> Tensor:
+        if self.kind == "sharpe":
+            return -returns.mean() / (returns.var() + _TINY**2).sqrt()
+        # Per year, or the gradients would be as small as the number that guards Adam's division.
+        return -(returns.mean() - self.risk_aversion * returns.var()) * self.periods_per_year
+
+
+def _capped(weights: Tensor, size: float) -> Tensor:
+    return weights * (size / weights.abs().sum(-1, keepdim=True).clamp_min(max(size, _TINY)))
+
+
+def _shifted(books: Tensor, floor: float, ceiling: float, lowest: float, highest: float) -> Tensor:
+    """Move a book's open names alike until, once clipped to their bounds, its net exposure is in range."""
+    is_open = books != 0
+    goal = books.clamp(floor, ceiling).sum(1, keepdim=True).clamp(lowest, highest)
+    for _ in range(8):  # Newton's steps on a piecewise linear function
+        gap = goal - books.clamp(floor, ceiling).sum(1, keepdim=True)
+        moving = (is_open & (books > floor) & (books < ceiling)).sum(1, keepdim=True)
+        books = books + is_open * (gap / moving.clamp_min(1))
+    return books

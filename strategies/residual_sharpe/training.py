@@ -1,0 +1,126 @@
+"""A fit's training data, in batches of consecutive decisions, and the book that a network holds on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from torch import Tensor
+
+import btfactor as bf
+from btfactor.features.residuals_math import stock_weights
+from btfactor.learn import as_tensor
+
+from .networks import Network
+from .objective import Objective
+
+
+class Batch(NamedTuple):
+    first: int
+    """The position of its first decision among all of the fit's."""
+    inputs: Tensor
+    """Windows x lookback, ready for the network."""
+    cells: Tensor
+    """Where each window lies in the flattened decisions x assets."""
+    loadings: Tensor
+    portfolios: Tensor
+    """Both are decisions x assets x K."""
+    excess: Tensor
+    """Decisions x assets: what each holding went on to earn over the risk-free rate."""
+    borrowed: Tensor
+    """Per asset: 1 if a short position pays a fee."""
+
+
+def scored_paths(windows: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the assets that have a full window and a hedge, and their running sums of residuals.
+
+    `windows` is ... x assets x lookback, and `loadings` is ... x assets x K.
+    """
+    paths = windows.cumsum(axis=-1)
+    scored = np.isfinite(paths[..., -1]) & np.isfinite(loadings[..., 0])
+    return scored, paths[scored]
+
+
+def _excess_labels(view: bf.View) -> tuple[np.ndarray, np.ndarray]:
+    """The decision bars, and what each asset then earned over cash. A holding that never began earned 0."""
+    labels = view.labels()
+    bars, ends = view.dates.get_indexer(labels.index), np.flatnonzero(view.clock.period_ends(view.rebalance))
+    opens, closes = bars + view.delay, ends[np.searchsorted(ends, bars, side="right")] + view.delay
+    # Hedges have no labels. Their profit settles in cash, so it adds up over a holding as interest does.
+    flows = np.column_stack(
+        [view.risk_free(view.bar + 1), view.window("return", view.bar + 1)[:, view.is_factor]]
+    )
+    totals = np.nancumsum(flows, axis=0)
+    earned = totals[closes] - totals[opens]
+    excess = labels.to_numpy() - earned[:, :1]
+    excess[:, view.is_factor] = earned[:, 1:]
+    return bars, np.nan_to_num(excess)
+
+
+def make_batches(view: bf.View, network: Network, size: int) -> list[Batch]:
+    """The fit's decisions in nearly equal batches of about `size`, without those that can score nothing."""
+    bars, excess = _excess_labels(view)
+    span = view.train + 1
+    residuals = view.window("residual", span + network.lookback - 1)
+    windows = sliding_window_view(residuals, network.lookback, axis=0)
+    loadings, portfolios = view.window("residual_loadings", span), view.window("residual_portfolios", span)
+    rows = bars - view.bar + view.train
+    usable = np.flatnonzero([scored_paths(windows[row], loadings[row])[0].any() for row in rows])
+    if len(usable) < 2:
+        raise bf.InputError(
+            f"Only {len(usable)} decisions in the training window have {network.lookback} bars of residuals "
+            "behind them. The factor model needs history first (PCA a year, IPCA two) and more stocks than "
+            "factors. Set a later start, or a longer walk_forward.train."
+        )
+
+    def by_factor(values: np.ndarray) -> Tensor:
+        # With assets innermost in memory, the products with these run several times faster.
+        return as_tensor(np.nan_to_num(values).mT).mT
+
+    batches, first = [], 0
+    for days in np.array_split(usable, max(min(round(len(usable) / size), len(usable) // 2), 1)):
+        chosen = rows[days]
+        scored, paths = scored_paths(windows[chosen], loadings[chosen])
+        inputs, cells = network.prepare(as_tensor(paths)), torch.from_numpy(np.flatnonzero(scored))
+        model = by_factor(loadings[chosen]), by_factor(portfolios[chosen])
+        batches.append(
+            Batch(first, inputs, cells, *model, as_tensor(excess[days]), as_tensor(~view.is_factor))
+        )
+        first += len(days)
+    return batches
+
+
+class Simulation:
+    """Runs a network over the batches in order, and keeps what the next batch and the next epoch need."""
+
+    def __init__(self, objective: Objective, batches: list[Batch]) -> None:
+        self.objective, self.held = objective, None  # type: Objective, Tensor | None
+        decisions, assets = sum(len(batch.excess) for batch in batches), batches[0].excess.shape[1]
+        self.previous = torch.zeros(decisions + 1, assets)
+        """Row d: the residual weights at decision d - 1, when it was last run. So no day waits for another."""
+
+    def returns(self, network: Network, *parts: Tensor) -> tuple[Tensor, Tensor]:
+        """A batch's excess returns before costs, and the costs, per decision."""
+        batch = Batch(*parts)  # type: ignore[arg-type]
+        first, count, device = batch.first, len(batch.excess), batch.excess.device
+        previous = batch.inputs[:, :0]
+        if network.extra:
+            previous = self.previous[first : first + count].to(device).take(batch.cells)[:, None]
+        scores = torch.zeros_like(batch.excess).put(batch.cells, network(batch.inputs, previous))
+        positions = stock_weights(scores, batch.loadings, batch.portfolios)
+        size = positions.abs().sum(1, keepdim=True).clamp_min(1e-12)
+        if network.extra:
+            self.previous[first + 1 : first + count + 1] = residual_weights(scores.detach(), size.detach())
+        held = self.held if first else None
+        books = self.objective.allowed(positions * (self.objective.leverage / size), held)
+        self.held = books[-1].detach()
+        return (books * batch.excess).sum(1), self.objective.charges(books, held, batch.borrowed)
+
+    def loss(self, network: Network, *parts: Tensor) -> Tensor:
+        gross, costs = self.returns(network, *parts)
+        return self.objective.loss(gross - costs)
+
+
+def residual_weights(scores: Tensor, size: Tensor | float) -> Tensor:
+    """Scores over the `size` of their book, times their number, so that the network gets inputs near 1."""
+    return scores / size * (scores != 0).sum(-1, keepdim=True)

@@ -1,0 +1,115 @@
+"""The loss against the ledger, and the threshold rule against a regression library."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import btfactor as bf
+from btfactor.learn import seeded
+from btfactor.strategies.residual_sharpe import ResidualSharpe
+from btfactor.strategies.residual_sharpe.baselines import threshold_scores
+from btfactor.strategies.residual_sharpe.networks import FourierNetwork
+from btfactor.strategies.residual_sharpe.objective import Objective
+from btfactor.strategies.residual_sharpe.training import Simulation, make_batches
+
+COSTS = bf.Costs(buy_bps=4, sell_bps=7, borrow_bps_per_year=252)
+
+
+def objective(kind="sharpe", limits=None, costs=None):
+    return Objective(kind, 2.0, 1.0, limits or bf.Limits(), costs or bf.Costs(), 252)
+
+
+def through_the_ledger(books, **terms):
+    """Replay `books` on prices that never move, so that weights do not drift."""
+    dates = pd.bdate_range("2020-01-01", periods=len(books) + 1)
+    market = bf.Market.from_prices(pd.DataFrame(1.0, dates, list("ABCDEFGH")))
+    return bf.replay(pd.DataFrame(books, dates[:-1], market.assets), market, delay=0, **terms)
+
+
+def random_books(seed):
+    books = np.random.default_rng(seed).standard_normal((12, 8))
+    return books / np.abs(books).sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        bf.Limits(gross=0.6),
+        bf.Limits(long_only=True),
+        bf.Limits(turnover=0.3),
+        bf.Limits(net=0.05, position=0.2),
+        bf.Limits(net=(0.9, 1.0), long_only=True),
+        bf.Limits(gross=0.8, position=0.15, turnover=0.5),
+    ],
+)
+@given(seed=st.integers(0, 1000))
+def test_the_loss_holds_the_book_that_the_ledger_allows(limits, seed):
+    books = random_books(seed)
+    allowed = objective(limits=limits).allowed(torch.tensor(books), torch.zeros(8)).numpy()
+    assert allowed == pytest.approx(through_the_ledger(books, limits=limits).achieved.to_numpy(), abs=1e-6)
+
+
+def test_the_loss_charges_what_the_ledger_charges():
+    books = random_books(0)
+    charged = objective(costs=COSTS).charges(torch.tensor(books), torch.zeros(8), torch.ones(8).double())
+    equity = through_the_ledger(books, costs=COSTS).equity
+    assert (1 - charged).prod().item() == pytest.approx(equity.iloc[-1] / 1e6, abs=1e-5)
+    assert charged.sum() > 0.005
+
+
+def test_the_two_objectives_on_a_worked_example():
+    returns = torch.tensor([0.03, -0.01, 0.01])  # mean 0.01, standard deviation 0.02
+    assert objective("sharpe").loss(returns).item() == pytest.approx(-0.5)
+    assert objective("mean_variance").loss(returns).item() == pytest.approx(-(0.01 - 2 * 0.0004) * 252)
+
+
+class Fixed(ResidualSharpe):
+    """Trades one untrained network throughout. A late fit records what training sees of the same days."""
+
+    def fit(self, view):
+        with seeded(0):
+            self._model = FourierNetwork(11, previous=True).eval()
+        self._model.first.weight.data *= 20
+        batches = make_batches(view, self._model, 15)
+        simulation = Simulation(objective(), batches)
+        with torch.no_grad():
+            for _ in range(30):  # each pass carries the previous weights one decision further
+                earned = torch.cat([simulation.returns(self._model, *batch)[0] for batch in batches])
+        view.record("last returns", dict(enumerate(earned[-20:].tolist())))
+
+
+@pytest.mark.parametrize(("factor_model", "delay"), [("pca", 0), ("fama_french", 0), ("fama_french", 1)])
+def test_training_sees_the_returns_that_the_ledger_books(factor_model, delay):
+    market = bf.synthetic_market(assets=15, years=1, gaps=False, factors=True)
+    strategy = Fixed(factor_model=factor_model, factors=3, correlation_bars=70, lookback=11)
+    terms = {"rebalance": "daily", "delay": delay, "walk_forward": bf.WalkForward(train=40, every=60)}
+    result = bf.backtest(strategy, market, start=market.dates[150], **terms)
+    seen = next(each.table for each in result.diagnostics if each.title == "last returns")
+    booked = (result.periods["return"] - result.periods["risk_free"])[: seen.index[-1]].iloc[-20:]
+    assert booked.std() > 1e-4
+    assert seen.iloc[-1].to_numpy() == pytest.approx(booked.to_numpy(), abs=1e-7)
+
+
+def test_threshold_scores_match_a_regression_per_path():
+    paths = np.random.default_rng(0).standard_normal((300, 30)).cumsum(axis=1)
+    paths[:40] = np.diff(paths[:40], prepend=0)  # white noise, which fits too poorly
+    paths[40:50] += 1.2 ** np.arange(30)  # explosive
+    expected = np.zeros(len(paths))
+    for row, path in enumerate(paths):
+        line = stats.linregress(path[:-1], path[1:])
+        if 0 < line.slope < 1 and line.rvalue**2 > 0.25:
+            errors = path[1:] - line.intercept - line.slope * path[:-1]
+            distance = (path[-1] - line.intercept / (1 - line.slope)) / np.sqrt(
+                errors.var() / (1 - line.slope**2)
+            )
+            expected[row] = -1 if distance > 1.25 else 1 if distance < -1.25 else 0
+    assert set(expected) == {-1, 0, 1}
+    assert np.array_equal(threshold_scores(paths, 1.25, 0.25), expected)
+
+
+def test_a_flat_path_scores_nothing():
+    assert threshold_scores(np.zeros((2, 30)), 1.25, 0.25).tolist() == [0, 0]
