@@ -1,6 +1,7 @@
 """Characteristics, denoising and factor residuals."""
 
 from btfactor.features.cross_section import correlation, neutralise, rank, winsorise, zscore
+from btfactor.features.denoise import Denoised, denoised, modes
 from btfactor.features.library import (
     Characteristics,
     available,
@@ -13,12 +14,15 @@ from btfactor.features.library import (
 
 __all__ = [
     "Characteristics",
+    "Denoised",
     "available",
     "characteristics",
     "correlation",
+    "denoised",
     "expand",
     "inputs",
     "left_out",
+    "modes",
     "monthly_index",
     "neutralise",
     "rank",

@@ -1,0 +1,108 @@
+"""Choosing a model's inputs: by information coefficient, by forward selection or by LASSO.
+
+`x` is samples x factors, already standardised, with NaN where a value is missing. The models read a missing
+value as 0, the average. Each method returns column numbers, best first, and may return none.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import PolynomialFeatures
+
+from btfactor.errors import InputError
+from btfactor.features.cross_section import correlation
+
+# Training rows and validation rows, cut by time: stocks share each month's shock, so a cut by row leaks.
+Splits = Sequence[tuple[np.ndarray, np.ndarray]]
+
+
+def information_coefficients(x: np.ndarray, returns: np.ndarray, dates: np.ndarray) -> pd.DataFrame:
+    """One row a factor: the mean of its correlations with `returns`, date by date, and mean / sd of those.
+
+    The columns are `ic`, `icir`, `rank_ic` and `rank_icir`. Subtracting a risk-free rate would change none.
+    """
+    rows = pd.Series(returns).groupby(np.asarray(dates)).indices.values()
+    pairs = [(x[row].T, np.broadcast_to(returns[row], x[row].T.shape)) for row in rows]
+    table = {}
+    for name, ranked in {"ic": False, "rank_ic": True}.items():
+        by_date = pd.DataFrame([correlation(*pair, rank=ranked) for pair in pairs])
+        table[name], table[f"{name}ir"] = by_date.mean(), by_date.mean() / by_date.std()
+    return pd.DataFrame(table)
+
+
+def select_by_ic(coefficients: pd.DataFrame, limit: int) -> list[int]:
+    """The `limit` rows of `information_coefficients` whose mean rank IC is furthest from zero."""
+    strength = coefficients["rank_ic"].abs().reset_index(drop=True).dropna()
+    return strength.nlargest(limit).index.tolist()
+
+
+def select_forward(x: np.ndarray, up: np.ndarray, splits: Splits, limit: int) -> list[int]:
+    """Add the factor that most lowers the validation error, until there are `limit` or none lowers it.
+
+    The wrapped model is least squares on the factors, their squares and their products, and the error is
+    the Brier score of the true/false label `up`. A linear model would drop the curved effects that a network
+    is there to learn.
+    """
+    x, up, splits = np.nan_to_num(x), np.asarray(up, dtype=float), _usable(splits, up)
+
+    def error(columns: list[int]) -> float:
+        terms = PolynomialFeatures(2, include_bias=False).fit_transform(x[:, columns])
+        forecasts = [Ridge().fit(terms[train], up[train]).predict(terms[test]) for train, test in splits]
+        return brier(forecasts)
+
+    def brier(forecasts: list[np.ndarray]) -> float:
+        misses = [up[test] - np.clip(each, 0, 1) for each, (_, test) in zip(forecasts, splits, strict=True)]
+        return float(np.mean(np.concatenate(misses) ** 2))
+
+    chosen: list[int] = []
+    best = brier([up[train].mean() for train, _ in splits])
+    while len(chosen) < min(limit, x.shape[1]):
+        lowest, column = min((error([*chosen, new]), new) for new in range(x.shape[1]) if new not in chosen)
+        if lowest >= best - 1e-12:  # a constant or repeated column differs only by rounding
+            break
+        best = lowest
+        chosen.append(column)
+    return chosen
+
+
+def select_by_lasso(x: np.ndarray, up: np.ndarray, splits: Splits, limit: int) -> list[int]:
+    """The factors, at most `limit`, that an L1-penalised logistic regression of `up` keeps.
+
+    The penalty is the one with the lowest validation log loss, from the one that keeps nothing to 1% of it.
+    """
+    x, up, splits = np.nan_to_num(x), np.asarray(up, dtype=bool), _usable(splits, up)
+    keeps_nothing = np.abs(x.T @ (up - up.mean())).max() / len(x)
+    if keeps_nothing == 0:
+        return []
+
+    def fit(rows: np.ndarray, penalty: float) -> LogisticRegression:
+        # liblinear penalises the intercept too, unless its column is scaled up.
+        model = LogisticRegression(
+            C=1 / (penalty * len(rows)), l1_ratio=1, solver="liblinear", intercept_scaling=100, random_state=0
+        )
+        return model.fit(x[rows], up[rows])
+
+    def loss(forecasts: list[np.ndarray]) -> float:
+        return log_loss(np.concatenate([up[test] for _, test in splits]), np.hstack(forecasts), labels=[0, 1])
+
+    lowest, penalty = min(
+        (loss([fit(train, each).predict_proba(x[test])[:, 1] for train, test in splits]), each)
+        for each in keeps_nothing * np.geomspace(1, 0.01, 8)[1:]
+    )
+    if lowest >= loss([np.full(len(test), up[train].mean()) for train, test in splits]):
+        return []
+    sizes = pd.Series(np.abs(fit(np.arange(len(x)), penalty).coef_[0]))
+    return sizes[sizes > 0].nlargest(limit).index.tolist()
+
+
+def _usable(splits: Splits, up: np.ndarray) -> Splits:
+    usable = [(train, test) for train, test in splits if len(test) and len(np.unique(up[train])) == 2]
+    if not usable:
+        raise InputError(
+            f"Feature selection: none of the {len(splits)} folds of these {len(up)} samples has both rises "
+            "and falls to learn from. Give the fit more history."
+        )
+    return usable

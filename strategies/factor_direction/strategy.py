@@ -1,0 +1,124 @@
+"""Choose a few factors, learn from them which stocks rise, and hold the likeliest against the least."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+import btfactor as bf
+from btfactor import features, learn
+from btfactor.strategies.factor_direction import diagnostics
+from btfactor.strategies.factor_direction.classifier import Logistic, Network, rose
+
+FEWEST_DATES = 12
+PREFIX = "scaled_"
+
+
+class DenoisedCharacteristics(features.Characteristics):
+    """Characteristics whose momentum is measured on denoised prices."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*super().inputs, "denoised_index")
+
+    def compute(self, view: bf.View) -> Mapping[str, np.ndarray]:
+        raw = features.characteristics(view, self.names, levels=view.latest("denoised_index").T)
+        return {self.prefix + name: values.to_numpy() for name, values in self.scaled(raw, view).items()}
+
+
+class FactorDirection(bf.Strategy):
+    """Ranks stocks by a network's probability that the next holding period's return is positive."""
+
+    factors: tuple[str, ...] = Field(("momentum", "value", "quality"), min_length=1)
+    winsor: float = Field(0.01, ge=0, lt=0.5)
+    neutralise: str | None = None
+    selection: Literal["ic", "forward", "lasso", "all"] = "forward"
+    max_factors: int = Field(5, ge=1)
+    folds: int = Field(3, ge=1, le=20)
+    model: Literal["network", "logistic"] = "network"
+    hidden_layers: int = Field(3, ge=1, le=7)
+    width: int = Field(8, ge=1, le=256)
+    epochs: int = Field(400, ge=1, le=100_000)
+    batch_size: int | None = Field(None, ge=1, description="Samples a step; by default, all.")
+    learning_rate: float = Field(0.01, gt=0)
+    device: str = "auto"
+    denoise: bool = False
+    denoise_months: int = Field(60, ge=13, le=1200)
+    denoise_trials: int = Field(100, ge=1, le=1000)
+    chart_asset: str | None = Field(None, description="The stock whose modes the tear sheet shows.")
+    fraction: float = Field(0.1, gt=0, le=1)
+    long_only: bool = False
+
+    def features(self) -> list[bf.Feature]:
+        scaling = {"names": self.factors, "winsor": self.winsor, "neutralise": self.neutralise}
+        if not self.denoise:
+            return [features.Characteristics(prefix=PREFIX, **scaling)]
+        return [
+            features.Denoised(months=self.denoise_months, trials=self.denoise_trials),
+            DenoisedCharacteristics(prefix=PREFIX, **scaling),
+        ]
+
+    def fit(self, view: bf.View) -> None:
+        self.candidates = self._candidates(view)
+        samples = view.samples(*(PREFIX + name for name in self.candidates))
+        samples = samples[np.isfinite(samples.x).any(axis=1)]
+        up, dates = rose(samples.y), len(np.unique(samples.decided))
+        if dates < FEWEST_DATES or up.all() or not up.any():
+            raise bf.InputError(
+                f"The training window has {dates} finished holding periods with a factor, in which stocks "
+                f"rose {up.sum()} times of {len(up)}. It needs {FEWEST_DATES} periods, with rises and falls. "
+                "Set a later start, or a longer walk_forward.train."
+            )
+        coefficients = learn.information_coefficients(samples.x, samples.y, samples.decided)
+        self.chosen = self._select(samples, coefficients)
+        x = samples.x[:, self.chosen]
+        self.baseline = Logistic(x, up)
+        self.classifier: Logistic | Network = self.baseline
+        if self.model == "network" and self.chosen:
+            training = {name: getattr(self, name) for name in ("epochs", "learning_rate", "device")}
+            hidden = [self.width] * self.hidden_layers
+            self.classifier = Network(x, up, hidden, view.seed, self.batch_size, **training)
+        diagnostics.record_fit(view, samples, coefficients.set_axis(self.candidates), self.chosen)
+
+    def _candidates(self, view: bf.View) -> list[str]:
+        if names := features.available(view.fields, self.factors):
+            return names
+        lacking = dict.fromkeys(
+            column for columns in features.left_out(view.fields, self.factors).values() for column in columns
+        )
+        raise bf.InputError(
+            f"The data gives none of the factors {', '.join(self.factors)}: it lacks {', '.join(lacking)}. "
+            "Add those columns, or add momentum to the factors."
+        )
+
+    def _select(self, samples: bf.Samples, coefficients: pd.DataFrame) -> list[int]:
+        if self.selection == "all":
+            # A factor that had no values in training would later enter through weights that never learned.
+            return np.flatnonzero(np.nan_to_num(samples.x).any(axis=0)).tolist()
+        if self.selection == "ic":
+            return learn.select_by_ic(coefficients, self.max_factors)
+        select = learn.select_forward if self.selection == "forward" else learn.select_by_lasso
+        return select(samples.x, rose(samples.y), samples.splits(self.folds), self.max_factors)
+
+    def decide(self, view: bf.View) -> bf.Weights:
+        x = np.column_stack([view.latest(PREFIX + name) for name in self.candidates])
+        scored = view.universe & np.isfinite(x).any(axis=1)
+        forecast, baseline = (
+            np.where(scored, model.probability(x[:, self.chosen]), np.nan)
+            for model in (self.classifier, self.baseline)
+        )
+        view.record(diagnostics.FORECAST, forecast)
+        view.record(diagnostics.BASELINE, baseline)
+        return (bf.long_only if self.long_only else bf.long_short)(forecast, self.fraction)
+
+    def summarize(self, view: bf.View, records: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+        tables = diagnostics.summarize(
+            view, records, self.model, features.left_out(view.fields, self.factors)
+        )
+        if self.denoise:
+            tables += diagnostics.mode_charts(
+                view, self.chart_asset, self.denoise_months, self.denoise_trials
+            )
+        return {table.title: table for table in tables}
