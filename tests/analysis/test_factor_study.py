@@ -154,6 +154,13 @@ def test_a_strategys_signals_are_checked_and_its_features_can_be_named(monthly):
         study(Own(shift=-1), market)
 
 
+def test_a_name_that_never_trades_again_is_counted(monthly):
+    volume = monthly.abs()
+    volume.iloc[60:, 0] = 0
+    result = study("momentum_1", bf.Market.from_returns(monthly, fields={"volume": volume}))
+    assert result.notes[0].startswith(f"1 of {119 * 39 + 60:,} one-period holdings have no return")
+
+
 def test_data_after_the_end_changes_nothing():
     market = bf.synthetic_market(assets=40, years=3, seed=1)
     whole, cut = (

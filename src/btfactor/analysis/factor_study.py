@@ -114,6 +114,11 @@ class FactorTables:
                 {key: part[table] for key, part in parts.items()}, axis=1, names=["factor", *levels]
             )
 
+        if unfinished := int((market.universe[bars] & ~np.isfinite(earned[1].values)).sum()):
+            notes.append(
+                f"{unfinished:,} of {members.sum():,} one-period holdings have no return and are left out: "
+                "the name could not be bought, or had not traded again by the end."
+            )
         about = {
             "frequency": market.frequency,
             "rebalance": settings.rebalance,

@@ -11,7 +11,7 @@ from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.report.caveats import SAME_CLOSE
 from btfactor.report.charts import bar_chart, line_chart
 from btfactor.report.formats import counted, show
-from btfactor.report.page import Block, Bullets, Notice, Page, Row, Section, Text
+from btfactor.report.page import Block, Bullets, Notice, Page, Row, Section
 from btfactor.report.tables import Table
 
 COLUMNS = {
@@ -43,7 +43,7 @@ class FactorStudy(FactorTables):
             Section("Information coefficient", self._information()),
             Section("Quantiles", self._quantiles()),
             Section("Turnover and coverage", self._upkeep()),
-            Section("Scores", [self._statistics(), Bullets("Notes", self.notes) if self.notes else None]),
+            Section("Scores", [self._statistics()]),
         ]
         first, last = self.spread.index[[0, -1]]
         subtitle = (
@@ -106,7 +106,7 @@ class FactorStudy(FactorTables):
         )
         return Table("", table, dict(COLUMNS.values()), note, sortable=True)
 
-    def _rules(self) -> Text:
+    def _rules(self) -> Bullets:
         about = self.about
         text = (
             f"Members are scored at each {self._period}'s last close and bought after a delay of "
@@ -115,7 +115,7 @@ class FactorStudy(FactorTables):
         )
         if about["neutralise"]:
             text += f" Scores are winsorised and measured from the mean of their {about['neutralise']}."
-        return Text(text)
+        return Bullets("Notes", [text, *self.notes])
 
     def _information(self) -> list[Block]:
         note = (
@@ -134,7 +134,7 @@ class FactorStudy(FactorTables):
         return [
             self._lines("Running sum of the rank IC", running, ".2f", "A steady slope is a steady factor."),
             Table("Decay", self.decay, ".3f", decay, centre=0),
-            Row(horizons),
+            *horizons,
         ]
 
     def _quantiles(self) -> list[Block]:
@@ -162,7 +162,6 @@ class FactorStudy(FactorTables):
                 * summary["spread"].abs()
                 / 2
                 / summary["turnover"].replace(0, None),
-                "Lowest coverage": self.coverage.min(),
             },
             dtype=float,
         )
@@ -171,7 +170,7 @@ class FactorStudy(FactorTables):
             "0.5 short the bottom. The break-even cost per trade uses up that book's mean return, held "
             "whichever way round paid."
         )
-        formats = dict(zip(table, (".2f", ".2f", ",.0f", ".0%"), strict=True))
+        formats = dict(zip(table, (".2f", ".2f", ",.0f"), strict=True))
         year = BARS_PER_YEAR.get(self.about["rebalance"], 1)
         turnover = self.turnover.rolling(year, min_periods=1).mean()
         charts = [

@@ -1,0 +1,74 @@
+"""btfactor factor"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from btfactor.cli.console import print_table
+from btfactor.cli.options import ConfigPath, DataFolder, Overrides
+
+SHOWN = ("rank_ic", "rank_ic_t", "ic", "spread", "spread_t", "turnover", "coverage")
+
+
+def command(
+    path: ConfigPath,
+    factors: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--factor",
+            "-f",
+            metavar="NAME",
+            help="A characteristic, a family (momentum, value, quality, trading), a field or a signal. "
+            "Repeatable. Default: your signals, or if there are none, every characteristic.",
+        ),
+    ] = None,
+    horizons: Annotated[
+        list[int] | None,
+        typer.Option("--horizon", metavar="N", help="A holding, in rebalance periods. Repeatable."),
+    ] = None,
+    quantiles: Annotated[int, typer.Option("--quantiles", metavar="N", help="Groups by score.")] = 5,
+    neutralise: Annotated[
+        str | None,
+        typer.Option("--neutralise", metavar="GROUPING", help="Take out each group's mean, as in: sector."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", metavar="PATH", help="An .html file, or a folder. Default: runs/NAME-factors.html."
+        ),
+    ] = None,
+    data: DataFolder = None,
+    overrides: Overrides = None,
+) -> None:
+    """Measure how well factors predict returns, under the configuration's universe, dates and delay."""
+    from btfactor.report.factor_page import COLUMNS, factor_study
+    from btfactor.report.formats import MINUS, MISSING, show
+    from btfactor.workflow.config import load_config
+    from btfactor.workflow.disk import default_output
+
+    config = load_config(path, data, overrides)
+    strategy = config.strategy if config.document.values.get("strategy") else None
+    study = factor_study(
+        factors or None,
+        config.market(),
+        strategy=strategy,
+        horizons=horizons or None,
+        quantiles=quantiles,
+        neutralise=neutralise,
+        name=config.name,
+        **vars(config.settings),
+    )
+    rows = [
+        [
+            name,
+            *(show(row[key], COLUMNS[key][1]).replace(MINUS, "-").replace(MISSING, "n/a") for key in SHOWN),
+        ]
+        for name, row in study.summary.iterrows()
+    ]
+    print(f"{study.name}: {study.page.subtitle}")
+    print_table(["Factor", *(COLUMNS[key][0] for key in SHOWN)], rows)
+    for line in [*(f"{notice.title}. {notice.text}" for notice in study.notices), *study.notes]:
+        print(line)
+    out = out or default_output(config.name, "-factors.html")
+    print(f"Wrote {study.save(out if out.suffix.lower() == '.html' else out / 'factors.html')}")
