@@ -31,14 +31,16 @@ _BOOKKEEPING = {
 
 
 @functools.cache
-def _sources(folder: Path) -> str:
+def source_digest(folder: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).hexdigest()
 
 
 @functools.cache
 def _environment() -> list[str]:
     """What a fit runs on: the parts of btfactor that it can call, and the numerical libraries."""
-    layers = [_sources(FRAMEWORK / layer) for layer in ("data", "engine", "features", "learn", "analysis")]
+    layers = [
+        source_digest(FRAMEWORK / layer) for layer in ("data", "engine", "features", "learn", "analysis")
+    ]
     return [*layers, sys.version, *map(importlib.metadata.version, _LIBRARIES)]
 
 
@@ -101,7 +103,9 @@ class Fingerprint:
             getattr(sys.modules.get(top), "__version__", None) if top != "btfactor" else None,
         )
         if top == "btfactor" and rest[:1] == ["strategies"] and len(rest) > 1:
-            self._text(_sources(Path(importlib.import_module("btfactor.strategies").__path__[0], rest[1])))
+            self._text(
+                source_digest(Path(importlib.import_module("btfactor.strategies").__path__[0], rest[1]))
+            )
 
     def _add(self, value: Any) -> None:
         if isinstance(value, _PLAIN):

@@ -18,7 +18,7 @@ Outcome = TypeVar("Outcome")
 # Workers take seconds to import the numerical libraries, so shorter work is done sooner without them.
 _WORTH_WORKERS_SECONDS = 10.0
 
-_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
+current_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
 
 @contextmanager
@@ -49,18 +49,18 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
-def on_cluster(address: str | None) -> Iterator["Cluster | None"]:
+def on_cluster(address: str | None) -> Iterator[None]:
     """Send the fits, features and variants of the block to the Dask scheduler at `address`, if any."""
     if address is None:
-        yield _cluster.get()
+        yield
         return
     from btfactor.engine.cluster import Cluster
 
-    token = _cluster.set(cluster := Cluster(address))
+    token = current_cluster.set(cluster := Cluster(address))
     try:
-        yield cluster
+        yield
     finally:
-        _cluster.reset(token)
+        current_cluster.reset(token)
         cluster.close()
 
 
@@ -73,7 +73,7 @@ def parallel_map(
     proved slow. Workers share large arrays through memory maps, and split the cores' threads among them.
     Inside `on_cluster`, every task goes to the cluster.
     """
-    if cluster := _cluster.get():
+    if cluster := current_cluster.get():
         yield from cluster.map(function, tasks)
         return
     done, quickest = 0, np.inf

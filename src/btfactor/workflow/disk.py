@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import pandas as pd
+
 from btfactor.errors import InputError
 
 
@@ -19,6 +21,17 @@ def file_digest(path: Path) -> str:
 def default_output(name: str, suffix: str = "") -> Path:
     """`runs/NAME`, whatever characters the name has."""
     return Path("runs", (re.sub(r"[^\w.=-]+", "_", name).strip("._-")[:80] or "run") + suffix)
+
+
+def spreadsheet_csv(table: pd.DataFrame) -> str:
+    """CSV without the index. An apostrophe goes before any text that a spreadsheet would run as a formula."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    texts = [name for name in table if table[name].dtype.kind == "O"]
+    cells = {name: pd.Series(map(inert, table[name]), table.index, object) for name in texts}
+    return str(table.assign(**cells).rename(columns=inert).to_csv(index=False, lineterminator="\n"))
 
 
 def _beside(path: Path, purpose: str) -> Path:

@@ -1,0 +1,50 @@
+"""The variants of a sweep, judged together over the dates that they share."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from btfactor.analysis.significance import DeflatedSharpe, deflated_sharpe, overfitting_probability
+from btfactor.engine.metrics import sharpe_ratio
+from btfactor.errors import InputError
+
+# Above this many returns in all, consecutive bars are added up, so that memory stops growing.
+MAX_CELLS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """`sharpe` is by variant over `dates`, from sums of `step` bars. `untested` explains missing tests."""
+
+    sharpe: pd.Series
+    dates: pd.DatetimeIndex
+    step: int = 1
+    deflated: DeflatedSharpe | None = None
+    overfitting: float | None = None
+    untested: str = ""
+
+
+def judge(
+    excess: Callable[[int], pd.Series],
+    variants: Sequence[int],
+    dates: pd.DatetimeIndex,
+    bars_per_year: int,
+    trials: int,
+) -> Verdict:
+    """Test the best of `variants`. `excess(variant)` reads its returns over the risk-free rate on `dates`."""
+    step = max(math.ceil(len(dates) * len(variants) / MAX_CELLS), 1)
+    dates = dates[len(dates) % step :]
+    sums = np.empty((len(dates) // step, len(variants)))
+    for column, variant in enumerate(variants):
+        sums[:, column] = excess(variant)[dates].to_numpy().reshape(-1, step).sum(axis=1)
+    table, year = pd.DataFrame(sums, columns=variants, copy=False), bars_per_year / step
+    sharpe = pd.Series([sharpe_ratio(column, year) for column in sums.T], variants, dtype=float)
+    try:
+        return Verdict(
+            sharpe, dates, step, deflated_sharpe(table, year, trials), overfitting_probability(table)
+        )
+    except InputError as error:
+        return Verdict(sharpe, dates, step, untested=str(error))

@@ -1,0 +1,79 @@
+"""btfactor sweep"""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from btfactor.cli.options import Cluster, ConfigPath, DataFolder, Jobs, Overrides
+
+_MOST_ROWS = 10
+
+
+def command(
+    path: ConfigPath,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--vary",
+            metavar="KEY=VALUES",
+            help="Values to try, in place of the YAML's: strategy.lookback=63,126,252. Repeatable.",
+        ),
+    ] = None,
+    samples: Annotated[
+        int | None, typer.Option("--samples", metavar="N", help="Try N random variants, not the whole grid.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="DIR", help="The sweep's folder. Default: runs/NAME-sweep."),
+    ] = None,
+    data: DataFolder = None,
+    overrides: Overrides = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write no report.html.")] = False,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+) -> None:
+    """Try many variants, and test whether the best is luck. Rerun it to resume."""
+    from btfactor.cli.metrics import print_runs
+    from btfactor.report.sweep_page import conclusion, dates_differ, values_of
+    from btfactor.workflow.config import load_config
+    from btfactor.workflow.disk import default_output
+    from btfactor.workflow.sweeps import sweep
+
+    varied = [f"sweep.vary={json.dumps(dict(map(_axis, vary)), ensure_ascii=False)}"] if vary else []
+    sampled = [] if samples is None else [f"sweep.samples={samples}"]
+    config = load_config(path, data, [*varied, *sampled, *(overrides or ())])
+    out = out or default_output(config.name, "-sweep")
+    result = sweep(config, out=out, report=not no_report, jobs=jobs, cluster=cluster)
+
+    rows = {f"{n}: {values_of(result, n)}": result.table.loc[n] for n in result.ranking.index[:_MOST_ROWS]}
+    if result.walk_forward:
+        rows["Chosen walk-forward"] = result.walk_forward.metrics
+    print_runs("Variant", rows)
+    if dates_differ(result):
+        print(
+            "Each variant's figures are over its own dates. The order and the tests use those that all share."
+        )
+    print(conclusion(result))
+    if len(failed := result.table["error"].dropna()):
+        print(
+            f"{len(failed):,} of {len(result.table):,} variants failed; see variants.csv. "
+            f"Variant {failed.index[0]}: {failed.iloc[0]}",
+            file=sys.stderr,
+        )
+    print(f"Wrote {out}" + ("" if no_report else f". Open {out / 'report.html'}"))
+    print(
+        f"For a full run: btfactor run {shlex.quote(str(out / 'config.yaml'))} --variant {result.best or 1}"
+    )
+
+
+def _axis(text: str) -> tuple[str, Any]:
+    """KEY=1,2,3, or with one YAML list or range after the equals sign."""
+    from btfactor.workflow.document import parse, split_assignment
+
+    key, written = split_assignment(text, "--vary")
+    values = parse(f"[{written}]", f"--vary {key}")[0]
+    return key, values[0] if len(values) == 1 and isinstance(values[0], dict | list) else values

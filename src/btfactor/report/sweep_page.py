@@ -1,0 +1,219 @@
+"""The page of a sweep: whether its best variant is more than luck, and how results vary."""
+
+from __future__ import annotations
+
+from itertools import combinations, islice
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from btfactor.analysis.performance import opening_date
+from btfactor.report.charts import GREY, bar_chart, histogram
+from btfactor.report.formats import METRICS, MISSING, counted, setting, show, span
+from btfactor.report.page import Block, Notice, Page, Row, Section, Text, Tile, Tiles
+from btfactor.report.record import data_notes
+from btfactor.report.summary import growth_chart
+from btfactor.report.tables import Table
+
+if TYPE_CHECKING:
+    from btfactor.workflow.sweeps import Sweep
+
+MOST_ROWS, MOST_MAPS, MOST_LEVELS, MOST_FAILURES = 200, 6, 12, 10
+SHOWN = ("sharpe", "information_ratio", "annual_return", "annual_volatility", "max_drawdown", "turnover")
+
+
+def sweep_page(sweep: Sweep) -> Page:
+    table, dates = sweep.table, sweep.verdict.dates
+    facts = sweep.returns(sweep.best or table["first_date"].first_valid_index()).attrs
+    notices = [*_footing(sweep), *(Notice(title, text) for title, text in facts["caveats"])]
+    sections = [
+        Section("Is the best variant more than luck?", [_tiles(sweep), Text(conclusion(sweep)), *notices]),
+        Section("Parameters", _maps(sweep)),
+        Section("The best beside the rest", _spread(sweep)),
+        Section("Chosen walk-forward", _walk_forward(sweep)),
+        Section("Variants", [*_variants(sweep), data_notes(facts["notes"])]),
+    ]
+    subtitle = span(dates[0], dates[-1], facts["frequency"]) if len(dates) else ""
+    kind = f"Sweep of {counted(len(table), 'variant')}"
+    return Page(sweep.name, sections, subtitle, kind, ["Synthetic data"] * facts["synthetic"])
+
+
+def conclusion(sweep: Sweep) -> str:
+    """What the tests say, in words."""
+    if sweep.deflated is None or sweep.overfitting_probability is None:
+        return f"Not tested. {sweep.verdict.untested}"
+    test = sweep.deflated
+    return (
+        f"Variant {test.best} has the best Sharpe ratio, {test.sharpe:.2f}. Luck alone would give the best "
+        f"of {counted(test.trials, 'such trial')} about {test.hurdle:.2f}, so it is "
+        f"{'significant' if test.significant else 'not significant'} at 95% (deflated Sharpe ratio "
+        f"{test.probability:.1%}). The winner of one half of the history falls below the median in the other "
+        f"half in {sweep.overfitting_probability:.0%} of splits; picking at random gives 50%."
+    )
+
+
+def _value(value: Any) -> str:
+    return "null" if value is None else setting(value)
+
+
+def values_of(sweep: Sweep, variant: int) -> str:
+    return ", ".join(
+        f"{key.removeprefix('strategy.')} {_value(sweep.table.at[variant, key])}" for key in sweep.keys
+    )
+
+
+def _tiles(sweep: Sweep) -> Tiles:
+    test, best, failed = sweep.deflated, sweep.best, sweep.table["error"].count()
+    earlier = max(sweep.trials - len(sweep.table), 0)
+    tiles = [
+        Tile(
+            "Best Sharpe ratio",
+            show(sweep.ranking.max(), ".2f"),
+            "" if best is None else f"variant {best}: {values_of(sweep, best)}",
+            "in hindsight",
+        ),
+        Tile("Median Sharpe ratio", show(sweep.ranking.median(), ".2f"), "of the variants"),
+        Tile(
+            "Deflated Sharpe ratio",
+            show(test.probability, ".1%") if test else MISSING,
+            "confidence that the best beats luck",
+            "not significant" if test and not test.significant else "",
+        ),
+        Tile("Overfitting probability", show(sweep.overfitting_probability, ".0%"), "lower is better"),
+        Tile("Trials", f"{sweep.trials:,}", f"{failed:,} failed, {earlier:,} from earlier sweeps"),
+    ]
+    return Tiles(tiles)
+
+
+def dates_differ(sweep: Sweep) -> bool:
+    return bool(sweep.table[["first_date", "last_date"]].nunique().max() > 1)
+
+
+def _footing(sweep: Sweep) -> list[Notice]:
+    verdict, ruined = sweep.verdict, int(sweep.table["ruined"].eq(True).sum())
+    possible = [
+        (
+            dates_differ(sweep) and len(verdict.dates),
+            "Common dates",
+            "The variants trade over different dates. They are ranked and tested on those that all share.",
+        ),
+        (
+            verdict.step > 1,
+            "Longer periods",
+            f"To bound memory, the ranking and the tests use sums of {verdict.step} consecutive returns.",
+        ),
+        (
+            ruined,
+            "Ruin",
+            f"{counted(ruined, 'variant')} lost everything. They count as trials, with no rank.",
+        ),
+        (True, "Other trials", "Only this folder's sweeps are counted. Any other attempt raises the bar."),
+    ]
+    return [Notice(title, text) for holds, title, text in possible if holds]
+
+
+def _levels(column: pd.Series) -> pd.Series:
+    """A key's values as ordered labels. Many numbers are gathered into a few ranges."""
+    if not pd.api.types.is_numeric_dtype(column):
+        labels = column.map(_value)
+        return labels.astype(pd.CategoricalDtype(labels.unique(), ordered=True))
+    if column.nunique() > MOST_LEVELS:
+        members = column.groupby(pd.qcut(column.rank(method="dense"), 8, duplicates="drop"), observed=True)
+        ends = zip(members.transform("min"), members.transform("max"), strict=True)
+        labels = pd.Series([f"{low:.4g} to {high:.4g}" for low, high in ends], column.index, name=column.name)
+    else:
+        labels = column.map(_value)
+    return labels.astype(pd.CategoricalDtype(labels[column.sort_values().index].unique(), ordered=True))
+
+
+def _maps(sweep: Sweep) -> list[Block]:
+    ratios = sweep.ranking.reindex(sweep.table.index)
+    levels = [level for key in sweep.keys if (level := _levels(sweep.table[key])).nunique() > 1]
+    if not levels or not ratios.count():
+        return []
+    text = Text(
+        "The median Sharpe ratio of the variants with each value. Trust a broad plateau, not a lone peak."
+    )
+    if len(levels) == 1:
+        medians = ratios.groupby(levels[0], observed=True).median()
+        return [text, bar_chart(str(levels[0].name), medians.set_axis(list(medians.index)), ".2f")]
+    maps = [
+        Table("", ratios.groupby([down, across], observed=False).median().unstack(), ".2f", centre=0)
+        for down, across in islice(combinations(levels, 2), MOST_MAPS)
+    ]
+    narrow = all(each.frame.shape[1] <= 5 for each in maps)
+    return [text, *([Row(maps[at : at + 2]) for at in range(0, len(maps), 2)] if narrow else maps)]
+
+
+def _spread(sweep: Sweep) -> list[Block]:
+    ranked, dates = sweep.ranking.index, sweep.verdict.dates
+    if len(ranked) < 2 or not len(dates):
+        return []
+    picks = {"Best": ranked[0], "Median": ranked[len(ranked) // 2], "Worst": ranked[-1]}
+    lines = pd.DataFrame(
+        {
+            f"{role}, variant {number}": sweep.returns(number)["return"][dates]
+            for role, number in picks.items()
+        }
+    )
+    if (benchmark := sweep.returns(ranked[0])["benchmark"][dates]).notna().all():
+        lines["Benchmark"] = benchmark
+    hurdle = sweep.deflated.hurdle if sweep.deflated else 0.0
+    note = f"Red is below {hurdle:.2f}, the best that luck would give." if sweep.deflated else ""
+    growth = growth_chart(lines, dates[0] - pd.Timedelta(days=1), "", {"Benchmark": GREY})
+    return [growth, histogram("Variants by Sharpe ratio", sweep.ranking, ".2f", note=note, mark=hurdle)]
+
+
+def _walk_forward(sweep: Sweep) -> list[Block]:
+    result, choices = sweep.walk_forward, sweep.choices
+    if result is None or choices is None:
+        return []
+    lines = pd.DataFrame({"Chosen walk-forward": result.measured["return"]})
+    if sweep.best is not None:
+        hindsight = sweep.returns(sweep.best)["return"].reindex(lines.index)
+        lines[f"Variant {sweep.best}, chosen in hindsight"] = hindsight.fillna(0.0)
+    tiles = Tiles([Tile(METRICS[key][0], show(result.metrics[key], METRICS[key][1])) for key in SHOWN])
+    text = Text(
+        "Out of sample: each choice used only earlier returns, and switching pays its costs. "
+        "The full tear sheet is in the folder walk_forward."
+    )
+    switches = choices[choices["variant"].diff() != 0]
+    table = pd.DataFrame(
+        {
+            "Variant": switches["variant"],
+            "Values": [values_of(sweep, number) for number in switches["variant"]],
+            "Sharpe ratio before": switches["sharpe"],
+        }
+    ).rename_axis("From")
+    formats = {"Variant": ".0f", "Sharpe ratio before": ".2f"}
+    growth = growth_chart(lines, opening_date(result), "", {})
+    return [text, tiles, growth, Table("Switches", table.tail(MOST_ROWS), formats)]
+
+
+def _variants(sweep: Sweep) -> list[Block]:
+    failed = sweep.table["error"].dropna()
+    unranked = sweep.table.index.difference(sweep.ranking.index).difference(failed.index)
+    rows = sweep.table.loc[[*sweep.ranking.index, *unranked][:MOST_ROWS]]
+    common = ["common_sharpe"] if dates_differ(sweep) or sweep.verdict.step > 1 else []
+    labels = {key: METRICS[key][0] for key in SHOWN} | {"common_sharpe": "Ranked by"}
+    shown = rows[[*sweep.keys, *common, *SHOWN]].dropna(axis=1, how="all").rename(columns=labels)
+    formats = dict(METRICS.values()) | {"Ranked by": ".2f"} | dict.fromkeys(sweep.keys, ".12g")
+    cut = (
+        f"The best {MOST_ROWS}; variants.csv has all. " if len(sweep.table) - len(failed) > MOST_ROWS else ""
+    )
+    note = f"{cut}Net of costs, each over its own dates. Click a heading to sort."
+    blocks: list[Block] = [
+        Text(
+            "To open any variant as a full run, in the sweep's folder: "
+            f"btfactor run config.yaml --variant {sweep.best or 1}"
+        ),
+        Table("", shown.rename_axis("Variant"), formats, note, sortable=True),
+    ]
+    if len(failed):
+        first = failed.head(MOST_FAILURES)
+        errors = pd.DataFrame(
+            {"Values": [values_of(sweep, number) for number in first.index], "Error": first}
+        )
+        more = f"The first {MOST_FAILURES} of {len(failed):,}." if len(failed) > MOST_FAILURES else ""
+        blocks.append(Table("Failed", errors.rename_axis("Variant"), note=more))
+    return blocks

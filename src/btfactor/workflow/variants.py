@@ -1,0 +1,213 @@
+"""Running a sweep's variants, each once, and keeping their returns on disk."""
+
+import dataclasses
+import hashlib
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from joblib import cpu_count
+
+from btfactor.data.market import Market
+from btfactor.engine.account import plain
+from btfactor.engine.blame import FRAMEWORK
+from btfactor.engine.cache import Cache
+from btfactor.engine.fingerprint import Fingerprint, source_digest
+from btfactor.engine.loop import backtest
+from btfactor.engine.parallel import current_cluster, parallel_map
+from btfactor.engine.settings import Settings
+from btfactor.engine.strategy import Strategy
+from btfactor.errors import BtfactorError
+from btfactor.progress import showing, track
+from btfactor.report.caveats import caveats
+from btfactor.workflow.config import Config
+from btfactor.workflow.disk import write_whole
+
+
+@dataclass(eq=False)
+class Source:
+    """The data of the variants that have the same `data:` block. `config` is one of theirs."""
+
+    config: Config
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that a result depends on, besides the variant itself."""
+        files = [list(digests.values()) for digests in self.config.data_digests().values()]
+        return Fingerprint.with_environment(files, source_digest(FRAMEWORK / "ledger")).digest
+
+    @cached_property
+    def market(self) -> Market:
+        return self.config.market()
+
+
+@dataclass(eq=False)
+class Variant:
+    """One trial. `identity` tells it from other trials, whatever its number or the age of the data."""
+
+    number: int
+    strategy: Strategy
+    settings: Settings
+    source: Source
+
+    @cached_property
+    def code(self) -> str:
+        return Fingerprint(self.strategy).digest
+
+    @cached_property
+    def identity(self) -> str:
+        parts = self.code, plain(self.settings), self.source.config.data.model_dump(exclude_defaults=True)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+class Store:
+    """A folder with each finished variant's measured returns. Its metrics are in the table's `attrs`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
+
+    def identities(self) -> set[str]:
+        return {path.stem for path in self.folder.glob("*.parquet")}
+
+    def read(self, variant: Variant) -> pd.DataFrame:
+        return pd.read_parquet(self.folder / f"{variant.identity}.parquet")
+
+    def has(self, variant: Variant) -> bool:
+        """Whether it is there, undamaged, and from today's data and code."""
+        with suppress(OSError, pa.ArrowException, BtfactorError):
+            return bool(self.read(variant).attrs.get("inputs") == variant.source.digest)
+        return False
+
+    def write(self, variant: Variant, returns: pd.DataFrame) -> None:
+        returns.attrs["inputs"] = variant.source.digest
+        write_whole(self.folder / f"{variant.identity}.parquet", returns.to_parquet(use_dictionary=False))
+
+
+# A worker gets a new Market with every task. Keeping the first keeps the arrays derived from it.
+_kept: dict[str, Market] = {}
+
+
+def _attempt(
+    strategy: Strategy, settings: Settings, market: Market, token: str, cache: Cache, jobs: int | None
+) -> pd.DataFrame | str:
+    """What the Store keeps of a backtest, or why it failed."""
+    if token not in _kept:
+        _kept.clear()
+    try:
+        result = backtest(strategy, _kept.setdefault(token, market), cache=cache, jobs=jobs, **vars(settings))
+        returns = result.measured[["return", "risk_free", "benchmark"]]
+        returns.attrs = {
+            "metrics": result.metrics,
+            "frequency": result.frequency,
+            "ruined": result.about["ruined"],
+            "synthetic": result.about["synthetic"],
+            "notes": result.about["notes"],
+            "caveats": [[notice.title, notice.text] for notice in caveats(result)],
+        }
+    except Exception as error:
+        return str(error) if isinstance(error, BtfactorError) else f"{type(error).__name__}: {error}"
+    return returns
+
+
+def _attempt_quietly(*task: Any) -> pd.DataFrame | str:
+    with showing(None):
+        return _attempt(*task, 1)
+
+
+def _features(variant: Variant) -> str | None:
+    """A digest of the strategy's features, if it has any."""
+    with suppress(Exception):  # the variant's own run reports it
+        if features := list(variant.strategy.fresh().features()):
+            return Fingerprint(features).digest
+    return None
+
+
+def _fits(variant: Variant) -> str | None:
+    """What the variants that can share their fits have in common."""
+    terms = dataclasses.replace(variant.settings, costs={}, limits={}, capital=1)  # type: ignore[arg-type]
+    return f"{variant.code} {terms}" if variant.strategy.learns else None
+
+
+def _waves(variants: Sequence[Variant]) -> Iterator[tuple[list[Variant], bool]]:
+    """Groups to run in turn, and whether they fill the cache. Side by side, sharers would both compute."""
+    waiting, done = list(variants), list[Variant]()
+    shared: Callable[[Variant], str | None]
+    for shared in (_features, _fits):
+        seen, first = {None, *map(shared, done)}, []
+        for variant in waiting:
+            if (key := shared(variant)) not in seen:
+                seen.add(key)
+                first.append(variant)
+        done += first
+        waiting = sorted(set(waiting) - set(first), key=lambda variant: variant.number)
+        yield first, True
+    yield waiting, False
+
+
+def _splits(variant: Variant) -> bool:
+    """Whether one backtest has work for several cores."""
+    refits = (
+        variant.strategy.learns and variant.settings.walk_forward.every and not variant.strategy.warm_start
+    )
+    return bool(refits or _features(variant))
+
+
+def _outcomes(
+    variants: Sequence[Variant], market: Market, jobs: int | None
+) -> Iterator[tuple[Variant, pd.DataFrame | str]]:
+    cache, token = Cache(), uuid.uuid4().hex
+    cluster = current_cluster.get()
+    workers = cluster.size if cluster else jobs or cpu_count()
+    for wave, heavy in _waves(variants):
+        tasks = [(variant.strategy, variant.settings, market, token, cache) for variant in wave]
+        if heavy and len(wave) < workers and all(map(_splits, wave)):
+            # Too few variants to fill the workers, so they get the fits and features instead.
+            yield from zip(wave, (_attempt(*task, jobs) for task in tasks), strict=True)
+            continue
+        if cluster:
+            cluster.share(cache)
+        yield from zip(wave, parallel_map(_attempt_quietly, tasks, workers if heavy else jobs), strict=True)
+
+
+def run_variants(variants: Sequence[Variant], store: Store, jobs: int | None) -> dict[int, str]:
+    """Run and store the variants that `store` lacks. Return the errors of those that fail, by number."""
+    pending: dict[Source, list[Variant]] = {}
+    for variant in variants:
+        if not store.has(variant):
+            pending.setdefault(variant.source, []).append(variant)
+
+    def outcomes() -> Iterator[tuple[Variant, pd.DataFrame | str]]:
+        for source, group in pending.items():
+            try:
+                # The digest comes first, so that a file changed meanwhile is seen as changed next time.
+                _, market = source.digest, source.market
+            except BtfactorError as error:
+                yield from ((variant, str(error)) for variant in group)
+                continue
+            yield from _outcomes(group, market, jobs)
+            if len(pending) > 1:
+                del source.market
+
+    errors = {}
+    try:
+        for variant, outcome in track(outcomes(), "Variants", sum(map(len, pending.values()))):
+            if isinstance(outcome, str):
+                errors[variant.number] = outcome
+            else:
+                store.write(variant, outcome)
+    except BrokenExecutor as error:
+        raise BtfactorError(
+            "A worker process died, most likely for want of memory. Finished variants are kept: "
+            "rerun with fewer --jobs to resume."
+        ) from error
+    finally:
+        _kept.clear()
+    return errors
