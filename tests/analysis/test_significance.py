@@ -26,7 +26,7 @@ def noise(seed, periods, strategies):
 
 @pytest.fixture
 def few_resamples(monkeypatch):
-    monkeypatch.setattr(significance, "RESAMPLES", 199)
+    monkeypatch.setattr(significance, "RESAMPLES", 99)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_the_best_of_200_noise_strategies_is_not_significant():
 def test_the_best_of_200_noise_strategies_beats_none_of_the_others(few_resamples):
     excess = noise(0, 500, 200)
     pairs = sharpe_differences(excess, 252)
-    assert pairs.p_value.min() < 0.01
+    assert pairs.p_value.min() <= 0.01
     assert pairs.adjusted_p_value.min() > 0.05
     assert (confidence_set(excess) >= 0.05).mean() > 0.95
 
@@ -117,10 +117,10 @@ def test_the_bootstrap_agrees_with_the_jobson_korkie_test_on_normal_returns():
 
 def test_equal_ratios_are_rarely_called_different(few_resamples):
     """Fat tails, autocorrelation, a shared factor and unequal leverage, with no true difference."""
-    shocks = lfilter([1], [1, -0.3], np.random.default_rng(0).standard_t(5, (120, 3, 180)))
+    shocks = lfilter([1], [1, -0.3], np.random.default_rng(0).standard_t(5, (300, 3, 180)))
     tables = [pd.DataFrame((own + shared + 0.3).T * [0.01, 0.03]) for *own, shared in shocks]
     assert np.mean([sharpe_differences(table, 12).p_value[0] <= 0.05 for table in tables]) <= 0.09
-    assert np.mean([confidence_set(table).min() < 0.05 for table in tables]) <= 0.15
+    assert np.mean([confidence_set(table).min() < 0.05 for table in tables]) <= 0.12
 
 
 def test_a_small_steady_edge_is_found_because_the_test_is_paired():

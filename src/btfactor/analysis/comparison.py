@@ -36,8 +36,8 @@ def align(results: Mapping[str, Result]) -> Aligned:
         cuts = _covered(cuts, result, frequency)
     if len(cuts) < 3:
         spans = "; ".join(
-            f"{name}, {result.frequency} from {opening_date(result):%Y-%m-%d} to {result.equity.index[-1]:%Y-%m-%d}"
-            for name, result in results.items()
+            f"{name}, {run.frequency} from {opening_date(run):%Y-%m-%d} to {run.equity.index[-1]:%Y-%m-%d}"
+            for name, run in results.items()
         )
         raise InputError(
             f"The runs share fewer than two {frequency} periods ({spans}). Rerun them on the same dates."

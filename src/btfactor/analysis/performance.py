@@ -1,6 +1,6 @@
 """A run's performance, broken down by time, asset and cost. All of it covers `result.measured`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,17 @@ from btfactor.engine.metrics import drawdowns, headline_metrics
 from btfactor.engine.result import Result
 
 STALE_EXIT_STRESS = -0.30
+
+
+class StaleExits(NamedTuple):
+    """Positions closed for lack of quotes, and the result had the long ones lost 30%."""
+
+    closed: int
+    long: int
+    sharpe: float | None
+    stressed_sharpe: float | None
+    annual_return: float | None
+    stressed_return: float | None
 
 
 def opening_date(result: Result) -> pd.Timestamp:
@@ -71,15 +82,14 @@ def contributions(result: Result) -> pd.Series:
     return shares[shares != 0].sort_values(ascending=False)
 
 
-def stale_exit_stress(result: Result) -> dict[str, float | None]:
-    """The metrics had each long position that stopped being quoted been closed at a loss of 30%.
-
-    The loss is taken from the return of the exit's bar. Later returns stay as they were.
-    """
-    exits = result.events.query("kind == 'stale_exit' and value > 0")
+def stale_exits(result: Result) -> StaleExits:
+    """The loss is taken from the return of each exit's bar. Later returns stay as they were."""
+    exits = result.events[result.events["kind"] == "stale_exit"]
+    longs = exits[exits["value"] > 0]
     further = max(result.about["stale_exit_return"] - STALE_EXIT_STRESS, 0.0)
-    losses = further * exits.groupby("date")["value"].sum() / result.equity.shift()
-    stressed = result.measured.copy()
-    for column in ("return", "gross_return"):
-        stressed[column] -= losses.reindex(stressed.index).fillna(0.0)
-    return headline_metrics(stressed, result.frequency)
+    losses = further * longs.groupby("date")["value"].sum() / result.equity.shift()
+    bars = result.measured.copy()
+    bars["return"] -= losses.reindex(bars.index).fillna(0.0)
+    both = result.metrics, headline_metrics(bars, result.frequency)
+    figures = (metrics[key] for key in ("sharpe", "annual_return") for metrics in both)
+    return StaleExits(len(exits), len(longs), *figures)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -107,8 +108,11 @@ def confidence_set(excess: pd.DataFrame, seed: int = 0) -> pd.Series:
     distinct, place = np.unique(originals, return_inverse=True)
     p_values = np.ones(1)
     if len(distinct) > 1:
-        size = _block_size(len(returns))
-        test = MCS(losses[:, distinct], 0.05, RESAMPLES, size, method="max", bootstrap="circular", seed=seed)
+        # The range statistic looks at every pair, so it sees a small steady gap, but its memory is quadratic.
+        method: Literal["R", "max"] = "R" if len(distinct) <= 50 else "max"
+        test = MCS(
+            losses[:, distinct], 0.05, RESAMPLES, _block_size(len(returns)), method, "circular", seed=seed
+        )
         test.compute()
         p_values = test.pvalues.sort_index().to_numpy().ravel()
     return pd.Series(p_values[place], usable.columns).reindex(excess.columns)

@@ -1,19 +1,17 @@
 """What a reader must know before trusting a run's numbers."""
 
-from btfactor.analysis.performance import STALE_EXIT_STRESS, stale_exit_stress
+from btfactor.analysis.performance import STALE_EXIT_STRESS, stale_exits
 from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.engine.result import Result
 from btfactor.report.formats import counted, show
 from btfactor.report.page import Notice
 
-SAME_CLOSE = "same-close fills"
+SAME_CLOSE, SYNTHETIC = "same-close fills", "Synthetic data"
 
 
 def flags(result: Result) -> list[str]:
     """The caveats that belong beside a run's name."""
-    return [
-        text for text, key in (("Synthetic data", "synthetic"), ("Ruined", "ruined")) if result.about[key]
-    ]
+    return [text for text, key in ((SYNTHETIC, "synthetic"), ("Ruined", "ruined")) if result.about[key]]
 
 
 def caveats(result: Result) -> list[Notice]:
@@ -22,7 +20,7 @@ def caveats(result: Result) -> list[Notice]:
     possible = [
         (
             about["synthetic"],
-            "Synthetic data",
+            SYNTHETIC,
             "The market was simulated, and any effect in it was planted. These numbers say nothing about "
             "a real market.",
         ),
@@ -53,27 +51,27 @@ def caveats(result: Result) -> list[Notice]:
             "Limits breached",
             f"The limits could not all be met on {counted(breaches, 'occasion')}; see the run's events.",
         ),
+        (
+            about["notes"] and not about["synthetic"],
+            "Notes on the data",
+            "Read them, at the end of this page, before relying on these figures.",
+        ),
     ]
-    return [Notice(title, text) for holds, title, text in possible if holds] + _stale_exits(result)
+    return [Notice(title, text) for holds, title, text in possible if holds]
 
 
-def _stale_exits(result: Result) -> list[Notice]:
-    closed = result.events.loc[result.events["kind"] == "stale_exit", "value"]
-    if closed.empty:
-        return []
-    assumed, longs = result.about["stale_exit_return"], int((closed > 0).sum())
+def stale_exit_notice(result: Result) -> Notice | None:
+    exits, assumed = stale_exits(result), result.about["stale_exit_return"]
+    if not exits.closed:
+        return None
     text = (
-        f"{counted(len(closed), 'position')} ({longs} long) had no quote for three months and no delisting "
-        f"return. Each was closed at an assumed return of {show(assumed, '.0%')}."
+        f"{counted(exits.closed, 'position')} ({exits.long} long) had no quote for three months and no "
+        f"delisting return. Each was closed at an assumed return of {show(assumed, '.0%')}."
     )
-    if longs and assumed > STALE_EXIT_STRESS:
-        stressed, actual = stale_exit_stress(result), result.metrics
-        sharpe, annual = (
-            f"{show(stressed[key], spec)} instead of {show(actual[key], spec)}"
-            for key, spec in (("sharpe", ".2f"), ("annual_return", ".1%"))
-        )
+    if exits.long and assumed > STALE_EXIT_STRESS:
         text += (
-            f" Had the long ones lost {-STALE_EXIT_STRESS:.0%}, the Sharpe ratio would be {sharpe}, "
-            f"and the annual return {annual}."
+            f" Had the long ones lost {-STALE_EXIT_STRESS:.0%}, the Sharpe ratio would be "
+            f"{show(exits.stressed_sharpe, '.2f')} instead of {show(exits.sharpe, '.2f')}, and the annual "
+            f"return {show(exits.stressed_return, '.1%')} instead of {show(exits.annual_return, '.1%')}."
         )
-    return [Notice("Stale exits", text)]
+    return Notice("Stale exits", text)

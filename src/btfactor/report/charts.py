@@ -56,7 +56,7 @@ def line_chart(
     x_title: str = "",
     height: int = 280,
 ) -> Chart:
-    """One line for each column, over the index. Columns named in `fill` are shaded down to zero."""
+    """One line for each column, the first on top. Columns named in `fill` are shaded down to zero."""
     frame = pd.DataFrame(lines)
     traces = _traces(frame, "y", colours)
     for number, (key, trace) in enumerate(zip(frame.columns, traces, strict=True)):
@@ -64,6 +64,7 @@ def line_chart(
         dash = DASHES[number // len(COLOURS) % len(DASHES)]
         trace["line"] = {"color": colour, "width": 1.5, "dash": dash}
         trace["mode"] = "lines+markers" if frame.iloc[:, number].count() <= 15 else "lines"
+        trace["zorder"] = int(number == 0)
         if key in fill:
             trace |= {"fill": "tozeroy", "fillcolor": colour + "22"}
     x, x_axis = _axis(frame.index, x_title)

@@ -9,20 +9,22 @@ import pandas as pd
 
 from btfactor.analysis.comparison import align, config_differences
 from btfactor.analysis.inference import sharpe_estimate
-from btfactor.analysis.performance import opening_date, rolling_ratios, underwater
+from btfactor.analysis.performance import STALE_EXIT_STRESS, rolling_ratios, stale_exits, underwater
 from btfactor.analysis.significance import confidence_set, sharpe_differences
 from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.engine.metrics import annual_return, headline_metrics
 from btfactor.engine.result import Result
 from btfactor.errors import InputError
-from btfactor.report.caveats import SAME_CLOSE, caveats, flags
+from btfactor.report.caveats import SAME_CLOSE, SYNTHETIC, caveats
 from btfactor.report.charts import GREY, heat_chart, line_chart
 from btfactor.report.formats import METRICS, counted, interval, setting, span
 from btfactor.report.page import Block, Bullets, Notice, Page, Row, Section, Text
+from btfactor.report.record import data_notes
 from btfactor.report.sections import rolling_window
 from btfactor.report.summary import growth_chart
 from btfactor.report.tables import Table
 from btfactor.report.tearsheet import require_result
+from btfactor.report.verdicts import verdict, verdict_tables
 
 MEASURED_OVER = {"sharpe": "risk_free", "information_ratio": "benchmark"}
 SHOWN = (
@@ -33,7 +35,7 @@ SHOWN = (
     "max_drawdown",
     "turnover",
 )
-MOST_PAIRS, MOST_COLUMNS = 10, 12
+MOST_COLUMNS = 12
 
 
 def compare(results: Iterable[Result] | Mapping[str, Result]) -> "Comparison":
@@ -79,22 +81,26 @@ class Comparison:
         """A p-value by run. Those at or above 0.05 cannot be told from the best."""
         return confidence_set(self._excess(metric))
 
+    @property
+    def verdicts(self) -> list[str]:
+        """In a sentence for each ratio, whether the best run's lead is more than noise."""
+        return [sentence for sentence, _ in self._tests]
+
     @cached_property
     def page(self) -> Page:
+        tests = [block for sentence, tables in self._tests for block in (Text(sentence), tables)]
         sections = [
-            Section("Summary", [self._metrics(), *self._notices(), *self._charts()]),
-            Section("Is the difference more than noise?", self._verdicts()),
+            Section("Summary", [self._metrics(), *self._notices(), *self._charts(), self._stale_exits()]),
+            Section("Is the difference more than noise?", tests),
             Section("Correlations", [self._correlations()]),
             Section("Configurations", [self._configurations(), self._notes()]),
         ]
-        badges = list(dict.fromkeys(flag for result in self.results.values() for flag in flags(result)))
+        badges = [SYNTHETIC] * any(result.about["synthetic"] for result in self.results.values())
         subtitle = span(self._aligned.opening, self.returns.index[-1], self.frequency)
         title = counted(len(self.results), "run")
         if len(self.results) == 2:
             title = " against ".join(self.results)
-        return Page(
-            title, sections, subtitle, "Backtest comparison", [flag for flag in badges if flag != "Ruined"]
-        )
+        return Page(title, sections, subtitle, "Backtest comparison", badges)
 
     def save(self, path: str | Path) -> Path:
         """Write the page, and return the path."""
@@ -112,11 +118,7 @@ class Comparison:
         return self.returns - self._aligned.column(MEASURED_OVER[metric])
 
     def _metrics(self) -> Table:
-        table = (
-            self.table[["sharpe", *SHOWN]]
-            .dropna(axis=1, how="all")
-            .rename(columns=lambda key: METRICS[key][0])
-        )
+        table = self.table[["sharpe", *SHOWN]].rename(columns=lambda key: METRICS[key][0])
         ranges = [
             interval(*sharpe_estimate(excess, BARS_PER_YEAR[self.frequency]).interval(), ".2f")
             + (f", {SAME_CLOSE}" if self.results[name].about["delay"] == 0 else "")
@@ -126,8 +128,9 @@ class Comparison:
         note = "Net of costs, over the common dates only. Click a heading to sort."
         return Table("", table.rename_axis("Run"), dict(METRICS.values()), note, sortable=True)
 
-    def _who(self, names: list[str]) -> str:
-        return "All runs" if len(names) == len(self.results) else ", ".join(names)
+    def _about(self, names: list[str], text: str) -> str:
+        """A statement, followed by the runs that it concerns unless that is all of them."""
+        return text if len(names) == len(self.results) else f"{text} [{', '.join(names)}]"
 
     def _notices(self) -> list[Block]:
         """Each caveat once, with the runs that it concerns."""
@@ -136,7 +139,7 @@ class Comparison:
             for notice in caveats(result):
                 concerned[notice.title][notice.text].append(name)
         notices = [
-            Notice(title, "\n".join(f"{self._who(names)}: {text}" for text, names in texts.items()))
+            Notice(title, "\n".join(self._about(names, text) for text, names in texts.items()))
             for title, texts in concerned.items()
         ]
         return [*self._footing(), *notices]
@@ -144,30 +147,37 @@ class Comparison:
     def _footing(self) -> list[Notice]:
         """The ways in which the runs were not alike to begin with."""
         year, first, last = BARS_PER_YEAR[self.frequency], self._aligned.opening, self.returns.index[-1]
-        cut = [
-            name
-            for name, result in self.results.items()
-            if opening_date(result) < first - pd.Timedelta(days=3) or result.equity.index[-1] > last
-        ]
-        merged = [
-            name
-            for name, result in self.results.items()
-            if (result.measured.loc[first:last].index > first).sum() > len(self.returns)
-        ]
+        cut, merged = [], []
+        for name, result in self.results.items():
+            dates = result.measured.index
+            shared = int(((dates > first) & (dates <= last)).sum())
+            cut += [name] * (shared < len(dates))
+            merged += [name] * (shared > len(self.returns))
         rates = [annual_return(run["risk_free"].to_numpy(), year) for run in self._aligned.runs.values()]
-        notices = []
-        if cut:
-            text = f"{self._who(cut)}: cut to the dates that all share, so figures differ from the run's own."
-            notices.append(Notice("Common dates", text))
-        if merged:
-            text = f"{self._who(merged)}: compounded to the {self.frequency} bars that all share, taken as {year} a year."
-            notices.append(Notice("Common bars", text))
-        if max(rates) - min(rates) > 0.001:
-            text = f"They range from {min(rates):.1%} to {max(rates):.1%} a year. Each Sharpe ratio is over its own."
-            notices.append(Notice("Different risk-free rates", text))
-        if len(set(self._aligned.column("benchmark").dropna(axis=1))) and self._benchmark() is None:
-            notices.append(Notice("Different benchmarks", "Each information ratio is against the run's own."))
-        return notices
+        possible = [
+            (
+                cut,
+                "Common dates",
+                self._about(cut, "Cut to the dates that all share, so figures differ from the tear sheets."),
+            ),
+            (
+                merged,
+                "Common bars",
+                self._about(merged, f"Compounded to shared {self.frequency} bars, taken as {year} a year."),
+            ),
+            (
+                max(rates) - min(rates) > 0.001,
+                "Different risk-free rates",
+                f"They range from {min(rates):.1%} to {max(rates):.1%} a year. Each Sharpe ratio is over "
+                "its run's own, which favours the lowest.",
+            ),
+            (
+                self._aligned.column("benchmark").notna().any(axis=None) and self._benchmark() is None,
+                "Different benchmarks",
+                "Each information ratio is against its run's own.",
+            ),
+        ]
+        return [Notice(title, text) for holds, title, text in possible if holds]
 
     def _benchmark(self) -> pd.Series | None:
         """The benchmark's returns, if the runs that have one agree on it."""
@@ -193,46 +203,35 @@ class Comparison:
             )
         return [growth_chart(lines, opening, note, colours), Row([drawdown, rolling])]
 
-    def _verdicts(self) -> list[Block]:
-        if len(self.results) < 2:
-            return []
-        return [block for metric in MEASURED_OVER for block in self._verdict(metric)]
+    @cached_property
+    def _tests(self) -> list[tuple[str, Row | None]]:
+        """For each ratio that two runs have: a sentence, and the tables behind it."""
+        tests: list[tuple[str, Row | None]] = []
+        for metric in MEASURED_OVER:
+            ratios = self.table[metric].rename(name := METRICS[metric][0])
+            if ratios.count() < 2:
+                continue
+            try:
+                pairs, p_values = self.pairs(metric), self.confidence_set(metric)
+            except InputError as error:
+                tests.append((f"{name}: not tested. {error}", None))
+            else:
+                tests.append((verdict(name, pairs, p_values), verdict_tables(ratios, pairs, p_values)))
+        return tests
 
-    def _verdict(self, metric: str) -> list[Block]:
-        name = METRICS[metric][0]
-        try:
-            pairs, p_values = self.pairs(metric), self.confidence_set(metric).dropna()
-        except InputError as error:
-            return [Text(f"{name}: not tested. {error}")]
-        ratios = self.table.loc[p_values.index, metric].sort_values(ascending=False, kind="stable")
-        best, rivals = ratios.index[0], [run for run in ratios.index[1:] if p_values[run] >= 0.05]
-        verdict = f"{name}: {best} is highest, " + (
-            f"but at 95% confidence it cannot be told from {', '.join(rivals)}."
-            if rivals
-            else "and at 95% confidence its lead over every other run is more than noise."
+    def _stale_exits(self) -> Table | None:
+        runs = pd.Index(self.results.keys(), name="Run")
+        table = pd.DataFrame(list(map(stale_exits, self.results.values())), runs, dtype=float)
+        if not table["closed"].any():
+            return None
+        formats = {"Closed": ",.0f", "Long": ",.0f"} | dict(METRICS.values())
+        formats |= {"Sharpe if lost": ".2f", "Return if lost": ".1%"}
+        names = ["Closed", "Long", "Sharpe ratio", "Sharpe if lost", "Annual return", "Return if lost"]
+        note = (
+            "Positions closed after three months without a quote or a delisting return, and the result had "
+            f"the long ones lost {-STALE_EXIT_STRESS:.0%}. Over each run's own dates and frequency."
         )
-        members = pd.DataFrame({name: ratios, "p-value": p_values, "In the set": p_values >= 0.05}).loc[
-            ratios.index
-        ]
-        shown = pairs if len(pairs) <= MOST_PAIRS else pairs[pairs["higher"] == best]
-        gaps = pd.DataFrame(
-            {
-                "Pair": shown["higher"] + " over " + shown["lower"],
-                "Gap": shown["difference"],
-                "95% interval": [
-                    interval(low, high, ".2f") for low, high in shown[["low", "high"]].to_numpy()
-                ],
-                "p-value": shown["adjusted_p_value"],
-            }
-        )
-        formats = {name: ".2f", "Gap": ".2f", "p-value": ".3f"}
-        inside = "The set holds the truly best run with 95% confidence. Runs not shown here are not counted."
-        paired = f"A paired block bootstrap, adjusted for the {counted(len(pairs), 'pair')} tested."
-        tables = [
-            Table("Model confidence set", members.rename_axis("Run"), formats, inside),
-            Table("Differences", gaps, formats, paired, index=False),
-        ]
-        return [Text(verdict), Row(tables)]
+        return Table("Stale exits", table.set_axis(names, axis=1), formats, note)
 
     def _correlations(self) -> Block | None:
         title = f"Of {self.frequency} net returns"
@@ -252,5 +251,5 @@ class Comparison:
         for name, result in self.results.items():
             for note in result.about["notes"]:
                 concerned[note].append(name)
-        notes = [f"{self._who(names)}: {note}" for note, names in concerned.items()]
-        return Bullets("Notes on the data", notes) if notes else None
+        notes = [self._about(names, note) for note, names in concerned.items()]
+        return data_notes(notes)

@@ -63,7 +63,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def span(first: date, last: date, frequency: str) -> str:
-    return f"{show(first)} to {show(last)} \N{MIDDLE DOT} {(last - first).days / 365.25:.1f} years of {frequency} returns"
+    years = (last - first).days / 365.25
+    return f"{show(first)} to {show(last)} \N{MIDDLE DOT} {years:.1f} years of {frequency} returns"
 
 
 def words(name: str) -> str:

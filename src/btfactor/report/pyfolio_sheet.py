@@ -10,8 +10,9 @@ import pandas as pd
 
 from btfactor.engine.result import Result
 from btfactor.errors import InputError
-from btfactor.report.caveats import caveats, flags
+from btfactor.report.caveats import caveats, flags, stale_exit_notice
 from btfactor.report.page import Page, Picture, Section, Text
+from btfactor.report.record import assumptions_section
 from btfactor.report.tables import Table
 from btfactor.report.tearsheet import require_result
 
@@ -24,12 +25,15 @@ def save_pyfolio(result: Result, path: str | Path) -> Path:
             f"pyfolio takes every return for a day's, so it would overstate the Sharpe ratio of the "
             f"{result.frequency} run '{result.name}'. Use btfactor's own tear sheet."
         )
-    tables, pictures = _draw(result)
+    # pyfolio warns of things that the user cannot act on, such as zipline being absent.
+    with warnings.catch_warnings(action="ignore"):
+        tables, pictures = _draw(result)
     note = Text(
-        "pyfolio measures the Sharpe ratio against zero, not the risk-free rate, and defines turnover its own "
-        "way. Its shares are units of currency here, and its times of day carry no meaning."
+        "pyfolio measures the Sharpe ratio against zero, not the risk-free rate, and defines turnover its "
+        "own way. Its shares are units of currency here, and its times of day carry no meaning."
     )
-    sections = [Section("Statistics", [*caveats(result), note, *tables]), Section("Charts", pictures)]
+    statistics = Section("Statistics", [*caveats(result), stale_exit_notice(result), note, *tables])
+    sections = [statistics, Section("Charts", pictures), assumptions_section(result)]
     return Page(result.name, sections, kind="pyfolio tear sheet", flags=flags(result)).save(path)
 
 
@@ -57,7 +61,6 @@ def _draw(result: Result) -> tuple[list[Table], list[Picture]]:
         with (
             patch.object(pyfolio.utils, "print_table", keep),
             plt.rc_context({"text.parse_math": False, "interactive": False}),
-            warnings.catch_warnings(action="ignore"),
         ):
             pyfolio.create_full_tear_sheet(returns, **inputs)
             figures = [plt.figure(number) for number in plt.get_fignums() if number not in users_figures]

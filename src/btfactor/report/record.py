@@ -11,7 +11,7 @@ from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.engine.metrics import annual_return
 from btfactor.engine.result import Result
 from btfactor.report.formats import counted, setting, show, words
-from btfactor.report.page import Facts, Section, Text
+from btfactor.report.page import Bullets, Facts, Section, Text
 from btfactor.report.tables import Table
 
 MOST_EXITS = 10
@@ -48,9 +48,7 @@ def assumptions_section(result: Result) -> Section:
     period += f" to {show(measured.index[-1])}."
     if start < opening:
         period += f" The run opened on {show(start)}; its time in cash before the first fill is left out."
-    decisions = (
-        f"Decided {about['rebalance']}" if about["rebalance"] else "Decided on each row of a table of weights"
-    )
+    decisions = f"Decided {about['rebalance']}" if about["rebalance"] else "Replayed from a table"
     fills = f"at the close {counted(about['delay'], 'bar')} later" if about["delay"] else "at the same close"
     cash = "None was given, so cash earns nothing and the Sharpe ratio is measured against zero."
     if measured["risk_free"].any():
@@ -67,14 +65,19 @@ def assumptions_section(result: Result) -> Section:
         "Limits": _listed(config.get("limits")) or "None.",
         "Benchmark": about["benchmark"] or "None.",
         "Risk-free rate": cash,
-        "Missing quotes": "A name without a quote or volume cannot be traded. After three months without a quote "
-        f"it is closed at a return of {show(about['stale_exit_return'], '.0%')}.",
+        "Missing quotes": "A name without a quote or volume cannot be traded. After three months without "
+        f"a quote it is closed at a return of {show(about['stale_exit_return'], '.0%')}.",
         "Data": _listed(config.get("data")),
         "Seed": setting(config.get("seed", "")),
-        "Statistics": f"A year is {year} {result.frequency} bars. Intervals are 95%, with Newey-West errors. They "
-        "treat this run as the only one tried, so they flatter a run that was picked from many.",
+        "Statistics": f"A year is {year} {result.frequency} bars. Intervals are 95%, with Newey-West "
+        "errors. They treat this run as the only one tried, so they flatter one picked from many.",
     }
-    return Section("Assumptions", [Facts("", [(name, text) for name, text in facts.items() if text])])
+    stated = Facts("", [(name, text) for name, text in facts.items() if text])
+    return Section("Assumptions", [stated, data_notes(about["notes"])])
+
+
+def data_notes(notes: list[str]) -> Bullets | None:
+    return Bullets("Notes on the data", notes) if notes else None
 
 
 def _listed(settings: Any, skip_zero: bool = False) -> str:

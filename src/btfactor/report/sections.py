@@ -108,7 +108,7 @@ def _extremes(values: pd.Series, count: int = 16) -> pd.Series:
 
 def _contributors(result: Result) -> Chart | None:
     shares = performance.contributions(result)
-    note = f"Profit before costs over equity, summed over the run. All assets together: {show(shares.sum(), '.1%')}."
+    note = f"Profit before costs over equity, summed over the run. All assets: {show(shares.sum(), '.1%')}."
     shown = _extremes(shares).rename("Contribution")
     return (
         bar_chart("Best and worst contributors", shown, ".2%", note=note, horizontal=True)
@@ -140,7 +140,8 @@ def trading_section(result: Result) -> Section:
     if not rates.shape[1]:
         return Section("Trading and costs", [turnover, Text("No costs were charged.")])
     yearly = rates.mean() * BARS_PER_YEAR[result.frequency]
-    note = f"Over equity. In an average year: {', '.join(f'{kind.lower()} {rate:.2%}' for kind, rate in yearly.items())}."
+    kinds = ", ".join(f"{kind.lower()} {rate:.2%}" for kind, rate in yearly.items())
+    note = f"Over equity. In an average year: {kinds}."
     by_year = rates.groupby(rates.index.year).sum()
     costs = bar_chart("Costs by kind", by_year, ".2%", note=note, stacked=True, height=240)
     return Section("Trading and costs", [Row([turnover, costs])])

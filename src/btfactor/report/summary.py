@@ -7,10 +7,10 @@ from btfactor.analysis.performance import growth, opening_date
 from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.engine.metrics import headline_metrics
 from btfactor.engine.result import Result
-from btfactor.report.caveats import SAME_CLOSE, caveats
+from btfactor.report.caveats import SAME_CLOSE, caveats, stale_exit_notice
 from btfactor.report.charts import BLUE, GREY, PALE_BLUE, Chart, line_chart
 from btfactor.report.formats import METRICS, interval, show
-from btfactor.report.page import Bullets, Row, Section, Tile, Tiles
+from btfactor.report.page import Row, Section, Tile, Tiles
 from btfactor.report.tables import Table
 
 LINE_COLOURS = {"Net": BLUE, "Gross": PALE_BLUE, "Benchmark": GREY}
@@ -41,9 +41,9 @@ def summary_section(result: Result) -> Section:
         [
             _tiles(result),
             *caveats(result),
+            stale_exit_notice(result),
             growth_chart(return_lines(result), opening_date(result), note, LINE_COLOURS),
             Row([_performance(result), _against_benchmark(result) if benchmark else None]),
-            Bullets("Notes on the data", result.about["notes"]) if result.about["notes"] else None,
         ],
     )
 

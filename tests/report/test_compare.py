@@ -1,0 +1,142 @@
+import empyrical
+import numpy as np
+import pandas as pd
+import pytest
+from report_runs import block, holding, lines, random_returns, text
+
+import btfactor as bf
+
+
+def coarser(returns, rule):
+    return (1 + returns).resample(rule).prod() - 1
+
+
+def test_runs_on_the_same_dates_keep_their_own_metrics():
+    returns = random_returns()
+    market = {"benchmark": returns["C"], "risk_free": 0.02}
+    runs = [holding(returns, {name: 1.0}, market, name=name, costs=bf.Costs(trade_bps=30)) for name in "AB"]
+
+    comparison = bf.compare(runs)
+
+    for run in runs:
+        assert comparison.table.loc[run.name].to_dict() == pytest.approx(run.metrics)
+    assert comparison.correlations.loc["A", "B"] == pytest.approx(runs[0].returns.corr(runs[1].returns))
+    assert list(lines(comparison.page, "Growth of 1, log scale")) == ["A", "B", "Benchmark"]
+    assert "Common" not in text(comparison.page)
+
+
+@pytest.mark.parametrize(("frequency", "rule"), [("monthly", "ME"), ("weekly", "W-FRI"), ("weekly", "W-WED")])
+def test_a_daily_run_is_compounded_to_whole_coarser_periods(frequency, rule):
+    returns = random_returns(periods=900)
+    slow = coarser(returns, rule)
+    daily = holding(returns, start="2020-03-10", end="2022-10-18")
+
+    comparison = bf.compare({"fast": daily, "slow": holding(slow)})
+
+    expected = slow["A"].loc["2020-03-10":"2022-10-18"].iloc[1:]
+    assert comparison.frequency == frequency
+    assert list(comparison.returns.index) == list(expected.index)
+    assert comparison.returns["fast"].tolist() == pytest.approx(expected.tolist())
+    assert comparison.table["sharpe"].tolist() == pytest.approx(
+        [empyrical.sharpe_ratio(expected, period=frequency)] * 2
+    )
+    assert f"Compounded to shared {frequency} bars" in text(comparison.page)
+
+
+def test_a_month_that_ends_on_a_weekend_is_whole_on_its_friday():
+    returns = random_returns()
+    comparison = bf.compare([holding(returns, end="2020-10-30"), holding(coarser(returns, "ME"))])
+    assert comparison.returns.index[[0, -1]].tolist() == [
+        pd.Timestamp("2020-01-31"),
+        pd.Timestamp("2020-10-31"),
+    ]
+
+
+def test_different_holidays_lose_no_return():
+    returns = random_returns(periods=100)
+    runs = [holding(returns.drop(returns.index[holidays])) for holidays in ([10, 50], [30])]
+    comparison = bf.compare(runs)
+    assert len(comparison.returns) == 96
+    assert comparison.table["total_return"].tolist() == pytest.approx(
+        [run.metrics["total_return"] for run in runs]
+    )
+
+
+def test_warm_up_in_cash_is_no_common_date():
+    returns = random_returns(periods=100)
+    late = holding(returns, {"A": np.where(np.arange(100) < 40, 0.0, 1.0)})
+    assert bf.compare([holding(returns), late]).returns.index[0] == returns.index[41]
+
+
+def test_ruin_in_the_middle_of_a_month_is_not_cut_off():
+    returns = random_returns()
+    returns.loc["2021-06-10", "B"] = -0.7
+    comparison = bf.compare({"safe": holding(coarser(returns, "ME")), "geared": holding(returns, {"B": 2.0})})
+    assert comparison.table.loc["geared", "annual_return"] == -1
+    assert "Equity was gone on 2021-06-10, and the run ended there. [geared]" in text(comparison.page)
+
+
+def test_only_the_settings_that_differ_are_listed():
+    returns = random_returns(periods=30)
+    a = holding(returns, name="a", costs=bf.Costs(trade_bps=5))
+    b = holding(returns, name="b", costs=bf.Costs(trade_bps=7.125), limits=bf.Limits(gross=2))
+    comparison = bf.compare([a, b])
+    assert comparison.differences.T.to_dict("list") == {
+        "costs.trade_bps": [5, 7.125],
+        "limits.gross": [None, 2],
+    }
+    assert "costs.trade_bps 5 7.125" in text(comparison.page)
+
+
+def test_verdicts_tell_an_edge_from_noise():
+    returns = random_returns(periods=750)
+    returns += 0.001 - returns.mean()
+    returns["edge"] = returns["A"] + returns["B"] / 10 + 0.0004
+    runs = {name: holding(returns, {name: 1.0}, {"benchmark": returns["C"]}) for name in ("A", "B", "edge")}
+
+    assert (
+        bf.compare(runs).verdicts[0]
+        == "Sharpe ratio: edge is highest, but at 95% confidence it cannot be told from B."
+    )
+    clear = bf.compare({name: runs[name] for name in ("A", "edge")})
+    assert [verdict.split(": ")[0] for verdict in clear.verdicts] == ["Sharpe ratio", "Information ratio"]
+    assert all(
+        "edge is highest, and at 95% confidence its lead is more" in verdict for verdict in clear.verdicts
+    )
+    gap = clear.table["information_ratio"].diff().iloc[1]
+    assert clear.pairs("information_ratio")["difference"].tolist() == pytest.approx([gap])
+
+
+def test_unlike_footings_are_stated():
+    returns = random_returns(periods=20)
+    a = holding(returns, market={"benchmark": returns["B"]})
+    b = holding(returns, market={"benchmark": returns["C"], "risk_free": 0.05})
+    words = text(bf.compare([a, b]).page)
+    assert "Different benchmarks" in words
+    assert "Different risk-free rates" in words
+    assert "not tested. The strategies share 19 periods" in words
+
+
+def test_one_run_idle_runs_and_many_runs_with_one_name():
+    returns = random_returns(periods=40)
+    run, idle = holding(returns, name="x"), holding(returns, {"A": 0.0}, name="idle")
+    assert bf.compare([run]).verdicts == []
+    assert "never held a position" in text(bf.compare([idle]).page)
+
+    many = bf.compare([idle, *[run] * 13])
+
+    assert list(many.table.index[:4]) == ["idle", "x", "x (2)", "x (3)"]
+    assert "cannot be told from 12 other runs" in text(many.page)
+    assert len(block(many.page, "Of daily net returns").figure["data"][0]["z"]) == 14
+
+
+def test_runs_without_common_dates_are_refused():
+    early, late = (holding(random_returns(periods=30, start=start), name=start) for start in ("2010", "2020"))
+    with pytest.raises(bf.InputError, match="2010, daily from 2010-01-01 to 2010-02-11; 2020, daily from"):
+        bf.compare([early, late])
+
+
+@pytest.mark.parametrize("results", [[], "runs/a", ["runs/a"]])
+def test_what_is_not_a_list_of_results_is_refused(results):
+    with pytest.raises(bf.InputError):
+        bf.compare(results)

@@ -1,0 +1,142 @@
+import subprocess
+import sys
+
+import empyrical
+import numpy as np
+import pandas as pd
+import pytest
+from report_runs import block, holding, lines, random_returns, text
+
+import btfactor as bf
+from btfactor.strategies.momentum import Momentum
+
+
+@pytest.mark.parametrize(
+    ("frequency", "year", "window"), [("daily", 252, 252), ("weekly", 52, 52), ("monthly", 12, 36)]
+)
+def test_every_figure_takes_the_frequency_of_the_run(frequency, year, window):
+    returns = random_returns(frequency)
+    earned, benchmark = returns["A"].iloc[1:], returns["B"].iloc[1:]
+
+    page = bf.tear_sheet(holding(returns, market={"benchmark": returns["B"]}))
+
+    table = block(page, "Performance").frame
+    sharpe = empyrical.sharpe_ratio(earned, period=frequency)
+    assert table.loc["Sharpe ratio"].tolist() == pytest.approx(
+        [sharpe, empyrical.sharpe_ratio(benchmark, period=frequency)]
+    )
+    assert table.loc["Annual return", "Net"] == pytest.approx(empyrical.annual_return(earned, frequency))
+    low, high = map(float, text(page).split("95%: ")[1].split()[0:3:2])
+    assert ((low + high) / 2, (high - low) / 2) == pytest.approx(
+        (sharpe, 1.96 * (year / 599) ** 0.5), rel=0.1
+    )
+    last = earned.iloc[-window:]
+    assert lines(page, "Rolling Sharpe ratio").iloc[-1, 0] == pytest.approx(
+        empyrical.sharpe_ratio(last, period=frequency), rel=1e-5
+    )
+    assert lines(page, "Rolling beta").iloc[-1, 0] == pytest.approx(
+        empyrical.beta(last, benchmark.iloc[-window:]), rel=1e-5
+    )
+    assert lines(page, "Drawdown")["Net"].min() == pytest.approx(empyrical.max_drawdown(earned), rel=1e-5)
+    months = block(page, "Net return by month").frame
+    assert months.loc[2021, "Mar"] == pytest.approx((1 + earned.loc["2021-03"]).prod() - 1)
+    assert months.loc[2021, "Year"] == pytest.approx((1 + earned.loc["2021"]).prod() - 1)
+    assert sum(block(page, f"Distribution of {frequency} net returns").figure["data"][0]["y"]) == len(earned)
+
+
+def test_growth_is_the_equity_curve_with_gross_above_it():
+    run = holding(random_returns(periods=60), {"A": 0.5, "B": -0.5}, costs=bf.Costs(trade_bps=50))
+    growth = lines(bf.tear_sheet(run), "Growth of 1")
+    assert growth["Net"].tolist() == pytest.approx([1, *run.equity.iloc[1:] / 1e6], rel=1e-5)
+    assert (growth["Gross"] > growth["Net"]).iloc[1:].all()
+
+
+def test_caveats_appear_exactly_when_they_apply():
+    returns = random_returns()
+    careless = text(bf.tear_sheet(holding(returns.iloc[:100], market={"notes": ["Dividends are left out."]})))
+    careful = text(bf.tear_sheet(holding(returns, delay=1, costs=bf.Costs(trade_bps=5))))
+    for caveat in (
+        "No costs were configured",
+        "same-close fills 95%",
+        "Under a year",
+        "Dividends are left out.",
+    ):
+        assert caveat in careless
+        assert caveat not in careful
+    assert not any(word in careful for word in ("Synthetic", "Ruin", "Stale exits"))
+
+
+def test_a_synthetic_market_and_a_built_benchmark_are_labelled():
+    page = bf.tear_sheet(bf.backtest(Momentum(), bf.synthetic_market(30, 6, "monthly")))
+    assert page.flags == ["Synthetic data"]
+    assert "Benchmark: Equal weight, built from the universe." in text(page)
+    assert "its time in cash before the first fill is left out" in text(page)
+
+
+def test_stale_exits_are_counted_and_stressed():
+    returns = random_returns("monthly", 60)
+    returns.iloc[20:, 1] = np.nan
+    weights = {"A": 0.6, "B": np.where(np.arange(60) < 22, 0.4, 0.0)}
+    run, stressed = holding(returns, weights), holding(returns, weights, stale_exit_return=-0.3)
+
+    words = text(bf.tear_sheet(run))
+
+    assert "1 position (1 long) had no quote" in words
+    assert f"would be {stressed.metrics['sharpe']:.2f} instead of {run.metrics['sharpe']:.2f}" in words
+
+
+@pytest.mark.parametrize(("bar", "crash"), [(30, -0.6), (30, -0.5), (1, -0.9)])
+def test_ruin_is_stated(bar, crash):
+    returns = random_returns(periods=60)
+    returns.iloc[bar, 0] = crash
+    page = bf.tear_sheet(holding(returns, {"A": 2.0}))
+    assert page.flags == ["Ruined"]
+    assert f"Equity was gone on {returns.index[bar]:%Y-%m-%d}" in text(page)
+
+
+@pytest.mark.parametrize("weight", [0.0, 1.0, -1.0])
+@pytest.mark.parametrize("periods", [2, 3, 30])
+def test_short_and_idle_runs_show_no_nonsense(periods, weight):
+    returns = random_returns(periods=periods)
+    run = holding(
+        returns, {"A": weight}, {"benchmark": returns["A"], "risk_free": 0.02}, costs=bf.Costs(trade_bps=1)
+    )
+    words = text(bf.tear_sheet(run))
+    assert not {"nan", "nan%", "inf", "inf%", "None", "NaT"} & set(words.split())
+    assert ("never held a position" in words) == (weight == 0)
+
+
+def test_diagnostics_are_shown_by_their_shape():
+    class Recorder(bf.Strategy):
+        def decide(self, view):
+            view.record("Conviction", view.bar / 10)
+            view.record("Forecast", np.arange(len(view.assets), dtype=float))
+            view.record("Regime", "calm")
+
+        def summarize(self, view, records):
+            return {"Tests": {"R2": 0.00123, "Months": 1250}, "Empty": pd.DataFrame()}
+
+    returns = random_returns("monthly", 50, [f"S{number}" for number in range(101)])
+    page = bf.tear_sheet(bf.backtest(Recorder(), bf.Market.from_returns(returns)))
+
+    assert lines(page, "Conviction").iloc[:3, 0].tolist() == [0, 0.1, 0.2]
+    assert lines(page, "Forecast").iloc[0].tolist() == [90, 50, 10]
+    assert "R2 0.00123 Months 1250" in text(page)
+    assert "calm Showing the last 40 of 50 rows" in text(page)
+
+
+def test_a_saved_run_gives_the_same_page(tmp_path):
+    run = bf.backtest(Momentum(), bf.synthetic_market(30, 6, "monthly"), costs=bf.Costs(trade_bps=5))
+    bf.save(run, tmp_path / "run")
+    assert text(bf.tear_sheet(bf.load(tmp_path / "run"))) == text(bf.tear_sheet(run))
+
+
+def test_a_tear_sheet_imports_nothing_heavy():
+    code = "import sys, btfactor.report.tearsheet; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"plotly.graph_objs", "scipy.stats", "statsmodels", "arch", "matplotlib"} & set(loaded.split())
+
+
+def test_a_folder_name_gets_a_remedy():
+    with pytest.raises(bf.InputError, match=r"bf\.load"):
+        bf.tear_sheet("runs/momentum")
