@@ -11,7 +11,7 @@ import pandas as pd
 from btfactor.engine.result import Result
 from btfactor.errors import InputError
 from btfactor.report.caveats import caveats, flags, stale_exit_notice
-from btfactor.report.page import Page, Picture, Section, Text
+from btfactor.report.page import Page, Picture, Row, Section, Text
 from btfactor.report.record import assumptions_section
 from btfactor.report.tables import Table
 from btfactor.report.tearsheet import require_result
@@ -32,7 +32,7 @@ def save_pyfolio(result: Result, path: str | Path) -> Path:
         "pyfolio measures the Sharpe ratio against zero, not the risk-free rate, and defines turnover its "
         "own way. Its shares are units of currency here, and its times of day carry no meaning."
     )
-    statistics = Section("Statistics", [*caveats(result), stale_exit_notice(result), note, *tables])
+    statistics = Section("Statistics", [*caveats(result), stale_exit_notice(result), note, Row(tables)])
     sections = [statistics, Section("Charts", pictures), assumptions_section(result)]
     return Page(result.name, sections, kind="pyfolio tear sheet", flags=flags(result)).save(path)
 
@@ -57,11 +57,8 @@ def _draw(result: Result) -> tuple[list[Table], list[Picture]]:
 
     users_figures = set(plt.get_fignums())
     try:
-        # pyfolio only displays its tables, and a name with two dollar signs must not be typeset as maths.
-        with (
-            patch.object(pyfolio.utils, "print_table", keep),
-            plt.rc_context({"text.parse_math": False, "interactive": False}),
-        ):
+        # pyfolio returns no table; it only displays them.
+        with patch.object(pyfolio.utils, "print_table", keep), plt.rc_context({"interactive": False}):
             pyfolio.create_full_tear_sheet(returns, **inputs)
             figures = [plt.figure(number) for number in plt.get_fignums() if number not in users_figures]
             return tables, [_picture(figure) for figure in figures]
@@ -71,6 +68,9 @@ def _draw(result: Result) -> tuple[list[Table], list[Picture]]:
 
 
 def _picture(figure: Any) -> Picture:
+    for legend in filter(None, (axes.get_legend() for axes in figure.axes)):
+        for name in legend.get_texts():
+            name.set_parse_math(False)  # Or a name with two dollar signs would be typeset as maths.
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=80, bbox_inches="tight")
     return Picture("; ".join(axes.get_title() for axes in figure.axes), image.getvalue())
