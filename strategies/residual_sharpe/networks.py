@@ -46,13 +46,13 @@ class Network(nn.Module):
         # The kernels check no index.
         if inputs.shape[1:] != (self.lookback,) or previous.shape != (len(inputs), self.extra):
             raise ValueError(
-                f"The network takes {self.lookback} inputs and {self.extra} previous weights for each window, "
+                f"The network takes {self.lookback} inputs and {self.extra} previous weights per window, "
                 f"but got shapes {tuple(inputs.shape)} and {tuple(previous.shape)}."
             )
         if inputs.device.type != "cpu":
             return self.plain(inputs, previous)
-        tables = self.tables()
-        layout = tuple((name, tuple(torch.atleast_2d(table).shape)) for name, table in tables.items())
+        tables = self.tables()  # the kernels read a vector as a table of one row
+        layout = tuple((name, (1, *table.shape)[-max(table.ndim, 2) :]) for name, table in tables.items())
         weights = torch.cat([table.flatten() for table in tables.values()])
         return _Fused.apply(weights, inputs, previous, self, layout)
 

@@ -12,8 +12,14 @@ SMALL = {"factors": 3, "correlation_bars": 100, "epochs": 8, "learning_rate": 0.
 ODD = {"lookback": 11, "filters": 6, "kernel_size": 3, "heads": 2, "hidden": 5}
 
 
-def make_market(reversal, years=4, seed=0):
-    return bf.synthetic_market(40, years, seed=seed, momentum=0, reversal=reversal, premium=0, factors=True)
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """One cache for the file, so that its tests share their residuals."""
+    monkeypatch.setenv("BTFACTOR_CACHE", str(tmp_path_factory.getbasetemp() / "residual_cache"))
+
+
+def make_market(reversal, years, stocks=40):
+    return bf.synthetic_market(stocks, years, momentum=0, reversal=reversal, premium=0, factors=True)
 
 
 @pytest.fixture(scope="module")
@@ -54,17 +60,17 @@ def test_it_finds_planted_mean_reversion(reverting, strategy):
 
 @pytest.mark.parametrize("factor_model", ["fama_french", "pca", "ipca"])
 def test_it_earns_nothing_on_a_market_without_a_signal(factor_model):
-    market = make_market(reversal=0, years=7)
-    result = run(ResidualSharpe(**SMALL, factor_model=factor_model), market, first=760, every=500)
+    market = make_market(reversal=0, years=5)
+    result = run(ResidualSharpe(**SMALL, factor_model=factor_model), market, first=700, every=300)
     assert result.metrics["turnover"] > 10
-    assert abs(result.metrics["sharpe"]) < 1.25  # the standard error is 0.5
+    assert abs(result.metrics["sharpe"]) < 1.7  # the standard error is 0.67
 
 
 def test_a_rolling_intercept_earns_on_paper_only():
-    market = make_market(reversal=0)
+    market = make_market(reversal=0, years=2, stocks=300)
     flattered, honest = measure(market, intercept=True), measure(market, intercept=False)
     assert flattered["on paper"] > 4
-    assert abs(flattered["in the ledger"]) < 1.25
+    assert abs(flattered["in the ledger"]) < 2  # the standard error is 0.8
     assert honest["on paper"] == pytest.approx(honest["in the ledger"], abs=0.3)
 
 

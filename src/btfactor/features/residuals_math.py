@@ -11,7 +11,8 @@ import numpy as np
 
 Array = TypeVar("Array")
 
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-8
+_ROUNDING = 1e-11
 _IPCA_ROUNDS = 1000
 
 
@@ -72,52 +73,64 @@ def _unit_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _top_eigenvectors(units: np.ndarray, count: int) -> np.ndarray:
-    """Lanczos iteration on units'units. The matrix is never formed, and a few dozen products suffice."""
-    bars, stocks = units.shape
-    limit = min(bars, stocks)
-    basis, tridiagonal = np.empty((limit + 1, stocks)), np.zeros((limit + 1, limit + 1))
+    """Lanczos iteration on units'units. That matrix is never formed, and a few dozen products suffice."""
+    from scipy.linalg import eigh_tridiagonal
+
+    stocks, order = units.shape[1], min(units.shape)
+    basis, diagonal, beside = np.empty((order + 1, stocks)), np.zeros(order), np.zeros(order)
     start = np.random.default_rng(0).standard_normal(stocks)
     basis[0] = start / np.linalg.norm(start)
     size = 0
     while True:
-        wanted = max(size + 6, 4 * count + 4)
-        size = _extend(units, basis, tridiagonal, size, min(wanted, limit))
-        values, vectors = np.linalg.eigh(tridiagonal[:size, :size])
-        if size < count or values[-count] < _TOLERANCE:
-            return np.full((stocks, count), np.nan)
-        top = vectors[:, : -count - 1 : -1]
-        errors = tridiagonal[size, size - 1] * np.abs(top[-1])
-        if size < wanted or errors.max() < _TOLERANCE * values[-count]:
-            return basis[:size].T @ top
+        wanted = max(size + size // 4, 4 * count + 10)
+        size = _extend(units, basis, diagonal, beside, size, min(wanted, order))
+        if size < count:
+            break
+        values, vectors = eigh_tridiagonal(
+            diagonal[:size], beside[: size - 1], select="i", select_range=(size - count, size - 1)
+        )
+        if values[0] < _ROUNDING:
+            break
+        if size < wanted or beside[size - 1] * np.abs(vectors[-1]).max() < _TOLERANCE * values[0]:
+            return basis[:size].T @ vectors[:, ::-1]
+    return np.full((stocks, count), np.nan)
 
 
 @numba.njit(cache=True, fastmath={"reassoc", "contract"})
-def _extend(units: np.ndarray, basis: np.ndarray, tridiagonal: np.ndarray, size: int, wanted: int) -> int:
-    """Grow the orthonormal `basis` towards `wanted` rows, and return how many it reached."""
+def _extend(
+    units: np.ndarray, basis: np.ndarray, diagonal: np.ndarray, beside: np.ndarray, size: int, wanted: int
+) -> int:
+    """Grow the orthonormal `basis` and its tridiagonal matrix towards `wanted` rows. Returns how many."""
     for k in range(size, wanted):
         vector = basis[k + 1]
         vector[:] = 0
         _add_projections(vector, units, basis[k], 1.0)
-        tridiagonal[k, k] = (vector * basis[k]).sum()
+        diagonal[k] = (vector * basis[k]).sum()
         for _ in range(2):  # the second pass removes what rounding left of the first
             _add_projections(vector, basis[: k + 1], vector.copy(), -1.0)
         length = np.sqrt((vector * vector).sum())
-        if length < _TOLERANCE**1.5:
+        if length < _ROUNDING:
             return k + 1
         vector /= length
-        tridiagonal[k + 1, k] = length
+        beside[k] = length
     return wanted
 
 
 @numba.njit(cache=True, fastmath={"reassoc", "contract"})
 def _add_projections(total: np.ndarray, rows: np.ndarray, vector: np.ndarray, sign: float) -> None:
     """total += sign * rows' (rows vector), reading each row from memory once."""
-    for t in range(len(rows)):
-        along = 0.0
+    whole = len(rows) // 4 * 4
+    for t in range(0, whole, 4):  # four rows share each pass over `vector` and `total`
+        a = b = c = d = 0.0
         for i in range(len(vector)):
-            along += rows[t, i] * vector[i]
+            a += rows[t, i] * vector[i]
+            b += rows[t + 1, i] * vector[i]
+            c += rows[t + 2, i] * vector[i]
+            d += rows[t + 3, i] * vector[i]
         for i in range(len(vector)):
-            total[i] += sign * along * rows[t, i]
+            total[i] += sign * (a * rows[t, i] + b * rows[t + 1, i] + c * rows[t + 2, i] + d * rows[t + 3, i])
+    for t in range(whole, len(rows)):
+        total += sign * (rows[t] * vector).sum() * rows[t]
 
 
 def fit_ipca(moments: np.ndarray, managed: np.ndarray, count: int, start: np.ndarray | None) -> np.ndarray:
