@@ -76,6 +76,6 @@ data:
         prices.iloc[:, 1:10].pct_change().mean(axis=1)[1:].tolist()
     )
 
-    code, printed = factor(capsys, "-f", "rao")
+    code, printed = factor(capsys, "-f", "acruals")
     assert code == 1
-    assert "Did you mean 'roa'" in printed
+    assert "Did you mean 'accruals'" in printed

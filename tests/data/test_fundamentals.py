@@ -117,8 +117,9 @@ def test_a_declared_lag_dates_a_row_and_the_maximum_age_ends_it():
 
 
 def test_a_time_of_day_counts_from_the_next_day():
-    fundamentals = records([("2019-12-31", "2020-02-03 17:30", 1)])
-    assert on(fundamentals, "revenue", "2020-02-03", "2020-02-04") == [None, 1]
+    stamps = pd.to_datetime(["2020-02-03 17:30", "2020-05-04 00:00"]).tz_localize("America/New_York")
+    fundamentals = records([("2019-12-31", stamps[0], 1), ("2020-03-31", stamps[1], 2)])
+    assert on(fundamentals, "revenue", "2020-02-03", "2020-02-04", "2020-05-04") == [None, 1, 2]
 
 
 def test_statements_can_be_stacked_and_numeric_assets_match():

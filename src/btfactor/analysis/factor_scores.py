@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,8 +23,8 @@ from btfactor.features.formulas import FAMILIES, FORMULAS
 from btfactor.features.library import available, characteristics, expand, left_out
 from btfactor.progress import track
 
-Table = pd.DataFrame | pd.Series
-Factors = str | Iterable[str] | Table | Mapping[str, Table] | None
+Table: TypeAlias = pd.DataFrame | pd.Series
+Factors: TypeAlias = str | Iterable[str] | Table | Mapping[str, Table] | None
 # Columns that describe trading, and so are not taken for the user's signals.
 _TRADING_FIELDS = {
     "adj_close", "borrow_bps_per_year", "close", "delisting_return", "dividend", "half_spread", "high", "low",
@@ -43,7 +44,7 @@ def factor_scores(
             str(name): aligned_field("factor", table, market.clock, market.assets, str(name), True)[bars]
             for name, table in factors.items()
         }
-        unchecked, notes = list(scores), []
+        unchecked, notes = list(scores), list[str]()
     else:
         names = None if factors is None else [factors] if isinstance(factors, str) else list(factors)
         scores, notes = _named(names, market, strategy, bars, runner)

@@ -253,7 +253,7 @@ def _turnover(book: np.ndarray, returns: np.ndarray) -> np.ndarray:
     profit = book[:-1] * np.where(np.isfinite(returns[:-1]), returns[:-1], 0)
     equity = 1 + profit.sum(axis=1, keepdims=True)
     trades = np.abs(book[1:] - (book[:-1] + profit) / np.where(equity > 0, equity, np.nan)).sum(axis=1)
-    held = book.any(axis=1)
+    held = np.count_nonzero(book, axis=1) > 0
     return np.r_[np.nan, np.where(held[1:] & held[:-1], trades, np.nan)]
 
 

@@ -152,7 +152,9 @@ class Fundamentals:
         for column in table.columns.drop("asset"):
             cells = table[column]
             if column in ("period_end", "available_at"):
-                dates = pd.to_datetime(cells.astype("string"), format="ISO8601", errors="coerce")
+                # Bars are in local time, and offsets that change with the season cannot share a column.
+                local = cells.astype("string").str.replace(r"(Z|[+-]\d\d:\d\d)$", "", regex=True)
+                dates = pd.to_datetime(local, format="ISO8601", errors="coerce")
                 self._refuse(table, dates.isna() & cells.notna(), column, "Write dates as 2020-12-31.")
                 dates = dates.dt.tz_localize(None)
                 # A time of day may be after the close, so such a row counts from the next day.
@@ -162,7 +164,8 @@ class Fundamentals:
             if cells.dtype.kind == "M" or (numbers.isna().all() and column != "period_months"):
                 self.notes.append(f"{self.source}: the column '{column}' holds no numbers and is not used.")
                 continue
-            self._refuse(table, ~np.isfinite(numbers) & cells.notna(), column, "Give a number or a blank.")
+            remedy = "Give a number or a blank, or remove the column."
+            self._refuse(table, ~np.isfinite(numbers) & cells.notna(), column, remedy)
             rows[column] = numbers
         if rows.columns.difference(KEYS).empty:
             raise InputError(f"{self.source} has no figures. Add a numeric column, such as net_income.")

@@ -11,21 +11,27 @@ from btfactor.features.library import (
     left_out,
     monthly_index,
 )
+from btfactor.features.residuals import Residuals, ResidualSettings, hedged
+from btfactor.features.residuals_math import stock_weights
 
 __all__ = [
     "Characteristics",
     "Denoised",
+    "ResidualSettings",
+    "Residuals",
     "available",
     "characteristics",
     "correlation",
     "denoised",
     "expand",
+    "hedged",
     "inputs",
     "left_out",
     "modes",
     "monthly_index",
     "neutralise",
     "rank",
+    "stock_weights",
     "winsorise",
     "zscore",
 ]

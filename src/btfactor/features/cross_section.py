@@ -7,7 +7,7 @@ Values outside it, and values that are not finite, come back as NaN.
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from btfactor.errors import InputError, did_you_mean
 from btfactor.features.ranking import as_rows, ordered, pearson, spearman
 
 Values = TypeVar("Values", np.ndarray, pd.Series, pd.DataFrame)
-Mask = np.ndarray | pd.Series | pd.DataFrame | bool
+Mask: TypeAlias = np.ndarray | pd.Series | pd.DataFrame | bool
 
 
 def winsorise(values: Values, fraction: float = 0.01, *, where: Mask) -> Values:

@@ -132,51 +132,46 @@ DERIVED: dict[str, list[Formula]] = {
     "market_returns": [_market_returns],
 }
 
-FAMILIES: dict[str, dict[str, Formula]] = {
-    "momentum": {f"momentum_{months}": _momentum(months) for months in range(1, 13)},
-    "value": {
-        "earnings_to_price": lambda net_income_ttm, market_cap: _ratio(net_income_ttm, market_cap),
-        "book_to_market": lambda book_equity, market_cap: _ratio(book_equity, market_cap),
-        "ebitda_to_ev": lambda ebitda_ttm, enterprise_value: _ratio(ebitda_ttm, enterprise_value),
-        "ebit_to_ev": lambda ebit_ttm, enterprise_value: _ratio(ebit_ttm, enterprise_value),
-        "fcf_to_ev": lambda free_cash_flow_ttm, enterprise_value: _ratio(
-            free_cash_flow_ttm, enterprise_value
-        ),
-        "gross_profit_to_ev": lambda gross_profit_ttm, enterprise_value: _ratio(
-            gross_profit_ttm, enterprise_value
-        ),
-    },
-    "quality": {
-        "roa": lambda net_income_ttm, total_assets: _ratio(net_income_ttm, total_assets),
-        "roe": lambda net_income_ttm, book_equity: _ratio(net_income_ttm, book_equity),
-        "gross_profit_to_assets": lambda gross_profit_ttm, total_assets: _ratio(
-            gross_profit_ttm, total_assets
-        ),
-        "roc": lambda ebit_ttm, invested_capital: _ratio(ebit_ttm, invested_capital),
-        "accruals": lambda net_income_ttm, operating_cash_flow_ttm, total_assets, total_assets_year_ago: (
-            _ratio(net_income_ttm - operating_cash_flow_ttm, (total_assets + total_assets_year_ago) / 2)
-        ),
-        "f_score": _f_score,
-    },
-    "trading": {
-        "momentum_12_2": _momentum(12, skipped=1),
-        "momentum_12_7": _momentum(12, skipped=6),
-        "price_to_high": lambda year_of_index: _ratio(year_of_index[-1], _highest(year_of_index)),
-        "volatility": _volatility,
-        "beta": _beta,
-        "residual_volatility": lambda returns, market_returns: _volatility(
-            returns - _beta(returns, market_returns) * market_returns
-        ),
-        "max_return": lambda month_of_returns: _highest(month_of_returns),
-        "size": lambda market_cap: np.log(_positive(market_cap)),
-        "liquidity": lambda quarter_of_traded_value: np.log(_positive(_mean(quarter_of_traded_value))),
-        "illiquidity": lambda quarter_of_returns, quarter_of_traded_value: _mean(
-            _ratio(abs(quarter_of_returns), quarter_of_traded_value / 1e6), share=0.25
-        ),
-        "share_turnover": lambda quarter_of_traded_value, market_cap: _ratio(
-            _mean(quarter_of_traded_value), market_cap
-        ),
-        "spread": lambda quarter_of_half_spread: _mean(quarter_of_half_spread, share=0.25),
-    },
+_MOMENTUM: dict[str, Formula] = {f"momentum_{months}": _momentum(months) for months in range(1, 13)}
+_VALUE: dict[str, Formula] = {
+    "earnings_to_price": lambda net_income_ttm, market_cap: _ratio(net_income_ttm, market_cap),
+    "book_to_market": lambda book_equity, market_cap: _ratio(book_equity, market_cap),
+    "ebitda_to_ev": lambda ebitda_ttm, enterprise_value: _ratio(ebitda_ttm, enterprise_value),
+    "ebit_to_ev": lambda ebit_ttm, enterprise_value: _ratio(ebit_ttm, enterprise_value),
+    "fcf_to_ev": lambda free_cash_flow_ttm, enterprise_value: _ratio(free_cash_flow_ttm, enterprise_value),
+    "gross_profit_to_ev": lambda gross_profit_ttm, enterprise_value: _ratio(
+        gross_profit_ttm, enterprise_value
+    ),
 }
+_QUALITY: dict[str, Formula] = {
+    "roa": lambda net_income_ttm, total_assets: _ratio(net_income_ttm, total_assets),
+    "roe": lambda net_income_ttm, book_equity: _ratio(net_income_ttm, book_equity),
+    "gross_profit_to_assets": lambda gross_profit_ttm, total_assets: _ratio(gross_profit_ttm, total_assets),
+    "roc": lambda ebit_ttm, invested_capital: _ratio(ebit_ttm, invested_capital),
+    "accruals": lambda net_income_ttm, operating_cash_flow_ttm, total_assets, total_assets_year_ago: _ratio(
+        net_income_ttm - operating_cash_flow_ttm, (total_assets + total_assets_year_ago) / 2
+    ),
+    "f_score": _f_score,
+}
+_TRADING: dict[str, Formula] = {
+    "momentum_12_2": _momentum(12, skipped=1),
+    "momentum_12_7": _momentum(12, skipped=6),
+    "price_to_high": lambda year_of_index: _ratio(year_of_index[-1], _highest(year_of_index)),
+    "volatility": _volatility,
+    "beta": _beta,
+    "residual_volatility": lambda returns, market_returns: _volatility(
+        returns - _beta(returns, market_returns) * market_returns
+    ),
+    "max_return": lambda month_of_returns: _highest(month_of_returns),
+    "size": lambda market_cap: np.log(_positive(market_cap)),
+    "liquidity": lambda quarter_of_traded_value: np.log(_positive(_mean(quarter_of_traded_value))),
+    "illiquidity": lambda quarter_of_returns, quarter_of_traded_value: _mean(
+        _ratio(abs(quarter_of_returns), quarter_of_traded_value / 1e6), share=0.25
+    ),
+    "share_turnover": lambda quarter_of_traded_value, market_cap: _ratio(
+        _mean(quarter_of_traded_value), market_cap
+    ),
+    "spread": lambda quarter_of_half_spread: _mean(quarter_of_half_spread, share=0.25),
+}
+FAMILIES = {"momentum": _MOMENTUM, "value": _VALUE, "quality": _QUALITY, "trading": _TRADING}
 FORMULAS = {name: formula for family in FAMILIES.values() for name, formula in family.items()}

@@ -95,7 +95,7 @@ class Characteristics(Feature):
     schedule: Schedule | None = "monthly"
     prefix: str = ""
 
-    @property
+    @property  # type: ignore[misc]
     def inputs(self) -> tuple[str, ...]:
         return inputs(self.names)
 
@@ -158,5 +158,5 @@ def _absent(formula: Formula, fields: Collection[str]) -> list[str]:
         if _field(name) not in fields:
             routes = [_absent(way, fields) for way in reversed(DERIVED.get(name, []))]
             column = _field(name).removesuffix("_year_ago").removesuffix("_ttm")
-            absent += min(routes, key=len, default=[column])
+            absent += sorted(routes or [[column]], key=len)[0]
     return list(dict.fromkeys(absent))

@@ -23,7 +23,7 @@ class Ordered(NamedTuple):
 
 def as_rows(values: np.ndarray) -> np.ndarray:
     """The one layout that the kernels are compiled for."""
-    return np.require(values, np.float64, "CW")
+    return np.require(values, np.float64, ["C", "W"])
 
 
 def ordered(values: np.ndarray) -> Ordered:
@@ -109,7 +109,7 @@ def quantile_books(score: Ordered, returns: np.ndarray, quantiles: int) -> tuple
             continue
         earned, held = np.zeros(quantiles), np.zeros(quantiles)
         for i in score.order[t, :count]:
-            first, last = low[i] * quantiles / count, high[i] * quantiles / count
+            first, last = float(low[i] * quantiles / count), float(high[i] * quantiles / count)
             for q in range(int(first), int(np.ceil(last))):
                 weight = (min(last, q + 1) - max(first, q)) / (high[i] - low[i])
                 book[t, i] += 0.5 * weight * ((q == quantiles - 1) - (q == 0))
