@@ -3,6 +3,8 @@ from .data.files import read_market as read_market
 from .data.files import read_weights as read_weights
 from .data.fundamentals import Fundamentals as Fundamentals
 from .data.market import Market as Market
+from .data.screens import Screens as Screens
+from .data.screens import Sharia as Sharia
 from .data.synthetic import synthetic_factors as synthetic_factors
 from .data.synthetic import synthetic_market as synthetic_market
 from .engine.cache import Cache as Cache
@@ -27,6 +29,8 @@ from .ledger.rules import Costs as Costs
 from .ledger.rules import Limits as Limits
 from .report.comparison import Comparison as Comparison
 from .report.comparison import compare as compare
+from .report.factor_page import FactorStudy as FactorStudy
+from .report.factor_page import factor_study as factor_study
 from .report.pyfolio_sheet import save_pyfolio as save_pyfolio
 from .report.tearsheet import tear_sheet as tear_sheet
 from .workflow.auditing import audit as audit

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from btfactor.data.assemble import _field as aligned_field
+from btfactor.data.assemble import aligned_field
 from btfactor.data.market import Market
 from btfactor.data.panels import MAXIMUM_CELLS
 from btfactor.engine.feed import Feed, Fields

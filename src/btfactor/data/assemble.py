@@ -120,9 +120,10 @@ def _bars(dates: pd.DatetimeIndex, options: Options, source: str, notes: list[st
     return Clock.of(stamps, frequency, options.get("calendar"))
 
 
-def _field(
+def aligned_field(
     name: str, table: pd.DataFrame, clock: Clock, assets: pd.Index, source: str, carry: bool
 ) -> np.ndarray:
+    """A user's table as bars x assets. Rows hold on with `carry`, or if they are sparser than the bars."""
     if name in RESERVED_FIELDS:
         raise InputError(f"{source}: '{name}' is a built-in field. Give yours another name.")
     panel = tidy_panel(table, source)
@@ -198,11 +199,13 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
         _prices_to_returns(returns, ~is_factor)
 
     fields |= options.get("fields") or {}
-    panels = {name: _field(name, table, clock, assets, source, False) for name, table in fields.items()}
+    panels = {
+        name: aligned_field(name, table, clock, assets, source, False) for name, table in fields.items()
+    }
     for name, table in (options.get("signals") or {}).items():
         if name in panels:
             raise InputError(f"{sources['signals']}: '{name}' is also a column of {source}. Rename one.")
-        panels[name] = _field(name, table, clock, assets, sources["signals"], True)
+        panels[name] = aligned_field(name, table, clock, assets, sources["signals"], True)
     rate, groups, fundamentals = options.get("risk_free"), options.get("groups"), options.get("fundamentals")
     if rate is None:
         notes.append("No risk-free rate was given: cash earns nothing, and the Sharpe ratio is over zero.")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from btfactor.errors import LeakError, StrategyError
+from btfactor.errors import BtfactorError, InputError, LeakError, StrategyError
 
 FRAMEWORK = Path(__file__).resolve().parents[1]
 
@@ -26,19 +26,23 @@ def is_library(filename: str) -> bool:
     )
 
 
-def retold(error: Exception, hook: str, date: pd.Timestamp) -> StrategyError:
+def retold(error: Exception, hook: str, date: pd.Timestamp) -> BtfactorError:
     """`error` as a message that starts at the innermost line of the user's code."""
-    frames = traceback.extract_tb(error.__traceback__)
-    # Compiled libraries report their frames under relative names, without a source line.
-    own = [
+    steps = list(traceback.walk_tb(error.__traceback__))
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in steps]
+    if isinstance(error, InputError) and all(
+        name.startswith(("btfactor.", "contextlib")) for name in modules
+    ):
+        # Our own strategies and features say what is wrong, and their lines are no help to the user.
+        return InputError(f"{hook} on {date:%Y-%m-%d}: {error}")
+    frames = [
         frame
-        for frame in frames
-        if not is_library(frame.filename) and frame.filename[-4:] not in (".pyx", ".pxi")
+        for frame, name in zip(traceback.StackSummary.extract(steps), modules, strict=True)
+        if not name.startswith(("btfactor.engine", "contextlib"))
     ]
-    own = (
-        own
-        or [frame for frame in frames if not Path(frame.filename).is_relative_to(FRAMEWORK / "engine")][1:2]
-    )
+    # Compiled libraries report their frames under relative names.
+    own = [frame for frame in frames if not (is_library(frame.filename) or frame.filename.endswith(".pyx"))]
+    own = own or frames[:1]
     place = f"{own[-1].filename}, line {own[-1].lineno}: " if own else ""
     line = f"\n    {own[-1].line}" if own and own[-1].line else ""
     return StrategyError(f"{place}{hook} failed on {date:%Y-%m-%d}.{line}\n{type(error).__name__}: {error}")
