@@ -1,0 +1,10 @@
+from .ensemble import Ensemble as Ensemble
+from .selection import information_coefficients as information_coefficients
+from .selection import select_by_ic as select_by_ic
+from .selection import select_by_lasso as select_by_lasso
+from .selection import select_forward as select_forward
+from .training import as_tensor as as_tensor
+from .training import choose_device as choose_device
+from .training import seeded as seeded
+from .training import shuffled as shuffled
+from .training import train as train

@@ -1,0 +1,32 @@
+"""Gradient boosting on past returns: how a scikit-learn estimator plugs in."""
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+import btfactor as bf
+from btfactor.features import rank
+
+__all__ = ["Boosting"]
+
+
+class Boosting(bf.Strategy):
+    """Boosted trees predict a stock's rank by next return from its ranks by past return over `spans` bars."""
+
+    spans: tuple[int, ...] = (5, 21, 63, 252)
+    trees: int = 50
+
+    def signals(self, history: bf.History) -> dict:
+        index = history["index"]
+        return {f"past_{n}": rank(index / index.shift(n), where=history.universe) for n in self.spans}
+
+    def fit(self, view: bf.View) -> None:
+        samples = view.samples(*(f"past_{n}" for n in self.spans)).complete()
+        ranks = pd.Series(samples.y).groupby(samples.decided).rank(pct=True)
+        # Early stopping would validate on random rows, which share their dates with the training rows.
+        trees = HistGradientBoostingRegressor(max_iter=self.trees, max_depth=3, early_stopping=False)
+        self.model = trees.set_params(random_state=view.seed).fit(samples.x, ranks)
+
+    def decide(self, view: bf.View) -> bf.Weights:
+        x = np.column_stack([view.latest(f"past_{n}") for n in self.spans])
+        return bf.long_short(self.model.predict(x), where=view.universe & np.isfinite(x).all(axis=1))
