@@ -1,0 +1,69 @@
+"""What an audit found."""
+
+import textwrap
+from dataclasses import dataclass
+from html import escape
+from typing import Literal
+
+import pandas as pd
+
+Verdict = Literal["pass", "warning", "leak", "not run"]
+
+BLIND_SPOTS = (
+    "Hindsight in the design: rules, parameters or asset lists chosen after seeing this period's results.",
+    "Data dated earlier than it was known, such as restated accounts, today's sectors or back-adjusted "
+    "price levels, unless it foretells returns outright.",
+    "Assets that are missing from the data altogether.",
+    "A weak or rare leak that shows at none of the cuts and earns too little to stand out.",
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One check's outcome. A leak carries the first `date` that is affected and the `fields` behind it."""
+
+    check: str
+    verdict: Verdict
+    detail: str
+    date: pd.Timestamp | None = None
+    fields: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """The findings by check, and what the checks cannot see."""
+
+    name: str
+    findings: dict[str, Finding]
+    blind_spots: tuple[str, ...] = BLIND_SPOTS
+
+    @property
+    def leaks(self) -> list[Finding]:
+        return [finding for finding in self.findings.values() if finding.verdict == "leak"]
+
+    @property
+    def passed(self) -> bool:
+        """No leak was found, and the main test could be run. Warnings do not fail an audit."""
+        return not self.leaks and self.findings["future removed"].verdict == "pass"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        warnings = sum(finding.verdict == "warning" for finding in self.findings.values())
+        outcome = "LEAK FOUND" if self.leaks else "no leak found" if self.passed else "COULD NOT BE AUDITED"
+        lines = [f"{self.name}: {outcome}, {warnings} warning{'' if warnings == 1 else 's'}", ""]
+        for finding in self.findings.values():
+            verdict = finding.verdict.upper() if finding.verdict == "leak" else finding.verdict
+            lines.append(_wrapped(f"{verdict:9}{finding.check:18}", finding.detail))
+        lines += ["", "The audit cannot see:", *(_wrapped("- ", spot) for spot in self.blind_spots)]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+
+def _wrapped(head: str, text: str) -> str:
+    return textwrap.fill(
+        text, 100, initial_indent=head, subsequent_indent=" " * len(head), break_on_hyphens=False
+    )

@@ -1,0 +1,29 @@
+"""btfactor audit"""
+
+from typing import Annotated
+
+import typer
+
+from btfactor.cli.options import ConfigPath, DataFolder, Jobs, Overrides
+
+
+def command(
+    config: ConfigPath,
+    data: DataFolder = None,
+    overrides: Overrides = None,
+    cuts: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Dates to cut the data at. Default: 6, or 3 with fits or features."
+        ),
+    ] = None,
+    all_fits: Annotated[bool, typer.Option("--all-fits", help="Keep every refit, not just three.")] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Test a strategy and its data for look-ahead. Exits with 1 on a leak."""
+    from btfactor.workflow.auditing import audit
+
+    report = audit(config, data=data, overrides=overrides, cuts=cuts, all_fits=all_fits, jobs=jobs)
+    print(report)
+    if not report.passed:
+        raise typer.Exit(1)
