@@ -21,8 +21,8 @@ def command(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            help="french: datasets (default: three and five factors, and momentum). jkp: all_factors (default), all_themes, "
-            "a theme or a factor. yahoo: tickers.",
+            help="french: datasets (default: three and five factors, and momentum). "
+            "jkp: all_factors (default), all_themes, a theme or a factor. yahoo: tickers.",
             show_default=False,
         ),
     ] = None,
@@ -63,7 +63,7 @@ def command(
         typer.echo(f"Saved {path}")
     if failed:
         raise fetch.DownloadError(
-            f"Yahoo gave no prices for {len(failed)} of {len(failed) + len(saved)} tickers: {', '.join(failed[:20])}"
-            f"{', ...' * (len(failed) > 20)}. Check the network and the spelling. Yahoo drops delisted firms, and "
-            "a study without them looks too good."
+            f"Yahoo gave no prices for {len(failed)} of {len(failed) + len(saved)} tickers: "
+            f"{', '.join(failed[:20])}{', ...' * (len(failed) > 20)}. Check the network and the spelling. "
+            "Yahoo drops delisted firms, and a study without them looks too good."
         )

@@ -1,6 +1,7 @@
 """A market's health: coverage, signs of survivorship and suspect dates, besides the faults in its quotes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ _SIZES = ("total_assets", "shares")
 
 def listed_names(universe: pd.DataFrame) -> pd.Index:
     """The assets of a table of spells, or of a dates x assets mask."""
-    return labels(universe["asset"] if "asset" in universe else universe.columns).unique()
+    return labels(universe.get("asset", universe.columns)).unique()
 
 
 class Health:
@@ -89,8 +90,9 @@ class Health:
         if absent.any() or shares.min() < 0.99:
             order = np.flatnonzero(absent)[np.argsort(-bars[absent], kind="stable")]
             text = (
-                f"Prices cover from {shares.min():.0%} of members in {shares.idxmin()} to {shares.max():.0%} in "
-                f"{shares.idxmax()}, and are absent for {many(absent.sum(), 'member')}, which no run can hold."
+                f"Prices cover from {shares.min():.0%} of members in {shares.idxmin()} to {shares.max():.0%} "
+                f"in {shares.idxmax()}, and are absent for {many(absent.sum(), 'member')}, which no run can "
+                "hold."
             )
             yield Finding("members without prices", text, list(self.names[order]))
         last = first_and_last(self.members)[1]
@@ -100,8 +102,9 @@ class Health:
             expected = left.sum() * (first_exit - opening) / (last.max() - first_exit)
             if expected >= 10:
                 text = (
-                    f"No member leaves before {day(market.dates[first_exit])}, where later turnover suggests about "
-                    f"{expected:.0f} would. The list seems to lack them, so earlier results show survivors."
+                    f"No member leaves before {day(market.dates[first_exit])}, where later turnover suggests "
+                    f"about {expected:.0f} would. The list seems to lack them, so earlier results show "
+                    "survivors."
                 )
                 yield Finding("survivorship", text)
         lost = pd.Series(absent[left]).groupby(market.dates.year[last[left]]).agg(["sum", "size"])
@@ -119,8 +122,8 @@ class Health:
         declared = pd.Series(dtype=float) if market.delistings is None else market.delistings["return"]
         if entered.sum() >= _CROWD and years >= 3 and not stopped.any() and declared.empty:
             text = (
-                f"All {entered.sum():,} assets are still quoted after {years:.0f} years. If they were chosen at the "
-                "end, the failures are missing and results are too good."
+                f"All {entered.sum():,} assets are still quoted after {years:.0f} years. If they were chosen "
+                "at the end, the failures are missing and results are too good."
             )
             yield Finding("survivorship", text)
         unknown = (stopped & ~market.assets.isin(declared.index)) | market.assets.isin(
@@ -132,8 +135,8 @@ class Health:
                 for name, bar in zip(market.assets[unknown], self.last[unknown], strict=True)
             ]
             text = (
-                f"Quotes stop early with no delisting return for {many(len(cases), 'asset')}. Either the source "
-                "stopped, or it was a delisting, whose loss is then missed."
+                f"Quotes stop early with no delisting return for {many(len(cases), 'asset')}. Either the "
+                "source stopped, or it was a delisting, whose loss is then missed."
             )
             yield Finding("delistings", text, cases)
 
@@ -145,19 +148,20 @@ class Health:
         left = (last >= 0) & ~stayed
         if min(stayed.sum(), left.sum()) < _CROWD // 2:
             return
-        having = {name: mask.any(axis=0) for name, mask in self._optional_data()}
+        having: dict[str, Any] = {name: mask.any(axis=0) for name, mask in self._optional_data()}
         if market.groups is not None:
             having |= {str(name): group.notna().to_numpy() for name, group in market.groups.items()}
         cases = [
-            f"{name}, known for {has[stayed].mean():.0%} of those that stay and {has[left].mean():.0%} of those "
-            f"that leave, with a return {self._equal_weight_lead(has):+.1%} a year over the members without it"
+            f"{name}, known for {has[stayed].mean():.0%} of those that stay and {has[left].mean():.0%} of "
+            f"those that leave, with a return {self._equal_weight_lead(has):+.1%} a year over the members "
+            "without it"
             for name, has in having.items()
             if has[left].mean() < 0.5 * has[stayed].mean()
         ]
         if cases:
             text = (
-                "Some data exists mostly for members that last to the end, so having it foretells survival. A "
-                "strategy that uses it should keep to those names, and be compared with their equal weight."
+                "Some data exists mostly for members that last to the end, so having it foretells survival. "
+                "A strategy that uses it should keep to those names, and be compared with their equal weight."
             )
             yield Finding("survivorship", text, cases)
 
@@ -183,7 +187,7 @@ class Health:
             if not mask[1:].all():
                 dates = market.dates[mask]
                 span = f"from {day(dates[0])} to {day(dates[-1])}" if len(dates) else "none"
-                text = f"{name} covers {mask.sum():,} of the {len(mask):,} bars ({span}). Keep `start` and `end` to those."
+                text = f"{name} covers {mask.sum():,} of the {len(mask):,} bars ({span}). Keep runs to those."
                 yield Finding("spans", text, bears_on_run=False)
         if not market.clock.period_ends("monthly")[-1]:
             text = f"The data ends in the middle of a month, on {day(market.dates[-1])}."

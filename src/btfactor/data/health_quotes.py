@@ -78,8 +78,8 @@ def stale(market: Market) -> Iterator[Finding]:
     if (untraded := (market.quoted & market.member & ~market.tradable).sum(axis=0)).any():
         share = untraded.sum() / quotes
         text = (
-            f"Volume is zero on {untraded.sum():,} of the members' quotes ({share:.2%}). Those are stale, and "
-            "cannot be traded."
+            f"Volume is zero on {untraded.sum():,} of the members' quotes ({share:.2%}). Those are stale, "
+            "and cannot be traded."
         )
         yield Finding("stale quotes", text, _worst(market, untraded), share > 0.001)
     flat = (market.returns == 0) & market.universe
@@ -133,15 +133,16 @@ def jumps(market: Market) -> Iterator[Finding]:
 def twins(market: Market) -> Iterator[Finding]:
     """Pairs of assets with the same returns for ten bars on end."""
     pairs: set[tuple[int, int]] = set()
+    mix = np.sqrt(np.arange(2, 12))[:, None]
     for start in range(0, len(market.dates) - 9, max(len(market.dates) // 100, 10)):
         block = market.returns[start : start + 10].round(5)
         # Limit moves and price ticks repeat across assets, but not ten different ones in both directions.
         distinct = (np.diff(np.sort(np.abs(block), axis=0), axis=0) > 0).all(axis=0)
         varied = np.flatnonzero(distinct & (np.abs(np.sign(block).sum(axis=0)) <= 4))
-        seen: dict[bytes, int] = {}
-        for column, series in zip(varied, block.T[varied], strict=True):
-            if (other := seen.setdefault(series.tobytes(), column)) != column:
-                pairs.add((other, column))
+        digests = (mix * block[:, varied]).sum(axis=0)
+        _, first, kind = np.unique(digests, return_index=True, return_inverse=True)
+        copies = varied[first[kind]] != varied
+        pairs |= set(zip(varied[first[kind]][copies].tolist(), varied[copies].tolist(), strict=True))
     doubled = {}
     for pair in sorted(pairs):
         one, other = market.returns[:, pair].T
@@ -152,7 +153,7 @@ def twins(market: Market) -> Iterator[Finding]:
             f"{pair}, on {many(doubled[pair], 'bar')} as members"
             for pair in sorted(doubled, key=lambda pair: -doubled[pair])
         ]
-        text = f"Returns are identical in {many(len(cases), 'pair')} of assets, as for one firm under two tickers."
+        text = f"Returns are identical in {many(len(cases), 'pair')} of assets, as after a change of ticker."
         yield Finding("twins", text, cases, max(doubled.values()) >= 10)
 
 

@@ -51,6 +51,7 @@ def _refuse_adjusted(growth: pd.DataFrame, ratios: pd.DataFrame, source: str) ->
         row, column = np.argwhere(worse)[0]
         raise InputError(
             f"{source}: the split of {ratios.iat[row, column]:g} for {growth.columns[column]} on "
-            f"{growth.index[row]:%Y-%m-%d} gives a return of {growth.iat[row, column] - 1:+.0%}. Give splits as new "
-            "shares per old share. If the prices are split-adjusted already, list the column under `ignore:`."
+            f"{growth.index[row]:%Y-%m-%d} gives a return of {growth.iat[row, column] - 1:+.0%}. Give splits "
+            "as new shares per old share. If the prices are split-adjusted already, list the column under "
+            "`ignore:`."
         )

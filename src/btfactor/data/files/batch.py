@@ -29,7 +29,10 @@ class Batch:
         self.percent: set[str] = set()
         """The columns whose cells had percent signs, and are decimals now."""
         self._starts = np.cumsum([0, *(sheet.cells.num_rows for sheet in sheets)])
-        cells = pa.concat_tables([sheet.cells for sheet in sheets]).columns
+        cells = [
+            pa.chunked_array([chunk for sheet in sheets for chunk in sheet.cells[column].chunks])
+            for column in range(len(sheets[0].header))
+        ]
         self._columns = [
             Column(clean(name), column, self._place)
             for name, column in zip(sheets[0].header, cells, strict=True)
@@ -67,7 +70,7 @@ class Batch:
 
     def _numbers(self) -> dict[str, Any]:
         plan, columns = self.plan, self.plan.required | self.plan.optional
-        mark = self.source.decimal or self.layout.decimal or settle_decimal(list(columns.values()))
+        mark = self.source.decimal or settle_decimal(list(columns.values()), self.layout.decimal)
         if mark == ",":
             self.facts.append("decimal mark: comma")
         codes = {key(name): codes for name, codes in self.layout.missing.items()}
@@ -109,7 +112,7 @@ class Batch:
         by_name = {column.name: column for column in self._columns}
         filters = {name: self.layout.where[key(name)] for name in by_name if key(name) in self.layout.where}
         for name, allowed in self.source.where.items():
-            filters[pick(name, list(by_name), "where", self.file)] = list(map(str, allowed))
+            filters[pick(name, list(by_name), "where", self.file)] = allowed
         keep = np.ones(len(frame), bool)
         for name, allowed in filters.items():
             keep &= by_name[name].labels().isin(allowed)

@@ -18,6 +18,7 @@ BLANKS = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "#n/a n/a", "<na>", "nan", "nat", "null", "none", ".", "-", "--"}
 )
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b-\u200f\ufeff]")
+_WHOLE = re.compile(r"\d+\.0|[1-9]\d{0,2}(?:[,. ]\d{3})+")
 
 
 def clean(text: str) -> str:
@@ -49,9 +50,9 @@ class Column:
         return self._encoded.indices.cast(pa.int32()).fill_null(len(self.distinct)).to_numpy()
 
     def texts(self) -> list[str]:
-        """`distinct` as clean text. A whole number has no point, so that PERMNO 10001.0 is 10001."""
-        cells = self.distinct.to_pylist()
-        return [re.sub(r"^(\d+)\.0$", r"\1", clean(str(cell))) if cell == cell else "" for cell in cells]
+        """`distinct` as clean text. A whole number is its digits: PERMNO 10001.0 or 10,001 is 10001."""
+        texts = [clean(str(cell)) if cell == cell else "" for cell in self.distinct.to_pylist()]
+        return [re.sub(r"\.0$|\D", "", text) if _WHOLE.fullmatch(text) else text for text in texts]
 
     def labels(self) -> pd.Categorical:
         """Text for each row. Only an empty cell is missing: NA is a ticker."""

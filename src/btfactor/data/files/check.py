@@ -74,9 +74,10 @@ def check_files(source: Source, role: str | None = None, folder: Path = Path()) 
 def _summary(market: Market) -> list[str]:
     returns = market.returns[~np.isnan(market.returns)]
     names = ", ".join(sorted(market.assets)[:8]) + ", ..." * (len(market.assets) > 8)
+    kind = "self-financing asset" if market.self_financing.all() else "asset"
     lines = [
         f"{len(market.dates):,} {market.frequency} bars, {day(market.dates[0])} to {day(market.dates[-1])}",
-        f"{many(len(market.assets), 'self-financing asset' if market.self_financing.all() else 'asset')}: {names}",
+        f"{many(len(market.assets), kind)}: {names}",
     ]
     if len(returns):
         lines.append(
@@ -109,7 +110,7 @@ def _against_raw_prices(source: Source, folder: Path, market: Market) -> list[Fi
     gaps = gaps[gaps > _VENDOR_TOLERANCE].sort_values(ascending=False)
     cases = [f"{asset} by {gap:.1%} on {day(date)}" for (date, asset), gap in gaps.items()]
     text = (
-        f"On {len(cases):,} bars the adjusted price disagrees with the raw close and its actions. A run uses the "
-        "adjusted price, or the raw one with `column: close`."
+        f"On {len(cases):,} bars the adjusted price disagrees with the raw close and its actions. A run uses "
+        "the adjusted price, or the raw one with `column: close`."
     )
     return [Finding("adjustments", text, cases)] if cases else []

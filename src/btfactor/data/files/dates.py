@@ -27,8 +27,9 @@ _FORMATS = {
     "epoch milliseconds": r"\d{12,13}",
 }
 _TIME = re.compile(
-    r"[ T](\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([AP]M)? ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)?$",
-    re.I,
+    r"[ T](\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([AP]M)? ?"
+    r"(?:(Z|UTC|GMT)|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)?$",
+    re.IGNORECASE,
 )
 _OPEN_END = re.compile(r"^9999|\D9999$|^(?:present|current)$")
 _DAY, _HOUR = np.timedelta64(1, "D"), np.timedelta64(1, "h")
@@ -153,30 +154,30 @@ def _local(stamps: _Stamps, column: Column, timezone: str | None) -> np.ndarray:
     # Midnight is a date with a zone attached, whichever zone that is.
     if not clock.any():
         return wall
+    instants = wall - np.nan_to_num(offsets).astype("timedelta64[s]")
     if timezone:
-        instants = pd.DatetimeIndex(wall - np.nan_to_num(offsets).astype("timedelta64[s]"), tz="UTC")
         try:
-            return np.where(
-                zoned, instants.tz_convert(timezone).tz_localize(None).to_numpy("datetime64[s]"), wall
-            )
+            there = pd.DatetimeIndex(instants, tz="UTC").tz_convert(timezone).tz_localize(None)
+            return np.where(zoned, there.to_numpy("datetime64[s]"), wall)
         except (KeyError, ValueError, OSError):
             raise InputError(f"timezone: '{timezone}' is unknown. Write it like America/New_York.") from None
-    # Sessions are on weekdays, so a week of stamps shows whether the zone has moved them across midnight.
-    dates, utc = days(wall[zoned]), (clock - offsets[zoned].astype("timedelta64[s]"))
-    shifts = [
-        shift
-        for shift in (0, 1, -1)
-        if np.is_busday(dates + shift).all()
-        and ((utc + 14 * _HOUR >= shift * _DAY) & (utc - 12 * _HOUR < (shift + 1) * _DAY)).all()
-    ]
+    dates = days(wall[zoned])
     office_hours = offsets[zoned].any() and ((clock >= 8 * _HOUR) & (clock <= 18 * _HOUR)).all()
-    if len(shifts) != 1 and not (office_hours and 0 in (shifts or [0])):
+    if office_hours and np.is_busday(dates).all():
+        return wall
+    # Sessions are on weekdays, so a week of stamps shows which side of midnight the exchange was on.
+    readings = (days(instants[zoned] + hours * _HOUR) for hours in range(-12, 15))
+    sessions = {reading.tobytes(): reading for reading in readings if np.is_busday(reading).all()}
+    sunday_market = office_hours and not np.is_busday(dates, weekmask="Sat").any()
+    if len(sessions) != 1 or sunday_market:
         column.refuse_distinct(
             zoned,
             ", and the file does not say which session that is. Name the exchange's zone, such as "
             "`timezone: America/New_York`.",
         )
-    return np.where(zoned, wall + (shifts or [0])[0] * _DAY, wall)
+    local = wall.copy()
+    local[zoned] = sessions.popitem()[1]
+    return local
 
 
 def _is_typed(column: Column) -> bool:

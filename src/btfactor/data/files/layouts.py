@@ -62,6 +62,7 @@ class Layout:
     decimal: str | None = None
     day_first: bool | None = None
     stamped: str | None = None
+    max_age_months: int | None = None
 
     def fits(self, header: Sequence[str], preamble: str) -> bool:
         keys = set(map(key, header))

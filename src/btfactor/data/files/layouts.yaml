@@ -245,6 +245,8 @@ layouts:
     # The income and cash flow statements give Depreciation & Amortization with opposite signs.
     drop: [simfinid, currency, fiscal_year, fiscal_period, publish_date, Shares (Diluted), Depreciation & Amortization]
     scale: {capex: -1}
+    # A year's figures are last restated in the annual report of two years later.
+    max_age_months: 42
     sums: *debt
     formulas: *accounts
     note: >-
@@ -303,11 +305,11 @@ layouts:
   # The same table in any other language.
   - <<: *investing
     needs: []
-    header: "^([^|]+[|]){6}[^|]*%[^|]*$"
+    header: "^([^|]+[|]){6}[^|]*%"
     positions: [date, close, open, high, low, volume]
   - <<: *investing
     needs: []
-    header: "^([^|]+[|]){5}[^|]*%[^|]*$"
+    header: "^([^|]+[|]){5}[^|]*%"
     positions: [date, close, open, high, low]
 
   - name: FRED interest rate

@@ -39,13 +39,15 @@ def read_weights(path: FilePath, **settings: Any) -> pd.DataFrame:
 
 
 def read_holdings(path: FilePath, **settings: Any) -> pd.DataFrame:
-    """A file's numeric columns by asset. Those named like `shares`, `amount`, `weight` or `price` become so."""
+    """A file's numeric columns by asset. Known ones are named `shares`, `amount`, `weight` and `price`."""
     table = read_table(validated(Source, {"path": path, **settings}), "holdings")
     frame = table.frame.astype({"asset": str}).set_index("asset")
     if frame.index.has_duplicates:
         raise InputError(
             f"{table.label}: {frame.index[frame.index.duplicated()][0]} has two rows. Add them up."
         )
+    if frame.index[-1].lower() in ("total", "sum"):
+        raise InputError(f"{table.label}: its last row, {frame.index[-1]}, is not a holding. Remove it.")
     return frame.select_dtypes("number")
 
 
@@ -121,8 +123,8 @@ class Loader:
         if self.spec.actions and table.role == "prices":
             if table.kind == "adj_close" or fields.keys() & {"dividend", "split_ratio"}:
                 raise InputError(
-                    f"{label} has adjusted prices or actions of its own, so `actions` would count twice. Remove "
-                    "them, or choose a raw price with `column:`."
+                    f"{label} has adjusted prices or actions of its own, so `actions` would count twice. "
+                    "Remove them, or choose a raw price with `column:`."
                 )
             given = self.read("actions")
             actions, label = panels(given), f"{label} with {given.label}"
@@ -146,8 +148,8 @@ class Loader:
         panel = found["value"]
         if panel.shape[1] != 1:
             raise InputError(
-                f"{table.label} has {panel.shape[1]} series ({', '.join(panel.columns[:8])}), and {table.role} is "
-                "one. Choose it with `column:`, or with `assets:` in a long table."
+                f"{table.label} has {panel.shape[1]} series ({', '.join(panel.columns[:8])}), and "
+                f"{table.role} is one. Choose it with `column:`, or with `assets:` in a long table."
             )
         return panel.iloc[:, 0].dropna()
 
@@ -240,9 +242,13 @@ class Loader:
         source = self.spec.fundamentals
         if source is None:
             return None
-        settings = source.model_dump(include={"lag_months", "max_age_months", "period_months"})
-        frame = self.read("fundamentals").frame.dropna(axis=1, how="all")
-        return Fundamentals(frame, **settings, source=source.label)
+        table = self.read("fundamentals")
+        settings = source.model_dump(
+            include={"lag_months", "max_age_months", "period_months"}, exclude_none=True
+        )
+        if table.layouts[0].max_age_months and "available_at" not in source.columns:
+            settings.setdefault("max_age_months", table.layouts[0].max_age_months)
+        return Fundamentals(table.frame.dropna(axis=1, how="all"), **settings, source=source.label)
 
 
 def _synthetic(spec: Synthetic) -> Market:

@@ -65,7 +65,8 @@ def _distinctly_named(columns: Sequence[Column], file: str) -> dict[str, Column]
 def _are_tickers(named: dict[str, Column], others: Sequence[Column]) -> bool:
     """Whether columns such as LOW, OPEN and ID are stocks among other stocks in a wide table."""
     known = [column.name for name, column in named.items() if name != "date"]
-    short = all(name.isupper() and len(name) <= 5 and name not in ("CLOSE", "PRICE") for name in known)
+    decisive = named.keys() & {"asset", "return", "weight", *PRICES}
+    short = all(len(name) <= 4 and (name.isupper() or not decisive) for name in known)
     return bool(known) and short and len(others) >= len(known) and not named["date"].repeats
 
 
@@ -97,8 +98,11 @@ def _name_columns(
     if others and "start" not in named and role.topic != "fundamentals":
         if role.keys == ("asset",) and "asset" not in named and not others[0].name:
             named["asset"] = others.pop(0)
-        elif role.keys != ("asset",) and "date" not in named and _holds_dates(others[0]):
-            named["date"] = others.pop(0)
+        elif role.keys != ("asset",) and "date" not in named:
+            leading = [column for column in others if column is others[0] or not column.name]
+            if date := next(filter(_holds_dates, leading), None):
+                named["date"] = date
+                others.remove(date)
     if any(_is_date_like(column.name) for column in columns[:2] if _holds_dates(column)):
         raise InputError(f"{file} has no header: its first line is data. Add a line that names the columns.")
     if absent := [name for name in role.keys if name not in named]:

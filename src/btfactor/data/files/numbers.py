@@ -31,15 +31,16 @@ class Numbers(NamedTuple):
 def _digits_pattern(mark: str) -> str:
     """Digits with this decimal mark. Groups are of three, or of two above a thousand as in India."""
     group = "[,' ]" if mark == "." else "[.' ]"
-    return rf"^(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:{group}\d\d)*|(?:{group}\d{{3}})*){group}\d{{3}})(?:[{mark}]\d*)?|[{mark}]\d+)$"
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:{group}\d\d)*|(?:{group}\d{{3}})*){group}\d{{3}}"
+    return rf"^(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)$"
 
 
 def _parts(text: pa.Array) -> pa.StructArray:
     return pc.extract_regex(pc.utf8_trim_whitespace(pc.utf8_normalize(text, "NFKC")), _PARTS)
 
 
-def settle_decimal(columns: Sequence[Column]) -> str:
-    """The decimal mark, from the first cell that can be read only one way."""
+def settle_decimal(columns: Sequence[Column], usual: str | None = None) -> str:
+    """The decimal mark, from the first column that can be read only one way, or else the `usual` one."""
     doubtful = None
     # A sample nearly always settles it, and spares a pass over every cell.
     for size in (_SAMPLE, None):
@@ -56,13 +57,13 @@ def settle_decimal(columns: Sequence[Column]) -> str:
                 return "." if (point & ~comma).sum() >= (comma & ~point).sum() else ","
             if point.any() and doubtful is None:
                 doubtful = column, pc.index(cells, marked[point.argmax()]).as_py()
-    if doubtful is not None:
+    if doubtful is not None and usual is None:
         doubtful[0].refuse(
             doubtful[1],
             ", and nothing in the file says whether that mark is for decimals or for thousands. "
             'Set `decimal: "."` or `decimal: ","`.',
         )
-    return "."
+    return usual or "."
 
 
 def _floats(cells: pa.ChunkedArray | pa.Array) -> np.ndarray:

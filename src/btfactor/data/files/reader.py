@@ -104,6 +104,12 @@ def _melt(table: Table, batch: Batch) -> None:
             f"{file}: {min(batch.percent)} has percent signs and {plain[0]} has none. Use one unit."
         )
     table.unit = _written_unit(bool(batch.percent), list(frame))
+    if table.role == "prices" and _looks_like_one_bar(frame):
+        table.notes.append(
+            f"{file}: each column is read as an asset. If they are one asset's open, high, low and close, "
+            "name "
+            "the last with `columns: {close: ...}`."
+        )
     if table.role == "benchmark" and len(frame.columns) == 2 and MARKET_FACTOR in frame:
         frame = frame.sum(axis=1, skipna=False).to_frame("Mkt")
     table.kind = "return" if batch.layout.holds == "returns" else None
@@ -115,6 +121,15 @@ def _melt(table: Table, batch: Batch) -> None:
         "value": frame.to_numpy().ravel(),
     }
     table.frame = pd.DataFrame(long, copy=False)
+
+
+def _looks_like_one_bar(frame: pd.DataFrame) -> bool:
+    """Whether one column is always the highest and another the lowest of four or five that stay close."""
+    if not 4 <= frame.shape[1] <= 8:
+        return False
+    near = frame.loc[:, (frame.div(frame.median(axis=1), axis=0) - 1).abs().median() < 0.1].dropna()
+    bounded = near.eq(near.max(axis=1), axis=0).all().any() and near.eq(near.min(axis=1), axis=0).all().any()
+    return near.shape[1] >= 4 and len(near) > 5 and bool(bounded)
 
 
 def _choose_value(table: Table, batch: Batch, value: str) -> None:

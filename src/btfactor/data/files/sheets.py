@@ -29,7 +29,8 @@ _HEAD_LINES = 40
 # Stands in for the preamble of a header with a level of tickers, so that a layout can ask for one.
 _TWO_LEVELS = "Price,Ticker"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)[ \t,;]*[\r\n]")
+# A blank line, and then something other than a date.
+_TABLE_END = re.compile(rb"(?:\r\n|\r(?!\n)|\n)[ \t,;]*[\r\n](?![\s,;\"]*\d+[\"\s]*[,;\t])")
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGED = (
     OSError,
@@ -137,12 +138,15 @@ def _find_header(rows: Sequence[Sequence[str]], source: Source) -> tuple[tuple[i
     return scores[best], best
 
 
-def _levels_end(rows: Sequence[Sequence[str]]) -> int | None:
-    """The row `Date,,,` with which pandas ends a header of two levels."""
-    if len(rows) > 3 and len(rows[2]) > 1 and not any(rows[2][1:]) and all(rows[0][1:2] + rows[1][1:2]):  # type: ignore[operator]
-        named = key(rows[2][0]) in spellings("keys", "date") and len(rows[0]) == len(rows[1]) == len(rows[2])
-        return 2 if named else None
-    return None
+def _two_levels(rows: Sequence[Sequence[str]]) -> list[int]:
+    """Where pandas has written two levels of names and then `Date,,,`, the numbers of those three rows."""
+    filled = [number for number, row in enumerate(rows) if any(row)]
+    for position, number in enumerate(filled[2:], 2):
+        row, header = rows[number], filled[position - 2 : position + 1]
+        ends_header = len(row) > 1 and not any(row[1:]) and key(row[0]) in spellings("keys", "date")
+        if ends_header and all(len(rows[level]) == len(row) and rows[level][1] for level in header[:2]):
+            return header
+    return []
 
 
 def _by_ticker(sheet: Sheet, levels: Sequence[Sequence[str]], dates: int = 0) -> list[Sheet]:
@@ -166,11 +170,10 @@ def _headed(
     name: str, rows: Sequence[Sequence[str]], source: Source, line_word: str
 ) -> tuple[Sheet, Sequence[Sequence[str]]]:
     """A sheet that lacks only its cells, and the header's two levels if it has them."""
-    levels_end = _levels_end(rows)
-    at = levels_end or _find_header(rows, source)[1]
+    *levels, at = _two_levels(rows) or [_find_header(rows, source)[1]]
     header, preamble = tuple(rows[at]), "\n".join(",".join(row) for row in rows[:at])
     sheet = Sheet(name, header, pa.table({}), find_layout(header, preamble), at + 2, line_word)
-    return sheet, rows[:2] if levels_end else ()
+    return sheet, [rows[level] for level in levels]
 
 
 def _text(data: bytes, name: str, source: Source) -> list[Sheet]:
@@ -199,7 +202,7 @@ def _text(data: bytes, name: str, source: Source) -> list[Sheet]:
     mark = max(splits, key=lambda mark: _find_header(splits[mark], source)[0]) if len(splits) > 1 else ","
     sheet, levels = _headed(name, splits[mark], source, "line")
     start = ends[sheet.first_line - 2]
-    blank = _BLANK_LINE.search(data, start) if sheet.layout.first_table_only else None
+    blank = _TABLE_END.search(data, start) if sheet.layout.first_table_only else None
     if f'{mark} "' in lines[-1]:
         data = data[:start] + data[start:].replace(f'{mark} "'.encode(), f'{mark}"'.encode())
     end = blank.start() if blank else len(data)
@@ -244,9 +247,9 @@ def _split(data: bytes, start: int, end: int, mark: str, sheet: Sheet) -> pa.Tab
     found = re.compile(rb"(?<=[\r\n])" + re.escape(row.text.encode()) + rb"(?![^\r\n])").search(data, start)
     line = len(data[: found.start() if found else start].splitlines()) + 1
     raise InputError(
-        f"{sheet.file}, line {line}: '{row.text[:80]}' has {row.actual_columns} cell(s), and the header on line "
-        f"{sheet.first_line - 1} has {row.expected_columns}. Complete or remove the line, and put quotes around "
-        f"any cell that holds {mark!r}."
+        f"{sheet.file}, line {line}: '{row.text[:80]}' has {row.actual_columns} cell(s), and the header on "
+        f"line {sheet.first_line - 1} has {row.expected_columns}. Complete or remove the line, and put "
+        f"quotes around any cell that holds {mark!r}."
     )
 
 
@@ -268,7 +271,7 @@ def _workbook(data: bytes, name: str, source: Source) -> list[Sheet]:
                 f"{name} has no sheet '{source.sheet}'. {did_you_mean(source.sheet, book.sheet_names)}"
             )
         titles = book.sheet_names if source.sheet is None else [source.sheet]
-        grids = {title: book.get_sheet_by_name(title) for title in titles}
+        grids = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     except python_calamine.CalamineError as error:
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV."
@@ -289,9 +292,10 @@ def _workbook(data: bytes, name: str, source: Source) -> list[Sheet]:
     if not tables:
         return []
     grid = grids[tables[0]]
+    _refuse_cells(grid.height, grid.width, name)
     sheet, levels = _headed(name, heads[tables[0]], source, "row")
     columns = []
-    for cells in zip(*grid.to_python()[sheet.first_line - 1 :], strict=True):
+    for cells in zip(*grid.to_python(preserve_errors=True)[sheet.first_line - 1 :], strict=True):
         if all(type(cell) in (float, int) or cell == "" for cell in cells):
             columns.append(pa.array([None if cell == "" else cell for cell in cells], pa.float64()))
         else:

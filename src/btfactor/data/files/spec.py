@@ -36,7 +36,9 @@ Texts = Annotated[list[Annotated[str, BeforeValidator(_text)]], BeforeValidator(
 
 
 class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
 
 
 class Source(_Strict):
@@ -54,7 +56,7 @@ class Source(_Strict):
     """Keep only these further columns."""
     ignore: Texts | None = None
     """Columns to treat as absent."""
-    where: dict[str, Annotated[list[str | int], BeforeValidator(_listed)]] = {}
+    where: dict[str, Texts] = {}
     """Keep only the rows that have one of these values in each column."""
     name: str | None = None
     """What to call a file's only asset or signal. Default: the file's name."""
@@ -97,7 +99,7 @@ class Source(_Strict):
 
 class FundamentalsSource(Source):
     lag_months: int | None = None
-    max_age_months: int = 18
+    max_age_months: int | None = None
     period_months: int | None = None
 
 

@@ -19,7 +19,8 @@ def refuse_percent_returns(values: np.ndarray, gap_days: float, file: str) -> No
     if len(sample) and (typical := np.median(sample)) > limit:
         raise InputError(
             f"{file}: the typical return is {typical:.3g}, which as a decimal is {typical:.0%} a bar. Set "
-            "`unit: percent`, or `unit: decimal` if that is right. If these are prices, give them as `prices:`."
+            "`unit: percent`, or `unit: decimal` if that is right. If these are prices, give them as "
+            "`prices:`."
         )
 
 
@@ -89,8 +90,8 @@ def restamp(frame: pd.DataFrame, stamped: str | None, role: str, file: str) -> l
     if 5 <= gap <= 10 and np.is_busday(dates, weekmask="Sun").all():
         if stamped is None and role not in ("signals", "weights", "universe"):
             raise InputError(
-                f"{file}: its weekly bars are dated on Sundays, which some vendors use for the week before and "
-                "others for the week after. Set `stamped: start` or `stamped: end`."
+                f"{file}: its weekly bars are dated on Sundays, which some vendors use for the week before "
+                "and others for the week after. Set `stamped: start` or `stamped: end`."
             )
         if stamped is not None:
             frame["date"] += pd.Timedelta(days=5 if stamped == "start" else -2)
