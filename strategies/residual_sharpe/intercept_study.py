@@ -13,7 +13,7 @@ import pandas as pd
 
 import btfactor as bf
 from btfactor.analysis.inference import sharpe_estimate
-from btfactor.features.residuals import Residuals
+from btfactor.features import Residuals
 
 from .strategy import ResidualTrader
 from .summary import WINDOW_BARS
@@ -68,7 +68,7 @@ def measure(market: bf.Market, intercept: bool, start: str | None = None) -> dic
 
 
 def main() -> None:
-    rows = {}
+    rows: dict[tuple[int, bool], dict] = {}
     for stocks in 30, 100, 500:
         market = bf.synthetic_market(stocks, years=9, momentum=0, reversal=0, premium=0, factors=True)
         rows |= {(stocks, intercept): measure(market, intercept) for intercept in (False, True)}

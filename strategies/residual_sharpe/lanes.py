@@ -5,6 +5,7 @@ named arrays whose shapes are known when the kernel compiles; indexing one down 
 Left to vectorise plain loops, the compiler keeps every partial sum in memory instead.
 
 Indices are neither checked nor wrapped, so a kernel takes every loop bound from `len(table)`.
+numba's cache watches only the kernels' file: after an edit here, touch kernels.py.
 """
 
 import math
@@ -15,13 +16,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
     infer_getattr,
-    intrinsic,
     lower_builtin,
     lower_getattr_generic,
     models,
@@ -38,6 +38,7 @@ _VECTOR = ir.VectorType(_FLOAT, LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 # Fused multiply-add is the only liberty taken: sums keep their written order.
 _FUSE = ("contract",)
+intrinsic: Any = extending.intrinsic  # its annotations count the typing context as an argument of every call
 
 
 class Tables:
@@ -112,7 +113,7 @@ def _unbox(kind: TablesType, tables: Any, call: Any) -> NativeValue:
 class _Members(AttributeTemplate):
     key = TablesType
 
-    def generic_resolve(self, kind: TablesType, name: str) -> TableType:
+    def generic_resolve(self, kind: TablesType, name: str) -> TableType:  # type: ignore[override]
         return kind.members[name][0]
 
 
@@ -120,7 +121,7 @@ class _Members(AttributeTemplate):
 class _Views(AttributeTemplate):
     key = TableType
 
-    def generic_resolve(self, kind: TableType, name: str) -> types.Type | None:
+    def generic_resolve(self, kind: TableType, name: str) -> types.Type | None:  # type: ignore[override]
         transposed = TableType(kind.shape[::-1], kind.strides[::-1])
         return {"T": transposed, "floats": types.CPointer(types.float32)}.get(name)
 

@@ -78,7 +78,8 @@ class _Fused(torch.autograd.Function):
                 network.kernel(shared, gradients, Tables(network.state), *arrays, seed, rate, backward)
                 return gradients.memory
 
-            threads = min(config.NUMBA_NUM_THREADS, len(starts))  # joblib lowers it in its workers
+            # joblib lowers this setting in its workers, so that parallel fits share the cores.
+            threads = min(config.NUMBA_NUM_THREADS, len(starts))  # type: ignore[attr-defined]
             with ThreadPoolExecutor(max(threads, 1)) as pool:
                 parts = (pool.map if threads > 1 else map)(part, starts, seeds)
                 return torch.from_numpy(sum(parts, Tables(layout).memory).sum(axis=1))

@@ -10,7 +10,7 @@ from pydantic import Field
 
 import btfactor as bf
 from btfactor.analysis.inference import sharpe_estimate
-from btfactor.features.residuals import ResidualSettings, hedged
+from btfactor.features import ResidualSettings, hedged
 from btfactor.learn import as_tensor, seeded, train
 
 from .baselines import threshold_scores
@@ -18,7 +18,6 @@ from .networks import CnnTransformer, FourierNetwork, Network
 from .objective import Objective
 from .summary import TRAINING, summary_tables
 from .training import Simulation, make_batches, residual_weights, scored_paths
-
 
 DECISIONS_PER_YEAR = {"daily": 252, "weekly": 52, "monthly": 12, "quarterly": 4, "yearly": 1}
 
@@ -110,12 +109,19 @@ class ResidualSharpe(ResidualTrader):
         costs = view.costs if self.cost_aware else bf.Costs()
         goal = self.objective, self.risk_aversion, self.leverage, view.limits, costs, decisions_per_year
         simulation = Simulation(Objective(*goal), batches)
-        options = {"learning_rate": self.learning_rate, "seed": view.seed, "device": self.device}
-        train(model, lambda: batches, simulation.loss, epochs=self.epochs, **options)
+        train(
+            model,
+            lambda: batches,
+            simulation.loss,
+            epochs=self.epochs,
+            learning_rate=self.learning_rate,
+            seed=view.seed,
+            device=self.device,
+        )
         self._model = model
 
         with torch.no_grad(), seeded(view.seed):
-            gross = torch.cat([simulation.returns(model, *batch)[0] for batch in batches]).double().numpy()
+            gross = torch.cat([simulation.returns(model, batch)[0] for batch in batches]).double().numpy()
         view.record(TRAINING, sharpe_estimate(gross, decisions_per_year).value)
 
     def score(self, paths: np.ndarray, scored: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def _windows(performance: pd.DataFrame, training: pd.Series, bars_per_year: int)
             "standard error": gross.standard_error,
             "net Sharpe": net.value,
         }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("from")
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("from").round(2)
 
 
 def _exposures(view: bf.View, performance: pd.DataFrame) -> tuple[pd.DataFrame, float]:
@@ -57,7 +57,7 @@ def summary_tables(view: bf.View, records: Mapping[str, pd.DataFrame]) -> dict[s
         "windows": bf.Diagnostic(
             "Sharpe of each test window",
             windows,
-            note="The standard error is that of the gross Sharpe. The best of many short windows is mostly luck.",
+            note="The error is that of the gross Sharpe. The best of many short windows is mostly luck.",
         ),
         "exposures": bf.Diagnostic(
             "Factor exposures",

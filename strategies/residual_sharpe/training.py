@@ -1,6 +1,6 @@
 """A fit's training data, in batches of consecutive decisions, and the book that a network holds on them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 import btfactor as bf
-from btfactor.features.residuals_math import stock_weights
+from btfactor.features import stock_weights
 from btfactor.learn import as_tensor
 
 from .networks import Network
@@ -94,14 +94,14 @@ class Simulation:
     """Runs a network over the batches in order, and keeps what the next batch and the next epoch need."""
 
     def __init__(self, objective: Objective, batches: list[Batch]) -> None:
-        self.objective, self.held = objective, None  # type: Objective, Tensor | None
+        self.objective = objective
+        self.held: Tensor | None = None
         decisions, assets = sum(len(batch.excess) for batch in batches), batches[0].excess.shape[1]
         self.previous = torch.zeros(decisions + 1, assets)
-        """Row d: the residual weights at decision d - 1, when it was last run. So no day waits for another."""
+        """Row d: the residual weights at decision d - 1, as last computed, so no day waits for another."""
 
-    def returns(self, network: Network, *parts: Tensor) -> tuple[Tensor, Tensor]:
+    def returns(self, network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
         """A batch's excess returns before costs, and the costs, per decision."""
-        batch = Batch(*parts)  # type: ignore[arg-type]
         first, count, device = batch.first, len(batch.excess), batch.excess.device
         previous = batch.inputs[:, :0]
         if network.extra:
@@ -116,8 +116,8 @@ class Simulation:
         self.held = books[-1].detach()
         return (books * batch.excess).sum(1), self.objective.charges(books, held, batch.borrowed)
 
-    def loss(self, network: Network, *parts: Tensor) -> Tensor:
-        gross, costs = self.returns(network, *parts)
+    def loss(self, network: Network, *parts: Any) -> Tensor:
+        gross, costs = self.returns(network, Batch(*parts))
         return self.objective.loss(gross - costs)
 
 

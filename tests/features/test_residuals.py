@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import btfactor as bf
-from btfactor.features.residuals import Residuals, hedged
+from btfactor.features import Residuals, hedged
 from btfactor.features.residuals_math import fit_ipca, pca_portfolios, residual_returns, stock_weights
 
 FIELDS = ("residual", "residual_loadings", "residual_portfolios")

@@ -66,6 +66,15 @@ def test_it_earns_nothing_on_a_market_without_a_signal(factor_model):
     assert abs(result.metrics["sharpe"]) < 1.7  # the standard error is 0.67
 
 
+@pytest.mark.parametrize("factor_model", ["fama_french", "pca", "ipca"])
+def test_it_passes_the_audit(factor_model):
+    market = make_market(reversal=0, years=3, stocks=12)
+    strategy = ResidualSharpe(**SMALL | {"epochs": 2}, factor_model=factor_model)
+    terms = {"rebalance": "daily", "walk_forward": bf.WalkForward(train=80, every=35)}
+    findings = bf.audit(strategy, market, start=market.dates[620], end=market.dates[690], cuts=1, **terms)
+    assert findings.passed, findings
+
+
 def test_a_rolling_intercept_earns_on_paper_only():
     market = make_market(reversal=0, years=2, stocks=300)
     flattered, honest = measure(market, intercept=True), measure(market, intercept=False)
@@ -120,7 +129,9 @@ def test_the_window_table_is_made_of_the_ledgers_returns(reverting):
     assert windows["bars"].tolist() == [125, 125, 85]
     for column, returns in ("gross Sharpe", "gross_return"), ("net Sharpe", "return"):
         excess = second[returns] - second["risk_free"]
-        assert windows[column].iloc[1] == pytest.approx(excess.mean() / excess.std() * np.sqrt(252))
+        assert windows[column].iloc[1] == pytest.approx(
+            excess.mean() / excess.std() * np.sqrt(252), abs=0.005
+        )
     assert windows["standard error"].iloc[1] == pytest.approx(np.sqrt(252 / 125), rel=0.35)
     assert {"Mkt-RF", "CMA"} < set(table(result, "Factor exposures").index)
 

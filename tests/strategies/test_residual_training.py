@@ -78,7 +78,7 @@ class Fixed(ResidualSharpe):
         simulation = Simulation(objective(), batches)
         with torch.no_grad():
             for _ in range(30):  # each pass carries the previous weights one decision further
-                earned = torch.cat([simulation.returns(self._model, *batch)[0] for batch in batches])
+                earned = torch.cat([simulation.returns(self._model, batch)[0] for batch in batches])
         view.record("last returns", dict(enumerate(earned[-20:].tolist())))
 
 

@@ -44,7 +44,7 @@ class ResidualSettings(Parameterised):
     correlation_bars: Annotated[int, Field(ge=3)] = 252
     """PCA: the window of the correlation matrix."""
     characteristics: tuple[str, ...] | None = None
-    """IPCA: names or families from the library. By default, the price and volume ones that the data allows."""
+    """IPCA: names or families from the library. By default, the price and volume ones in the data."""
     ipca_months: Annotated[int, Field(ge=_FEWEST_IPCA_MONTHS)] = 240
     """IPCA: the most months that a yearly refit uses."""
 
@@ -64,13 +64,13 @@ class Residuals(ResidualSettings, Feature):
     _model: Model | None = None
     _ipca: "_Ipca | None" = None
 
-    @property
+    @property  # type: ignore[misc]
     def inputs(self) -> tuple[str, ...]:
         if self.factor_model != "ipca":
             return ("return",)
         return ("return", "index", *library.inputs(self.characteristics or PRICE_AND_VOLUME))
 
-    @property
+    @property  # type: ignore[misc]
     def chunk(self) -> str | None:
         return None if self.factor_model == "ipca" else "yearly"
 
@@ -91,9 +91,7 @@ class Residuals(ResidualSettings, Feature):
     def _check(self) -> None:
         if self.factor_model == "fama_french" and self.factors not in (1, 3, 5):
             raise InputError(f"factors is {self.factors}. A Fama-French model has 1, 3 or 5.")
-        for name in {"fama_french": ["loading_bars"], "pca": ["loading_bars", "correlation_bars"]}.get(
-            self.factor_model, ()
-        ):
+        for name in "loading_bars", "correlation_bars":
             if (bars := getattr(self, name)) <= self.factors:
                 raise InputError(f"{name} is {bars}, too few for {self.factors} factors. Raise it.")
 
@@ -162,7 +160,7 @@ def _hedges(view: View, count: int) -> list[int]:
             f"The Fama-French model needs {', '.join(missing)} among the data's `factors`. "
             "Add Kenneth French's five-factor file there, or choose factor_model: pca."
         )
-    return [found[name] for name in FAMA_FRENCH[:count]]
+    return [int(found[name]) for name in FAMA_FRENCH[:count]]
 
 
 class _Ipca:
@@ -209,7 +207,7 @@ class _Ipca:
         latest = library.characteristics(view, chosen or PRICE_AND_VOLUME)
         if latest.shape[1] < count:
             raise InputError(
-                f"factors is {count}, but IPCA has only {latest.shape[1]} characteristics. Lower it, or add some."
+                f"factors is {count}, but IPCA has only {latest.shape[1]} characteristics. Lower it."
             )
         self.known = latest.fillna(self.known.reindex_like(latest))
         complete = view.universe & self.known.notna().all(axis=1).to_numpy()
