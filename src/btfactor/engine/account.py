@@ -3,7 +3,7 @@
 import dataclasses
 import datetime
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.market import Market
+from btfactor.engine.attribution import Attribution
 from btfactor.engine.benchmark import benchmark_label, benchmark_returns
 from btfactor.engine.diagnostics import Diagnostic
 from btfactor.engine.parameters import Parameterised
 from btfactor.engine.result import LazyTables, Result
 from btfactor.engine.settings import Settings, build
 from btfactor.errors import InputError
-from btfactor.ledger import tables
+from btfactor.ledger import codes, tables
+from btfactor.ledger.estimates import Estimates
 from btfactor.ledger.ledger import Ledger, require_coverage
 
 
@@ -46,7 +48,37 @@ def open_ledger(market: Market, settings: Settings, decisions: np.ndarray, targe
         costs=settings.costs,
         limits=settings.limits,
         stale_exit_return=settings.stale_exit_return,
+        fill=settings.fill,
+        estimates=Estimates(
+            market, lambda data: benchmark_returns(data, 0, len(data.dates) - 1, settings.stale_exit_return)
+        ),
     )
+
+
+def _friction_notes(ledger: Ledger) -> Iterator[str]:
+    """What a reader should know about the frictions that were, or were not, applied."""
+    panels, costs, limits, frictions = (
+        ledger.market.panels,
+        ledger.costs,
+        ledger.limits,
+        ledger.terms.frictions,
+    )
+    for name, setting, used in (
+        ("half_spread", "costs.quoted_spreads", costs.quoted_spreads),
+        ("borrow_bps_per_year", "costs.quoted_borrow", costs.quoted_borrow or limits.long_only),
+        ("shortable", "limits.shortable_only", limits.shortable_only or limits.long_only),
+    ):
+        if name in panels and not used:
+            yield f"The data's {name} field is not applied to trades. Set {setting} to apply it."
+    if frictions is None:
+        return
+    if len(frictions.prices) and "close" not in panels:
+        yield "Shares are counted at the prices given. If they are adjusted, add a raw 'close' field."
+    if count := np.count_nonzero(ledger.book.asset_codes & (codes.ESTIMATED_COST | codes.ESTIMATED_FEE)):
+        yield (
+            f"{count:,} fill(s) lacked a spread, fee, volume, volatility or price. Each took the name's last "
+            "known value, or else an estimate from the other members."
+        )
 
 
 def plain(value: Any) -> Any:
@@ -83,14 +115,17 @@ def close_ledger(
     market, span = ledger.market, slice(ledger.first, ledger.last + 1)
     detailed = cache(lambda: ledger.rerun(detailed=True))
 
+    def benchmark() -> np.ndarray:
+        return benchmark_returns(market, *settings.span(market.clock), settings.stale_exit_return)
+
     def bars() -> pd.DataFrame:
-        benchmark = benchmark_returns(market, *settings.span(market.clock), settings.stale_exit_return)
-        return tables.totals(ledger).assign(benchmark=benchmark[span], risk_free=market.risk_free[span])
+        return tables.totals(ledger).assign(benchmark=benchmark()[span], risk_free=market.risk_free[span])
 
     about = {
         "frequency": market.frequency,
         "capital": float(settings.capital),
         "delay": int(ledger.delay),
+        "fill": ledger.fill,
         "rebalance": None if strategy is None else settings.rebalance,
         "benchmark": benchmark_label(market),
         "synthetic": market.synthetic,
@@ -98,7 +133,7 @@ def close_ledger(
         "stale_exit_return": float(settings.stale_exit_return),
         "ruined": ledger.ruined,
         "fits": [f"{market.dates[bar]:%Y-%m-%d}" for bar in fits],
-        "notes": [*market.notes, *notes],
+        "notes": [*market.notes, *notes, *_friction_notes(ledger)],
     }
     builders = {
         "bars": bars,
@@ -108,6 +143,7 @@ def close_ledger(
         "profit": lambda: tables.profit(detailed()),
         "trades": lambda: tables.trades(detailed()),
         "events": lambda: tables.events(ledger),
+        **Attribution(ledger, detailed).builders(benchmark),
     }
     config = {"name": name, "strategy": plain(strategy), **plain(settings)}
     return Result(name, about, config, LazyTables(builders), list(diagnostics))

@@ -7,13 +7,14 @@ from btfactor.data.clock import BARS_PER_YEAR
 
 # A standard deviation below this is the rounding of a constant series.
 _NO_RISK = 1e-13
+HOLDING_COSTS = ("cost_borrow", "cost_financing")
 
 
 def periods(bars: pd.DataFrame, origin: int = 0) -> pd.DataFrame:
     """A ledger's bars after row `origin`, with returns. The origin's own trades count in the first."""
     table = bars.iloc[origin + 1 :].copy()
     costs = [name for name in bars if name.startswith("cost_")]
-    trading = [name for name in costs if name not in ("cost_borrow", "cost_financing")]
+    trading = [name for name in costs if name not in HOLDING_COSTS]
     before = bars["equity"].to_numpy()[origin:-1].copy()
     if len(table):
         opening = bars.iloc[origin]

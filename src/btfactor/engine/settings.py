@@ -7,14 +7,14 @@ import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from btfactor.data.clock import SCHEDULES, Clock, Schedule, as_date
 from btfactor.errors import InputError, did_you_mean
-from btfactor.ledger.rules import Costs, Limits, require_number
+from btfactor.ledger.rules import Costs, Fill, Limits, require_number
 
 
 def _require_count(value: Any, place: str, lowest: int, highest: int = 10**6) -> None:
@@ -79,7 +79,9 @@ class Settings:
     end: datetime.date | str | None = None
     rebalance: Schedule = "monthly"
     delay: int | None = None
-    """Bars from a decision to its fill. Default: 1 on daily bars, 0 on coarser ones."""
+    """Bars from a decision to its fill. Default: 1 on daily bars or at the open, else 0."""
+    fill: Fill = "close"
+    """The price at which that bar's orders fill."""
     capital: float = 1_000_000.0
     costs: Costs = field(default_factory=Costs)
     limits: Limits = field(default_factory=Limits)
@@ -95,6 +97,12 @@ class Settings:
             raise InputError(f"rebalance is {self.rebalance!r}. {did_you_mean(self.rebalance, SCHEDULES)}")
         if self.delay is not None:
             _require_count(self.delay, "delay", 0)
+        if self.fill not in get_args(Fill):
+            raise InputError(f"fill is {self.fill!r}. {did_you_mean(self.fill, get_args(Fill))}")
+        if self.fill == "open" and self.delay == 0:
+            raise InputError(
+                "fill: open with delay 0 would trade before the decision. Set delay to 1 or more."
+            )
         _require_count(self.seed, "seed", 0, 2**63)
         require_number(self.capital, "capital", 1e-9)
         require_number(self.stale_exit_return, "stale_exit_return", -1)
@@ -111,11 +119,9 @@ class Settings:
 
     def on(self, clock: Clock) -> Settings:
         """These settings with the default delay filled in."""
-        return (
-            self
-            if self.delay is not None
-            else dataclasses.replace(self, delay=int(clock.frequency == "daily"))
-        )
+        if self.delay is not None:
+            return self
+        return dataclasses.replace(self, delay=int(clock.frequency == "daily" or self.fill == "open"))
 
     def span(self, clock: Clock) -> tuple[int, int]:
         """The opening bar and the last bar."""

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from btfactor.ledger import codes
+from btfactor.ledger.compiled import entry_point, part
+from btfactor.ledger.frictions import Frictions, charge, quoted_fees, round_orders
 from btfactor.ledger.shaping import Bounds, shape
 
 
@@ -13,6 +14,7 @@ class Quotes(NamedTuple):
     """The market's arrays. The kernel reads row t on bar t and never a later one."""
 
     returns: np.ndarray
+    """With fills at the open, only the move up to it."""
     tradable: np.ndarray
     member: np.ndarray
     is_factor: np.ndarray
@@ -47,7 +49,7 @@ class Book(NamedTuple):
 
     positions: np.ndarray
     standing: np.ndarray
-    """The target weight of each blocked order; NaN for none."""
+    """The target weight of each blocked or capped order; NaN for none."""
     totals: np.ndarray
     """Bars x `codes.TOTALS`. The current bar's row is the running account."""
     asset_codes: np.ndarray
@@ -55,11 +57,11 @@ class Book(NamedTuple):
     exit_values: np.ndarray
     """Per exit: the position before its exit return."""
     detail: np.ndarray
-    """Positions, trades and trade costs, each bars x assets; empty when they are not wanted."""
+    """`codes.DETAIL` x bars x assets; empty when it is not wanted."""
 
 
-@numba.njit(cache=True)
-def _earn(t: int, quotes: Quotes, rates: Rates, book: Book) -> None:
+@part
+def _earn(t: int, quotes: Quotes, rates: Rates, fees: float, book: Book) -> None:
     """Book the returns, interest and fees since the last close, then close what has left the market."""
     positions, returns, unfunded, now = (
         book.positions,
@@ -88,13 +90,25 @@ def _earn(t: int, quotes: Quotes, rates: Rates, book: Book) -> None:
     cash = book.totals[t - 1, codes.CASH]
     now[codes.PROFIT] = profit
     now[codes.INTEREST] = cash * quotes.risk_free[t]
-    now[codes.BORROW] = borrowed * rates.borrow
+    now[codes.BORROW] = borrowed * rates.borrow + fees
     now[codes.FINANCING] = max(-cash, 0.0) * rates.financing
     now[codes.CASH] = cash + settled + now[codes.INTEREST] - now[codes.BORROW] - now[codes.FINANCING]
     now[codes.EQUITY] = now[codes.CASH] + funded
 
 
-@numba.njit(cache=True)
+@part
+def _earn_session(t: int, moves: np.ndarray, book: Book) -> None:
+    """Book the move from the open to the close."""
+    positions, profit = book.positions, 0.0
+    for i in range(len(positions)):
+        gain = positions[i] * moves[i]
+        positions[i] += gain
+        profit += gain
+    book.totals[t, codes.PROFIT] += profit
+    book.totals[t, codes.EQUITY] += profit
+
+
+@part
 def _gather_orders(
     t: int, quotes: Quotes, orders: Orders, book: Book, wanted: np.ndarray, pinned: np.ndarray
 ) -> bool:
@@ -125,29 +139,9 @@ def _gather_orders(
     return fills or fresh
 
 
-@numba.njit(cache=True)
-def _apply_limits(
-    wanted: np.ndarray,
-    pinned: np.ndarray,
-    positions: np.ndarray,
-    equity: float,
-    bounds: Bounds,
-    partial: bool,
-) -> int:
-    held = np.empty(len(wanted))
-    for i in range(len(wanted)):
-        held[i] = positions[i] / equity
-        if np.isnan(wanted[i]):
-            wanted[i], pinned[i] = held[i], True
-    code = shape(wanted, held, pinned, bounds, partial)
-    for i in range(len(wanted)):
-        if wanted[i] == held[i]:
-            wanted[i] = np.nan
-    return code
-
-
-@numba.njit(cache=True)
+@part
 def _trade(t: int, wanted: np.ndarray, unfunded: np.ndarray, rates: Rates, book: Book) -> None:
+    """Fill the `wanted` weights at the flat commission, and leave the amounts traded in their place."""
     positions, now, detail = book.positions, book.totals[t], book.detail
     equity, keep_detail = now[codes.EQUITY], detail.size > 0
     traded = spent = paid = 0.0
@@ -161,13 +155,16 @@ def _trade(t: int, wanted: np.ndarray, unfunded: np.ndarray, rates: Rates, book:
             spent += 0.0 if unfunded[i] else amount
             paid += cost
             if keep_detail:
-                detail[1, t, i], detail[2, t, i] = amount, cost
-    now[codes.TURNOVER], now[codes.TRADING] = traded / equity, paid
+                detail[codes.AMOUNT, t, i], detail[codes.PAID_COMMISSION, t, i] = amount, cost
+        else:
+            amount = 0.0
+        wanted[i] = amount
+    now[codes.TURNOVER], now[codes.TRADING], now[codes.TRADE_EQUITY] = traded / equity, paid, equity
     now[codes.CASH] -= spent + paid
     now[codes.EQUITY] -= paid
 
 
-@numba.njit(cache=True)
+@part
 def _record(t: int, book: Book) -> None:
     positions, long, short = book.positions, 0.0, 0.0
     for position in positions:
@@ -176,42 +173,60 @@ def _record(t: int, book: Book) -> None:
     book.totals[t, codes.LONG], book.totals[t, codes.SHORT] = long, short
     if book.detail.size:
         for i in range(len(positions)):
-            book.detail[0, t, i] = positions[i]
+            book.detail[codes.POSITION, t, i] = positions[i]
 
 
-@numba.njit(cache=True)
+@entry_point
 def advance(
     step: int,
     stop: int,
     quotes: Quotes,
     rates: Rates,
-    bounds: Bounds,
-    limited: bool,
+    bounds: Bounds | None,
+    frictions: Frictions | None,
     orders: Orders,
     book: Book,
 ) -> int:
     """Take the steps from `step` up to `stop`, and return the bar of ruin or -1.
 
-    Step 2t earns bar t, and step 2t + 1 fills and records it. A strategy decides between the two.
+    Step 2t earns bar t, and step 2t + 1 fills and records it. A strategy decides between the two. Fills at
+    the open fall inside step 2t instead. numba compiles no branch that an argument of None rules out.
     """
-    wanted, pinned = np.empty(len(book.positions)), np.empty(len(book.positions), np.bool_)
+    positions = book.positions
+    wanted, pinned = np.empty(len(positions)), np.empty(len(positions), np.bool_)
+    at_open = False
+    if frictions is not None:
+        at_open = len(frictions.session_returns) > 0
     for current in range(step, stop):
-        t = current // 2
-        if current % 2 == 0:
-            _earn(t, quotes, rates, book)
-        else:
-            if _gather_orders(t, quotes, orders, book, wanted, pinned):
-                if limited:
-                    partial = orders.due[t] < 0 or orders.hold[orders.due[t]]
-                    equity = book.totals[t, codes.EQUITY]
-                    book.book_codes[t] = _apply_limits(
-                        wanted, pinned, book.positions, equity, bounds, partial
-                    )
-                _trade(t, wanted, quotes.self_financing, rates, book)
+        t, opening = current // 2, current % 2 == 0
+        if opening:
+            fees = 0.0
+            if frictions is not None:
+                fees = quoted_fees(t, positions, frictions)
+            _earn(t, quotes, rates, fees, book)
+        equity = book.totals[t, codes.EQUITY]
+        if opening == at_open and equity > 0 and _gather_orders(t, quotes, orders, book, wanted, pinned):
+            reasons = book.asset_codes[t]
+            if bounds is not None:
+                partial = orders.due[t] < 0 or orders.hold[orders.due[t]]
+                book.book_codes[t] = shape(
+                    t, wanted, pinned, positions, equity, bounds, partial, book.standing, reasons
+                )
+            if frictions is not None:
+                book.book_codes[t] |= round_orders(t, wanted, positions, equity, frictions)
+            _trade(t, wanted, quotes.self_financing, rates, book)
+            if frictions is not None:
+                charge(
+                    t, wanted, positions, rates.buy, rates.sell, frictions, book.totals, book.detail, reasons
+                )
+        if frictions is not None:  # noqa: SIM102 (numba prunes only a bare test for None)
+            if opening and at_open:
+                _earn_session(t, frictions.session_returns[t], book)
+        if not opening:
             _record(t, book)
         if not book.totals[t, codes.EQUITY] > 0:
             book.book_codes[t] |= codes.RUINED
-            book.positions.fill(0.0)
+            positions.fill(0.0)
             book.totals[t, codes.CASH] = book.totals[t, codes.EQUITY]
             _record(t, book)
             return t

@@ -2,38 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from btfactor.data.market import Market
 from btfactor.errors import InputError
 from btfactor.ledger import codes, kernel
-from btfactor.ledger.rules import Costs, Limits
-from btfactor.ledger.shaping import Bounds
+from btfactor.ledger.estimates import Estimates
+from btfactor.ledger.rules import Costs, Fill, Limits
+from btfactor.ledger.terms import Terms
 
 
 def exit_returns(market: Market, stale_exit_return: float) -> np.ndarray:
     """The return of each of the market's exits: its own if declared, else the run's setting."""
     return np.where(np.isnan(market.exits.returns), stale_exit_return, market.exits.returns)
-
-
-def _rates(costs: Costs, bars_per_year: int) -> kernel.Rates:
-    return kernel.Rates(
-        buy=(costs.trade_bps if costs.buy_bps is None else costs.buy_bps) / 1e4,
-        sell=(costs.trade_bps if costs.sell_bps is None else costs.sell_bps) / 1e4,
-        borrow=costs.borrow_bps_per_year / 1e4 / bars_per_year,
-        financing=costs.financing_bps_per_year / 1e4 / bars_per_year,
-    )
-
-
-def _bounds(limits: Limits) -> Bounds:
-    gross, position, turnover = (
-        math.inf if value is None else float(value)
-        for value in (limits.gross, limits.position, limits.turnover)
-    )
-    return Bounds(gross, *limits.net_range, position, turnover, bool(limits.long_only))
 
 
 def require_coverage(returns: np.ndarray, market: Market, first: int, last: int, role: str) -> None:
@@ -65,6 +49,10 @@ class Ledger:
     costs: Costs = field(default_factory=Costs)
     limits: Limits = field(default_factory=Limits)
     stale_exit_return: float = 0.0
+    fill: Fill = "close"
+    free_exits: bool = False
+    """Close every delisted or stale name at its last value, as a paper portfolio does."""
+    estimates: Estimates | None = None
     detailed: bool = False
     """Keep each asset's positions and trades, which triples the memory."""
 
@@ -74,8 +62,12 @@ class Ledger:
         bars, assets = market.returns.shape
         due = np.full(bars + self.delay, -1)
         due[self.decisions + self.delay] = np.arange(len(self.decisions))
+        if self.estimates is None or self.estimates.market is not market:
+            self.estimates = Estimates(market, self.estimates.benchmark if self.estimates else None)
+        at_open = self.fill == "open"
+        self.terms = terms = Terms(self.estimates, self.costs, self.limits, at_open)
         self.quotes = kernel.Quotes(
-            market.returns,
+            (1 + market.returns) / (1 + self.estimates.session_returns) - 1 if at_open else market.returns,
             market.tradable,
             market.member,
             market.is_factor,
@@ -83,8 +75,9 @@ class Ledger:
             market.risk_free,
             np.searchsorted(exits.bars, np.arange(bars + 1)),
             exits.assets,
-            exit_returns(market, self.stale_exit_return),
+            np.zeros(len(exits.bars)) if self.free_exits else exit_returns(market, self.stale_exit_return),
         )
+        layers = codes.PAID_SPREAD if terms.frictions is None else len(codes.DETAIL)
         self.book = kernel.Book(
             positions=np.zeros(assets),
             standing=np.full(assets, np.nan),
@@ -92,21 +85,31 @@ class Ledger:
             asset_codes=np.zeros((bars, assets), np.uint8),
             book_codes=np.zeros(bars, np.int64),
             exit_values=np.zeros(len(exits.bars)),
-            detail=np.zeros((3, bars if self.detailed else 0, assets)),
+            detail=np.zeros((layers, bars if self.detailed else 0, assets)),
         )
         self.book.totals[self.first, [codes.EQUITY, codes.CASH]] = self.capital
-        self._arguments = (
-            self.quotes,
-            _rates(self.costs, market.clock.bars_per_year),
-            _bounds(self.limits),
-            self.limits != Limits(),
-            kernel.Orders(due, self.targets, self.hold),
-            self.book,
-        )
+        orders = kernel.Orders(due, self.targets, self.hold)
+        self._arguments = self.quotes, terms.rates, terms.bounds, terms.frictions, orders, self.book
         self._step = 2 * self.first + 1
         self.ruined = False
 
+    def _refuse_early_fills(self) -> None:
+        ready, dates, fills = self.terms.ready, self.market.dates, self.decisions + self.delay
+        early = fills[: np.searchsorted(fills, min(ready, self.last + 1))]
+        if len(rows := np.flatnonzero(self.targets[: len(early)].any(axis=1))):
+            remedy = (
+                f"Set start to {dates[ready]:%Y-%m-%d} or later, or add earlier data."
+                if ready < len(dates)
+                else "The data never has enough: check its values."
+            )
+            raise InputError(
+                f"{self.terms.awaited} has too little data to go on for the fill on "
+                f"{dates[early[rows[0]]]:%Y-%m-%d}. {remedy}"
+            )
+
     def _advance(self, stop: int) -> None:
+        if self._step < 2 * self.terms.ready:
+            self._refuse_early_fills()
         if not self.ruined:
             ruin = kernel.advance(self._step, stop, *self._arguments)
             self._step = stop
@@ -114,14 +117,18 @@ class Ledger:
                 self.ruined, self.last = True, ruin
 
     def open_bar(self, bar: int) -> None:
-        """Move to the moment of decision on `bar`: its returns are earned, and nothing is filled yet."""
+        """Move to the moment of decision on `bar`: after its returns, and before the fills at its close."""
         self._advance(2 * bar + 1)
+
+    def close_bar(self, bar: int) -> None:
+        """Move to the close of `bar`, after its fills."""
+        self._advance(2 * bar + 2)
 
     def finish(self) -> Ledger:
         """Move to the close of the last bar."""
-        self._advance(2 * self.last + 2)
+        self.close_bar(self.last)
         return self
 
-    def rerun(self, **changes: object) -> Ledger:
+    def rerun(self, **changes: Any) -> Ledger:
         """A finished ledger of the same targets, with other attributes."""
-        return replace(self, **changes).finish()  # type: ignore[arg-type]
+        return replace(self, **changes).finish()

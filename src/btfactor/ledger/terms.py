@@ -1,0 +1,192 @@
+"""Costs and limits as the kernel's arguments. Only what is set is worked out."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.market import Market
+from btfactor.data.panels import labels
+from btfactor.errors import InputError, did_you_mean
+from btfactor.ledger import codes
+from btfactor.ledger.estimates import Estimate, Estimates
+from btfactor.ledger.frictions import LOT_ROUNDING, Frictions
+from btfactor.ledger.kernel import Rates
+from btfactor.ledger.projection import Exposures
+from btfactor.ledger.rules import Costs, Limits, as_range
+from btfactor.ledger.shaping import Bounds
+
+MOST_GROUPS = 200
+_UNUSED = np.empty((0, 0))
+
+
+def _or_infinite(value: float | None) -> float:
+    return math.inf if value is None else float(value)
+
+
+def _group_ranges(market: Market, name: str, bounds: Any) -> tuple[np.ndarray, list[tuple[float, float]]]:
+    """Each asset's group under one grouping, and each group's range. The unlabelled form a last group."""
+    place, groupings = f"limits.groups.{name}", () if market.groups is None else market.groups.columns
+    if market.groups is None or name not in groupings:
+        raise InputError(f"{place}: the data's `groups` have no such column. {did_you_mean(name, groupings)}")
+    numbers, found = pd.factorize(market.groups[name])
+    names = list(labels(found))
+    if len(names) > MOST_GROUPS:
+        raise InputError(f"{place} has {len(names):,} groups. Use a grouping with {MOST_GROUPS} at most.")
+    groups = [*names, None] if (numbers[~market.is_factor] < 0).any() else names
+    own = dict.fromkeys(groups, bounds)
+    if isinstance(bounds, Mapping):
+        own = dict(zip(labels(list(bounds)), bounds.values(), strict=True))
+    for label in own:
+        if label not in groups:
+            raise InputError(f"{place}: no asset is in '{label}'. {did_you_mean(label, names)}")
+    return numbers % len(groups), [as_range(own.get(label), place) for label in groups]
+
+
+class Terms:
+    """`rates`, `bounds` and `frictions`, of which the last two are None if the kernel can do without."""
+
+    def __init__(self, estimates: Estimates, costs: Costs, limits: Limits, at_open: bool) -> None:
+        self._estimates, self._market, self._at_open = estimates, estimates.market, at_open
+        self._year = self._market.clock.bars_per_year
+        self.ready, self.awaited = 0, ""
+        """The first bar on which a fill has all that it needs, and the setting that waits longest."""
+        self._guesses: list[tuple[int, np.ndarray]] = []
+        self.rates = Rates(
+            buy=(costs.trade_bps if costs.buy_bps is None else costs.buy_bps) / 1e4,
+            sell=(costs.trade_bps if costs.sell_bps is None else costs.sell_bps) / 1e4,
+            borrow=0.0 if costs.quoted_borrow else costs.borrow_bps_per_year / 1e4 / self._year,
+            financing=costs.financing_bps_per_year / 1e4 / self._year,
+        )
+        self._prices = self._fill_prices() if limits.lot_size or costs.per_share else _UNUSED
+        self.bounds = None if limits.unrounded() == Limits() else self._bounds(limits)
+        self.frictions = self._frictions(costs, limits)
+
+    def _at_fill(self, values: np.ndarray) -> np.ndarray:
+        """What is known when each bar's orders fill: at the open, that is the close before."""
+        return np.concatenate([np.zeros_like(values[:1]), values[:-1]]) if self._at_open else values
+
+    def _wait(self, ready: int, setting: str) -> None:
+        if ready > self.ready:
+            self.ready, self.awaited = ready, setting
+
+    def _use(self, estimate: Estimate, setting: str, code: int = codes.ESTIMATED_COST) -> np.ndarray:
+        self._wait(estimate.ready + self._at_open, setting)
+        if code:
+            self._guesses.append((code, self._at_fill(estimate.guessed)))
+        return self._at_fill(estimate.values)
+
+    def _fill_prices(self) -> np.ndarray:
+        prices, guessed, ready = self._estimates.prices
+        self._wait(ready, "Counting shares")
+        self._guesses.append((codes.ESTIMATED_COST, guessed & ~self._market.self_financing))
+        prices = np.where(self._market.self_financing, np.nan, prices)
+        return prices / (1 + self._estimates.session_returns) if self._at_open else prices
+
+    def _borrow_fees(self, costs: Costs) -> np.ndarray:
+        fees, guessed, ready = self._estimates.borrow_bps_per_year
+        funded = ~self._market.self_financing
+        self._wait(ready, "costs.quoted_borrow")
+        self._guesses.append((codes.ESTIMATED_FEE, guessed & funded))
+        return np.maximum(fees, costs.borrow_bps_per_year) * (funded / 1e4 / self._year)
+
+    def _frictions(self, costs: Costs, limits: Limits) -> Frictions | None:
+        estimates = self._estimates
+        numbers = (
+            float(limits.lot_size or 0),
+            float(limits.minimum_trade or 0),
+            float(costs.per_share),
+            float(costs.minimum_commission),
+            costs.sales_tax_bps / 1e4,
+            costs.half_spread_bps / 1e4,
+        )
+        spreads = (
+            self._use(estimates.half_spreads, "costs.quoted_spreads") if costs.quoted_spreads else _UNUSED
+        )
+        impacts = costs.impact * self._use(estimates.impacts, "costs.impact") if costs.impact else _UNUSED
+        fees = self._borrow_fees(costs) if costs.quoted_borrow else _UNUSED
+        if not (any(numbers) or self._guesses or self._at_open):
+            return None
+        estimated = np.zeros(self._market.returns.shape if self._guesses else (0, 0), np.uint8)
+        for code, guessed in self._guesses:
+            estimated |= guessed * np.uint8(code)
+        sessions = estimates.session_returns if self._at_open else _UNUSED
+        panels = self._prices, spreads, impacts, fees, estimated, sessions
+        return Frictions(*numbers, *map(np.ascontiguousarray, panels))
+
+    def _largest_fills(self, limits: Limits) -> np.ndarray:
+        traded = self._use(self._estimates.average_traded_values, "limits.participation")
+        if not self._at_open:
+            traded = np.fmin(traded, self._estimates.traded_values)
+        largest = traded * limits.participation
+        if limits.lot_size:
+            lots = np.where(self._prices > 0, self._prices * limits.lot_size, np.nan)
+            largest = np.where(np.isnan(lots), largest, np.floor(largest / lots + LOT_ROUNDING) * lots)
+        # A hedge stands for a whole market, and has no volume of its own.
+        return np.where(self._market.is_factor, np.inf, largest)
+
+    def _shortable(self, limits: Limits) -> np.ndarray:
+        market, banned = self._market, labels(list(limits.no_short))
+        for name in banned[~banned.isin(market.assets)]:
+            raise InputError(f"limits.no_short: '{name}' is no asset. {did_you_mean(name, market.assets)}")
+        allowed = np.ones(market.returns.shape, bool)
+        if limits.shortable_only:
+            allowed = self._at_fill(self._estimates.shortable) | market.self_financing
+        return allowed & ~market.assets.isin(banned)
+
+    def _exposure_limits(self, limits: Limits) -> Iterator[tuple[Any, Any, list[tuple[float, float]], int]]:
+        """Per limit: each asset's row among its own and its loading, the rows' ranges, and its code."""
+        bits = iter(codes.EXPOSURE_BITS)
+        if limits.net is not None:
+            yield 0, 1.0, [limits.net_range], codes.NET_BOUND
+        for name, bounds in (limits.groups or {}).items():
+            rows, ranges = _group_ranges(self._market, name, bounds)
+            yield rows, ~self._market.is_factor, ranges, next(bits)
+        for name, bound in _factor_bounds(limits).items():
+            yield 0, 0.0, [as_range(bound, f"limits.factors.{name}")], next(bits)
+
+    def _exposures(self, limits: Limits) -> Exposures:
+        parts = list(self._exposure_limits(limits))
+        shape = len(parts), len(self._market.assets)
+        rows, loadings, ranges, bits = np.zeros(shape, np.uint32), np.zeros(shape), [], []
+        for m, (own_rows, own_loadings, own_ranges, bit) in enumerate(parts):
+            rows[m], loadings[m] = len(bits) + own_rows, own_loadings
+            ranges += own_ranges
+            bits += [bit] * len(own_ranges)
+        lowest, highest = (np.array([pair[side] for pair in ranges], float) for side in (0, 1))
+        return Exposures(rows, loadings, lowest, highest, np.array(bits, np.int64))
+
+    def _bounds(self, limits: Limits) -> Bounds:
+        estimates, history, window = self._estimates, _UNUSED, max(self._year // 4, 24)
+        if limits.volatility_target:
+            self._wait(window // 3 + self._at_open, "limits.volatility_target")
+            history = self._at_fill(estimates.history).T
+        loadings = [
+            self._use(
+                estimates.loadings(name), "limits.beta" if name is None else f"limits.factors.{name}", 0
+            )
+            for name in _factor_bounds(limits)
+        ]
+        restricted = limits.no_short or limits.shortable_only
+        return Bounds(
+            gross=_or_infinite(limits.gross),
+            position=_or_infinite(limits.position),
+            turnover=_or_infinite(limits.turnover),
+            long_only=bool(limits.long_only),
+            exposures=self._exposures(limits),
+            loadings=np.array(loadings, order="C") if loadings else np.empty((0, 0, 0)),
+            volatility=_or_infinite(limits.volatility_target) / math.sqrt(self._year),
+            history=np.ascontiguousarray(history),
+            window=window,
+            shortable=np.ascontiguousarray(self._shortable(limits) if restricted else _UNUSED, bool),
+            largest_fills=np.ascontiguousarray(
+                self._largest_fills(limits) if limits.participation else _UNUSED
+            ),
+        )
+
+
+def _factor_bounds(limits: Limits) -> dict[str | None, Any]:
+    """By factor, with None for the benchmark."""
+    return {**({} if limits.beta is None else {None: limits.beta}), **(limits.factors or {})}
