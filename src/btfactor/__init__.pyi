@@ -7,6 +7,7 @@ from .data.screens import Screens as Screens
 from .data.screens import Sharia as Sharia
 from .data.synthetic import synthetic_factors as synthetic_factors
 from .data.synthetic import synthetic_market as synthetic_market
+from .engine.blend import Blend as Blend
 from .engine.cache import Cache as Cache
 from .engine.diagnostics import Diagnostic as Diagnostic
 from .engine.labels import Samples as Samples

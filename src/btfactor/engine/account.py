@@ -5,7 +5,7 @@ import datetime
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,15 @@ from btfactor.errors import InputError
 from btfactor.ledger import codes, tables
 from btfactor.ledger.estimates import Estimates
 from btfactor.ledger.ledger import Ledger, require_coverage
+
+
+class Traded(NamedTuple):
+    """A finished ledger, the bars of the strategy's fits, and what it had to say."""
+
+    ledger: Ledger
+    fits: Sequence[int] = ()
+    diagnostics: Sequence[Diagnostic] = ()
+    notes: Sequence[str] = ()
 
 
 def run_settings(market: Market, terms: Mapping[str, Any]) -> Settings:
@@ -103,15 +112,10 @@ def plain(value: Any) -> Any:
 
 
 def close_ledger(
-    ledger: Ledger,
-    settings: Settings,
-    name: str,
-    strategy: Parameterised | None = None,
-    fits: Sequence[int] = (),
-    diagnostics: Sequence[Diagnostic] = (),
-    notes: Sequence[str] = (),
+    traded: Traded, settings: Settings, name: str, strategy: Parameterised | None = None
 ) -> Result:
     """The result of a finished ledger. Tables by asset come from one more, detailed pass when first read."""
+    ledger, fits, diagnostics, notes = traded
     market, span = ledger.market, slice(ledger.first, ledger.last + 1)
     detailed = cache(lambda: ledger.rerun(detailed=True))
 

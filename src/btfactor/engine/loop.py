@@ -1,7 +1,9 @@
 """The event loop."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,9 @@ import pandas as pd
 
 from btfactor.data.market import Market
 from btfactor.data.panels import labels
-from btfactor.engine.account import close_ledger, open_ledger, run_settings
+from btfactor.engine.account import Traded, close_ledger, open_ledger, run_settings
 from btfactor.engine.blame import blamed, retold
+from btfactor.engine.blend import Blend, netted
 from btfactor.engine.cache import Cache
 from btfactor.engine.diagnostics import Diagnostic, as_diagnostic, collate
 from btfactor.engine.feed import Feed, Fields
@@ -18,12 +21,14 @@ from btfactor.engine.fitting import Model, fitted_models, install
 from btfactor.engine.jobs import Runner
 from btfactor.engine.parallel import seeded
 from btfactor.engine.result import Result
+from btfactor.engine.settings import Settings
 from btfactor.engine.signals import checked_signals
 from btfactor.engine.strategy import Strategy
 from btfactor.engine.view import Scope, View
 from btfactor.engine.windowed import with_features
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.ledger import Ledger
+from btfactor.ledger.rules import Limits
 from btfactor.progress import track
 
 
@@ -73,6 +78,84 @@ def _summary(
     return [*summarized, *(record for record in recorded if record.title not in summary)]
 
 
+def _open(market: Market, settings: Settings, decisions: np.ndarray, limited: bool) -> Ledger:
+    settings = settings if limited else replace(settings, limits=Limits())
+    return open_ledger(market, settings, decisions, np.zeros((len(decisions), len(market.assets))))
+
+
+def simulate(
+    strategy: Strategy,
+    market: Market,
+    settings: Settings,
+    decisions: np.ndarray,
+    cache: bool | Cache = True,
+    jobs: int | None = None,
+    around: Callable[[Strategy, Scope], AbstractContextManager[object]] | None = None,
+    limited: bool = True,
+) -> Traded:
+    """Fit, decide on the bars `decisions`, and trade.
+
+    `around` is entered just before the last decision, by a caller who is after that one and not a summary.
+    """
+    if isinstance(strategy, Blend):
+        ledger = _open(market, settings, decisions, limited)
+        sleeves = [
+            simulate(each, market, settings, decisions, cache, jobs, around, limited=False)
+            for each, _ in strategy.sleeves
+        ]
+        return netted(strategy, sleeves, ledger)
+    first, last = settings.span(market.clock)
+    fits: dict[int, tuple[int, int]] = {}
+    if strategy.learns:
+        windows = settings.walk_forward.windows(market.clock, first, last)
+        decisions = decisions[decisions >= min(windows)]
+        fits = _used(windows, decisions)
+    ledger = _open(market, settings, decisions, limited)
+    runner = Runner(settings, Cache() if cache is True else cache or None, jobs)
+    with seeded(settings.seed):
+        fields = Fields(market, checked_signals(strategy, market, first, last))
+    fields = with_features(strategy, fields, last, runner)
+    models = fitted_models(strategy, fields, dict(fits.values()), runner)
+
+    scope, trader, hook = (
+        Scope(Feed(fields, last), settings, ledger),
+        strategy.fresh(),
+        f"{type(strategy).__name__}.decide",
+    )
+    model: Model = {}
+    previous = None
+    with seeded(settings.seed), ExitStack() as stack:
+        for row, bar in enumerate(
+            track(decisions.tolist(), "Fitting and trading" if fits else "Trading", len(decisions))
+        ):
+            ledger.open_bar(bar)
+            if ledger.ruined:
+                break
+            if row in fits:
+                model, outgoing = next(models), model
+                install(model, outgoing, trader, strategy)
+            if around is not None and row == len(decisions) - 1:
+                stack.enter_context(around(strategy, scope))
+            try:
+                answer = trader.decide(View(scope, bar, previous)) if scope.feed.known[bar] else None
+            except Exception as error:
+                raise retold(error, hook, market.dates[bar]) from error
+            if answer is None:
+                ledger.hold[row] = True
+            else:
+                try:
+                    write_weights(answer, ledger.targets[row], market.assets, scope.feed.known[bar])
+                except (TypeError, ValueError) as error:
+                    raise InputError(f"{hook} on {market.dates[bar]:%Y-%m-%d}: {error}") from None
+            previous = bar
+        else:
+            row = len(decisions)
+        ledger.hold[row:] = True
+        ledger.finish()
+        diagnostics = [] if around else _summary(trader, scope, ledger, runner.records + scope.records)
+    return Traded(ledger, [bar for bar, _ in fits.values() if bar <= ledger.last], diagnostics, runner.notes)
+
+
 def backtest(
     strategy: Strategy,
     market: Market,
@@ -92,53 +175,5 @@ def backtest(
             f"strategy is {strategy!r}. Give an instance of a bf.Strategy subclass, as in Momentum()."
         )
     settings = run_settings(market, terms)
-    (first, last), decisions = settings.span(market.clock), settings.decision_bars(market.clock)
-    fits: dict[int, tuple[int, int]] = {}
-    if strategy.learns:
-        windows = settings.walk_forward.windows(market.clock, first, last)
-        decisions = decisions[decisions >= min(windows)]
-        fits = _used(windows, decisions)
-    ledger = open_ledger(market, settings, decisions, np.zeros((len(decisions), len(market.assets))))
-    runner = Runner(settings, Cache() if cache is True else cache or None, jobs)
-    with seeded(settings.seed):
-        fields = Fields(market, checked_signals(strategy, market, first, last))
-    fields = with_features(strategy, fields, last, runner)
-    models = fitted_models(strategy, fields, dict(fits.values()), runner)
-
-    scope, trader, hook = (
-        Scope(Feed(fields, last), settings, ledger),
-        strategy.fresh(),
-        f"{type(strategy).__name__}.decide",
-    )
-    model: Model = {}
-    previous = None
-    with seeded(settings.seed):
-        for row, bar in enumerate(
-            track(decisions.tolist(), "Fitting and trading" if fits else "Trading", len(decisions))
-        ):
-            ledger.open_bar(bar)
-            if ledger.ruined:
-                break
-            if row in fits:
-                model, outgoing = next(models), model
-                install(model, outgoing, trader, strategy)
-            try:
-                answer = trader.decide(View(scope, bar, previous)) if scope.feed.known[bar] else None
-            except Exception as error:
-                raise retold(error, hook, market.dates[bar]) from error
-            if answer is None:
-                ledger.hold[row] = True
-            else:
-                try:
-                    write_weights(answer, ledger.targets[row], market.assets, scope.feed.known[bar])
-                except (TypeError, ValueError) as error:
-                    raise InputError(f"{hook} on {market.dates[bar]:%Y-%m-%d}: {error}") from None
-            previous = bar
-        else:
-            row = len(decisions)
-        ledger.hold[row:] = True
-        diagnostics = _summary(trader, scope, ledger.finish(), runner.records + scope.records)
-    fit_bars = [bar for bar, _ in fits.values() if bar <= ledger.last]
-    return close_ledger(
-        ledger, settings, name or type(strategy).__name__, strategy, fit_bars, diagnostics, runner.notes
-    )
+    traded = simulate(strategy, market, settings, settings.decision_bars(market.clock), cache, jobs)
+    return close_ledger(traded, settings, name or type(strategy).__name__, strategy)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from btfactor.data.market import Market
 from btfactor.data.panels import gather, numbers, refuse, tidy_panel, with_keys
-from btfactor.engine.account import close_ledger, open_ledger, run_settings
+from btfactor.engine.account import Traded, close_ledger, open_ledger, run_settings
 from btfactor.engine.result import Result
 from btfactor.errors import InputError, did_you_mean
 
@@ -53,4 +53,4 @@ def replay(
     columns = panel.columns.get_indexer(market.assets)
     targets = gather(values, rows, columns, np.empty((len(rows), len(columns))))
     targets[:, columns < 0] = 0.0
-    return close_ledger(open_ledger(market, settings, bars[rows], targets).finish(), settings, name)
+    return close_ledger(Traded(open_ledger(market, settings, bars[rows], targets).finish()), settings, name)

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import btfactor as bf
+from btfactor.strategies.momentum import Momentum
+from btfactor.strategies.reversal import Reversal
+
+DATES = pd.bdate_range("2024-01-01", periods=5)
+DOUBLING = pd.DataFrame({"A": [1, 2, 4, 8, 16], "B": 1}, DATES, dtype=float)
+
+
+class Fixed(bf.Strategy):
+    weights: dict[str, float]
+    once: bool = False
+
+    def decide(self, view):
+        view.record("held", view.weights.sum())
+        return None if self.once and view.bar else self.weights
+
+
+class Trend(bf.Strategy):
+    """Two of these give a signal and a model of the same name."""
+
+    bars: int
+
+    def signals(self, history):
+        return {"trend": history["return"].rolling(self.bars).mean()}
+
+    def fit(self, view):
+        self.sign = np.sign(np.nanmean(view.window("trend", 1)))
+
+    def decide(self, view):
+        return bf.long_short(self.sign * view.latest("trend"), where=view.universe)
+
+
+def daily(blend, prices=DOUBLING, **terms):
+    return bf.backtest(
+        bf.Blend(blend), bf.Market.from_prices(prices), **{"rebalance": "daily", "delay": 0, **terms}
+    )
+
+
+@pytest.mark.parametrize("pair", [(Momentum(), Reversal()), (Trend(bars=5), Trend(bars=60))])
+def test_a_blend_is_the_weighted_sum_of_its_strategies_in_one_ledger(pair):
+    market = bf.synthetic_market(40, 3)
+    terms = {"start": "2023-03-01", "costs": {"trade_bps": 10}, "limits": {"position": 0.06}}
+    blend = bf.backtest(bf.Blend([(pair[0], 0.7), (pair[1], 0.3)]), market, **terms)
+    first, second = (bf.backtest(strategy, market, **terms).requested for strategy in pair)
+    pd.testing.assert_series_equal(
+        blend.equity, bf.replay(0.7 * first + 0.3 * second, market, **terms).equity
+    )
+
+
+def test_opposite_orders_cancel_and_cost_nothing():
+    blend = [(Fixed(weights={"B": 1}), 0.5), (Fixed(weights={"B": -1}), 0.5)]
+    result = daily(blend, costs={"trade_bps": 100})
+    assert result.trades.empty and (result.equity == 1e6).all()
+
+
+def test_each_strategy_sees_its_own_book_whatever_the_limits():
+    result = daily([(Fixed(weights={"B": 1}), 0.5), (Fixed(weights={"B": -0.4}), 0.5)], limits={"gross": 0.1})
+    held = {each.title: each.table.iloc[-1, 0] for each in result.diagnostics}
+    assert (held["Fixed 1: held"], held["Fixed 2: held"]) == pytest.approx((1, -0.4))
+    assert result.weights["B"].iloc[-1] == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(
+    ("delay", "drifted"), [(0, [1 / 2, 2 / 3, 4 / 5]), (2, [1 / 2, 1 / 2, 1 / 2, 2 / 3])]
+)
+def test_a_strategy_that_holds_keeps_its_drifted_weights_or_its_pending_order(delay, drifted):
+    result = daily([(Fixed(weights={"A": 0.5}, once=True), 0.5), (Fixed(weights={"B": 1}), 0.5)], delay=delay)
+    assert (2 * result.requested["A"]).tolist()[: len(drifted)] == pytest.approx(drifted)
+
+
+def test_a_blend_holds_when_all_its_strategies_do():
+    result = daily([(Fixed(weights={name: 1}, once=True), 0.5) for name in "AB"])
+    assert set(result.trades["date"]) == {DATES[0]}
+
+
+def test_a_ruined_strategy_is_closed_and_the_blend_goes_on():
+    result = daily([(Fixed(weights={"A": -1.5}, once=True), 0.1), (Fixed(weights={"B": 1}, once=True), 0.9)])
+    assert result.equity.iloc[-1] == pytest.approx(850_000)
+    assert any("Fixed 1 was ruined on 2024-01-02" in note for note in result.about["notes"])
+
+
+@pytest.mark.parametrize(
+    ("sleeves", "message"),
+    [
+        ([], "Give a list of"),
+        ([Momentum()], "Give a list of"),
+        ([(Momentum, 1)], "Give a list of"),
+        ([(Momentum(), -1)], "weight of Momentum is -1"),
+        ([(Momentum(), 60), (Reversal(), 40)], "add up to 100"),
+    ],
+)
+def test_a_malformed_blend_is_refused(sleeves, message):
+    with pytest.raises(bf.InputError, match=message):
+        bf.Blend(sleeves)
