@@ -117,6 +117,23 @@ def test_tickers_that_are_also_column_names_stay_tickers(write):
     assert len(read_market(prices=path).assets) == 6
 
 
+def test_what_pandas_leaves_in_files(tmp_path):
+    PRICES.reset_index().rename_axis("Unnamed: 0").to_csv(tmp_path / "twice.csv")
+    PRICES.rename_axis(None).stack().rename("price").to_frame().assign(tags=[[1]] * 48).to_parquet(
+        tmp_path / "stacked.parquet"
+    )
+    PRICES.to_period("D").to_parquet(tmp_path / "periods.parquet")
+    header, body = PRICES.to_csv(lineterminator="\n").split("\n", 1)
+    (tmp_path / "trailing.csv").write_text(header + "\n" + body.replace("\n", ",\n"))
+    for path in tmp_path.iterdir():
+        assert_is_prices(read_market(prices=path))
+
+
+def test_one_assets_bars_under_unknown_names_get_a_note(write):
+    rows = "".join(f"2024-01-{day:02},10,10.1,10.3,9.9\n" for day in range(2, 12))
+    assert "open, high, low and close" in read_market(prices=write("d,o,c,h,l\n" + rows)).notes[0]
+
+
 def test_a_workbook_skips_notes_but_does_not_choose_among_tables(tmp_path):
     path = tmp_path / "book.xlsx"
     with pd.ExcelWriter(path) as book:
@@ -146,6 +163,9 @@ def test_a_workbook_skips_notes_but_does_not_choose_among_tables(tmp_path):
         ("date,asset,close\n2024-01-02,A,1\n2024-01-02,A,2\n", r"data\.csv: A has two .* on 2024-01-02"),
         ("date,A\n2024-01-02,1\n2024-01-03,-2\n", r"data\.csv: A has a price of -2\.0 on 2024-01-03"),
         ("date,asset,return\n2024-01-02,A,0.1\n", "give the file as `returns:`"),
+        ("date,name,px\n2024-01-02,A,1\n2024-01-02,B,5\n", "columns: {asset: name}"),
+        ("ticker,2024-01-02,2024-01-03\nA,1,2\n", "Transpose"),
+        ('date,close,x\n2024-01-02,1,a\n2024-01-03,2,"b\n2024-01-04,3,c\n', "line 3: a quote opens"),
         ("<!DOCTYPE html>\n<html><body>Sign in</body></html>\n", "no date column"),
     ],
 )
@@ -175,10 +195,13 @@ def test_a_missing_file_suggests_its_neighbour(write):
 
 def test_oversized_input_is_refused(tmp_path, monkeypatch):
     rows = np.arange(25_000)
-    sparse = pd.DataFrame({"date": np.datetime64("1950-01-01") + rows, "asset": rows, "close": 1.0})
+    sparse = pd.DataFrame({"date": np.datetime64("1950-01-01") + rows, "asset": rows, "price": 1.0})
     sparse.to_parquet(tmp_path / "sparse.parquet")
     with pytest.raises(InputError, match="25,000 dates by 25,000 assets is over the limit"):
         read_market(tmp_path, prices="sparse.parquet")
+    sparse.head(15_000).assign(a=1, b=1, c=1, d=1).to_parquet(tmp_path / "fields.parquet")
+    with pytest.raises(InputError, match="5 columns of 15,000 dates by 15,000 assets are over the limit"):
+        read_market(tmp_path, prices="fields.parquet")
     monkeypatch.setattr(sheets, "MAXIMUM_BYTES", 100_000)
     (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"0" * 200_000))
     with zipfile.ZipFile(tmp_path / "big.zip", "w", zipfile.ZIP_DEFLATED) as archive:

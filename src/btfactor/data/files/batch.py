@@ -1,5 +1,6 @@
 """Sheets that share a header, parsed as one, so that any of them can settle a doubt for all."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,9 @@ from btfactor.data.files.spec import Source
 from btfactor.data.files.vendor import delisting_rows
 from btfactor.errors import InputError
 
+# What pandas calls a blank name, and then writes back.
+_UNNAMED = re.compile(r"^Unnamed: \d+$")
+
 
 class Batch:
     """`frame` has the planned columns as dates, labels and numbers."""
@@ -34,7 +38,7 @@ class Batch:
             for column in range(len(sheets[0].header))
         ]
         self._columns = [
-            Column(clean(name), column, self._place)
+            Column(_UNNAMED.sub("", clean(name)), column, self._place)
             for name, column in zip(sheets[0].header, cells, strict=True)
         ]
         self.plan = plan_columns(self._columns, self.layout, role, source, self.file, len(sheets))
@@ -91,6 +95,10 @@ class Batch:
             if name in plan.required or (strict and good >= len(bad)) or (plan.wide and good):
                 column.refuse(
                     bad[0], f", which is not {like}. Correct or empty it, or list it under `missing:`."
+                )
+            if plan.wide and plan.dates["date"].repeats:
+                column.refuse(
+                    bad[0], f", and dates repeat. If it names the asset, set `columns: {{asset: {name}}}`."
                 )
             if asked:
                 values[name] = column.labels()

@@ -5,7 +5,8 @@ names:
   keys:
     date: [date, trade_date, trading_date, price_date, as_of_date, as_of, observation_date, datetime, timestamp,
            ex_date, month, week, period, __index_level_0__]
-    asset: [asset, permno, ticker, symbol, asset_id, security_id, stock, security, instrument, isin, gvkey, code, id]
+    asset: [asset, permno, ticker, symbol, asset_id, security_id, stock, security, instrument, isin, gvkey, code, id,
+            __index_level_1__]
   bars:
     return: [return, returns, total_return, ret, daily_return, monthly_return]
     adj_close: [adj_close, adjusted_close, close_adj, close_adjusted, adjusted, adjusted_price, adj_price]

@@ -22,6 +22,7 @@ from btfactor.data.synthetic import synthetic_factors, synthetic_market
 from btfactor.errors import InputError
 
 FilePath = str | os.PathLike[str]
+_MAXIMUM_FIELD_CELLS = 1_000_000_000
 
 
 def read_market(folder: FilePath = ".", /, **data: Any) -> Market:
@@ -58,6 +59,12 @@ def read_members(path: FilePath) -> list[str]:
 
 def panels(table: Table) -> dict[str, pd.DataFrame]:
     """Each column of a long table as a tidy panel."""
+    (dates, assets), count = table.frame[["date", "asset"]].nunique(), table.frame.shape[1] - 2
+    if count > 1 and dates * assets * count > _MAXIMUM_FIELD_CELLS:
+        raise InputError(
+            f"{table.label}: {count} columns of {dates:,} dates by {assets:,} assets are over the limit of "
+            f"{_MAXIMUM_FIELD_CELLS:,} cells. Keep fewer with `fields:` or `assets:`."
+        )
     # The main column goes by its meaning while duplicates are checked, for the message's sake.
     name = "the " + (table.kind or table.role.removesuffix("s"))
     found = pivot(table.frame.rename(columns={"value": name}), table.label)

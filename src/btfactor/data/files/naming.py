@@ -103,7 +103,13 @@ def _name_columns(
             if date := next(filter(_holds_dates, leading), None):
                 named["date"] = date
                 others.remove(date)
-    if any(_is_date_like(column.name) for column in columns[:2] if _holds_dates(column)):
+    if (
+        "date" in role.keys
+        and "date" not in named
+        and all(_is_date_like(name) for name in listed[1:] or [""])
+    ):
+        raise InputError(f"{file} has its dates across the top. Transpose it, to have a row for each date.")
+    if _is_date_like(named.get("date", columns[0]).name):
         raise InputError(f"{file} has no header: its first line is data. Add a line that names the columns.")
     if absent := [name for name in role.keys if name not in named]:
         raise InputError(

@@ -12,7 +12,7 @@ from btfactor.data.files.batch import Batch
 from btfactor.data.files.layouts import Layout
 from btfactor.data.files.naming import MARKET_FACTOR, pick
 from btfactor.data.files.roles import ACTIONS, PRICES, guess_role
-from btfactor.data.files.sheets import Sheet, read_sheets
+from btfactor.data.files.sheets import Sheet, read_sheets, refuse_cells
 from btfactor.data.files.spec import Source
 from btfactor.errors import InputError
 from btfactor.progress import track
@@ -44,11 +44,12 @@ def read_table(source: Source, role: str | None, folder: Path = Path()) -> Table
     """Every file of `source` as one table. With no `role`, the header and the values decide it."""
     files = source.files(folder)
     batches: dict[object, list[Sheet]] = {}
-    empty = []
+    empty, rows = [], 0
     for file in track(files, f"Reading {source.label}", len(files)) if len(files) > 20 else files:
         sheets = read_sheets(file, source)
         empty += [] if sheets else [file.name]
         for sheet in sheets:
+            refuse_cells(rows := rows + sheet.cells.num_rows, len(sheet.header), source.label)
             batches.setdefault((sheet.header, sheet.layout, *sheet.cells.schema.types), []).append(sheet)
     if not batches:
         raise InputError(f"{source.label} has no rows of data. Save or download it again.")

@@ -14,11 +14,13 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
 from btfactor.data.files import paths
+from btfactor.data.files.cells import matches
 from btfactor.data.files.layouts import Layout, find_layout, key, known_keys, spellings
 from btfactor.data.files.spec import Source
 from btfactor.data.panels import MAXIMUM_CELLS
@@ -96,7 +98,7 @@ def _contents(path: Path) -> Iterator[tuple[str, bytes]]:
         yield path.name, path.read_bytes()
 
 
-def _refuse_cells(rows: int, columns: int, name: str) -> None:
+def refuse_cells(rows: int, columns: int, name: str) -> None:
     if rows * columns > MAXIMUM_CELLS:
         raise InputError(
             f"{name}: {rows:,} rows by {columns:,} columns is over the limit of {MAXIMUM_CELLS:,} cells. "
@@ -106,9 +108,17 @@ def _refuse_cells(rows: int, columns: int, name: str) -> None:
 
 def _parquet(data: bytes, name: str, source: Source) -> list[Sheet]:
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
-    _refuse_cells(file.metadata.num_rows, file.metadata.num_columns, name)
+    refuse_cells(file.metadata.num_rows, file.metadata.num_columns, name)
     text = [field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string())]
     cells = pyarrow.parquet.ParquetFile(pa.BufferReader(data), read_dictionary=text).read()
+    cells = cells.select(
+        [number for number, kind in enumerate(cells.schema.types) if not pa.types.is_nested(kind)]
+    )
+    for described in (cells.schema.pandas_metadata or {}).get("columns", ()):
+        if str(described["numpy_type"]).startswith("period["):
+            number = cells.schema.get_field_index(described["field_name"])
+            periods = pd.api.types.pandas_dtype(described["numpy_type"]).__from_arrow__(cells[number])
+            cells = cells.set_column(number, described["field_name"], pa.array(periods.end_time.normalize()))
     # pandas writes a column of two levels as the text of a tuple.
     pairs = [re.fullmatch(r"\('(.*)', '(.*)'\)", column) for column in cells.column_names]
     if any(pairs):
@@ -201,7 +211,13 @@ def _text(data: bytes, name: str, source: Source) -> list[Sheet]:
         raise InputError(f"{name} is not a CSV file ({error}). Give CSV, Parquet or Excel.") from None
     mark = max(splits, key=lambda mark: _find_header(splits[mark], source)[0]) if len(splits) > 1 else ","
     sheet, levels = _headed(name, splits[mark], source, "line")
-    start = ends[sheet.first_line - 2]
+    start, body = (
+        ends[sheet.first_line - 2],
+        [row for row in splits[mark][sheet.first_line - 1 :] if any(row)],
+    )
+    if body and all(row[len(sheet.header) :] == [""] for row in body):
+        # Some programs end every line but the header with a separator.
+        sheet = replace(sheet, header=(*sheet.header, ""))
     blank = _TABLE_END.search(data, start) if sheet.layout.first_table_only else None
     if f'{mark} "' in lines[-1]:
         data = data[:start] + data[start:].replace(f'{mark} "'.encode(), f'{mark}"'.encode())
@@ -209,7 +225,19 @@ def _text(data: bytes, name: str, source: Source) -> list[Sheet]:
     if start >= end:
         return []
     sheet = replace(sheet, cells=_split(data, start, end, mark, sheet))
+    if b'"' in data and sheet.cells.num_rows < data.count(b"\n", start, end):
+        _refuse_open_quote(sheet, mark)
     return _by_ticker(sheet, levels) if levels else [sheet]
+
+
+def _refuse_open_quote(sheet: Sheet, mark: str) -> None:
+    """A quote that is never closed takes the lines after it into one cell."""
+    for cells in sheet.cells.columns:
+        if (swallowed := matches(cells, rf"\n(?:[^\n]*[{mark}]){{{min(len(sheet.header) - 1, 3)}}}")).any():
+            line = sheet.first_line + swallowed.argmax()
+            raise InputError(
+                f"{sheet.file}, line {line}: a quote opens and is not closed. Close or remove it."
+            )
 
 
 def _split(data: bytes, start: int, end: int, mark: str, sheet: Sheet) -> pa.Table:
@@ -292,7 +320,7 @@ def _workbook(data: bytes, name: str, source: Source) -> list[Sheet]:
     if not tables:
         return []
     grid = grids[tables[0]]
-    _refuse_cells(grid.height, grid.width, name)
+    refuse_cells(grid.height, grid.width, name)
     sheet, levels = _headed(name, heads[tables[0]], source, "row")
     columns = []
     for cells in zip(*grid.to_python(preserve_errors=True)[sheet.first_line - 1 :], strict=True):
