@@ -65,8 +65,8 @@ def _calls(labels: pd.DataFrame, forecasts: Mapping[str, pd.DataFrame]) -> list[
     mostly_up = up.mean() > 0.5
     rows["majority class"] = {**scores(up, np.full(len(up), mostly_up)), "called_up": float(mostly_up)}
     note = (
-        f"{len(up):,} calls on {counted.any(axis=1).sum()} dates, of which {up.mean():.1%} rose; an unchanged "
-        f"price did not. The majority class says {'up' if mostly_up else 'not up'}, so only "
+        f"{len(up):,} calls on {counted.any(axis=1).sum()} dates, of which {up.mean():.1%} rose; a flat "
+        f"price did not. The majority class always says {'up' if mostly_up else 'not up'}, so only "
         "accuracy above its own is skill. The rank IC is of the probabilities with the returns."
     )
     return [bf.Diagnostic(CALLS, pd.DataFrame.from_dict(rows, orient="index"), note=note)]

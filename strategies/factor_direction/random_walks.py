@@ -54,9 +54,9 @@ def _out_of_sample(x: np.ndarray, up: np.ndarray, epochs: int, seed: int) -> pd.
     """`x` is dates x walks x factors, and `up` dates x walks. The split is by time."""
     cut = int(TRAINING_SHARE * len(x))
     network = Network(
-        np.vstack(x[:cut]), up[:cut].ravel(), [8] * 3, seed, None, epochs=epochs, learning_rate=0.01
+        np.concatenate(x[:cut]), up[:cut].ravel(), [8] * 3, seed, None, epochs=epochs, learning_rate=0.01
     )
-    return scores(up[cut:].ravel(), network.probability(np.vstack(x[cut:])) > 0.5)
+    return scores(up[cut:].ravel(), network.probability(np.concatenate(x[cut:])) > 0.5)
 
 
 if __name__ == "__main__":

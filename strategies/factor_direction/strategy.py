@@ -20,7 +20,7 @@ class DenoisedCharacteristics(features.Characteristics):
     """Characteristics whose momentum is measured on denoised prices."""
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def inputs(self) -> tuple[str, ...]:  # type: ignore[misc]
         return (*super().inputs, "denoised_index")
 
     def compute(self, view: bf.View) -> Mapping[str, np.ndarray]:
@@ -52,7 +52,11 @@ class FactorDirection(bf.Strategy):
     long_only: bool = False
 
     def features(self) -> list[bf.Feature]:
-        scaling = {"names": self.factors, "winsor": self.winsor, "neutralise": self.neutralise}
+        scaling: dict[str, Any] = {
+            "names": self.factors,
+            "winsor": self.winsor,
+            "neutralise": self.neutralise,
+        }
         if not self.denoise:
             return [features.Characteristics(prefix=PREFIX, **scaling)]
         return [

@@ -4,7 +4,7 @@ import pytest
 
 import btfactor as bf
 from btfactor.learn import Ensemble
-from btfactor.strategies.factor_direction import FactorDirection, diagnostics, random_walks
+from btfactor.strategies.factor_direction import FactorDirection, diagnostics, random_walks, tables
 from btfactor.strategies.factor_direction.classifier import scores
 
 MONTHS = pd.date_range("2010-01-31", periods=72, freq="ME")
@@ -154,3 +154,29 @@ def test_on_random_walks_only_a_leak_beats_a_coin():
     honest = accuracy.index.isin([("raw", "next month, raw"), ("point in time", "next month, raw")])
     assert (accuracy[honest] - 0.5).abs().max() < 0.04 and honest.sum() == 2
     assert accuracy[~honest].min() > 0.56
+
+
+def test_the_tables_have_every_cell_and_each_is_the_run_that_it_names(tmp_path):
+    returns(effect=0.02, stocks=20).rename_axis("date").to_csv(tmp_path / "returns.csv")
+    config = tmp_path / "small.yaml"
+    config.write_text(
+        f"data: {{returns: returns.csv}}\nstart: {SPLIT}\n"
+        "strategy: {class: factor_direction, factors: [momentum_1, momentum_2], denoise_trials: 1}"
+    )
+    tables.main([str(config), "--out", str(tmp_path / "out"), "--set", "strategy.epochs=3"])
+    cells = pd.read_csv(tmp_path / "out/scores.csv", index_col=[0, 1, 2, 3])
+    assert len(cells) == 18 and cells.index.is_unique
+    values = {"epochs": 3, "denoise": True, "selection": "ic", "hidden_layers": 5}
+    alone = bf.run(config, overrides={f"strategy.{key}": value for key, value in values.items()}, cache=False)
+    assert cells.loc[("small", True, "ic", 5), "sharpe"] == pytest.approx(alone.metrics["sharpe"])
+    assert pd.read_csv(tmp_path / "out/same_month_mistake.csv")["accuracy"].item() > 0.85
+
+
+@pytest.mark.parametrize("name", ["issi_long_only", *(path.stem for path in tables.STUDIES)])
+def test_the_shipped_studies_trade_on_real_data_and_pay_for_it(name, real_data):
+    quick = {"strategy.model": "logistic", "strategy.selection": "ic"}
+    result = bf.run(tables.STUDIES[0].with_stem(name), data=real_data, overrides=quick)
+    assert result.trades["cost"].sum() > 0
+    assert (result.requested.min(axis=None) == 0) == (name == "issi_long_only")
+    accuracy = shown(result, diagnostics.CALLS)["accuracy"]
+    assert accuracy["logistic"] < accuracy["majority class"] + 0.03  # more would be a leak
