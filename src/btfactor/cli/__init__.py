@@ -12,7 +12,21 @@ from btfactor.cli.console import progress_bars
 from btfactor.errors import BtfactorError
 
 # Each is a module of this package with a `command` function, in the order that help lists them.
-COMMANDS = ("demo", "new", "check", "run", "compare", "audit", "factor", "sweep", "fetch", "cache", "schema")
+COMMANDS = (
+    "demo",
+    "new",
+    "check",
+    "run",
+    "compare",
+    "audit",
+    "factor",
+    "sweep",
+    "explain",
+    "orders",
+    "fetch",
+    "cache",
+    "schema",
+)
 
 
 def _print_version(asked: bool) -> None:

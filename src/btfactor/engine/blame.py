@@ -1,11 +1,13 @@
 """Exceptions in a strategy, retold with the user's own line and the simulation date."""
 
+import linecache
 import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import FrameType
 
 import pandas as pd
 
@@ -26,6 +28,15 @@ def is_library(filename: str) -> bool:
     )
 
 
+def _filename(frame: FrameType) -> str:
+    """Code that was sent to a worker has lost its file's name, but its globals have not."""
+    name = frame.f_code.co_filename
+    if name == "<dynamic-code>":
+        name = frame.f_globals.get("__file__", name)
+    linecache.checkcache(name)  # the file may have been edited since an earlier error
+    return name
+
+
 def retold(error: Exception, hook: str, date: pd.Timestamp) -> BtfactorError:
     """`error` as a message that starts at the innermost line of the user's code."""
     steps = list(traceback.walk_tb(error.__traceback__))
@@ -36,8 +47,8 @@ def retold(error: Exception, hook: str, date: pd.Timestamp) -> BtfactorError:
         # Our own strategies and features say what is wrong, and their lines are no help to the user.
         return InputError(f"{hook} on {date:%Y-%m-%d}: {error}")
     frames = [
-        frame
-        for frame, name in zip(traceback.StackSummary.extract(steps), modules, strict=True)
+        traceback.FrameSummary(_filename(frame), line, frame.f_code.co_name)
+        for (frame, line), name in zip(steps, modules, strict=True)
         if not name.startswith(("btfactor.engine", "contextlib"))
     ]
     # Compiled libraries report their frames under relative names.

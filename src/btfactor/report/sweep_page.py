@@ -52,14 +52,16 @@ def conclusion(sweep: Sweep) -> str:
     )
 
 
+def _short(key: str) -> str:
+    return key.removeprefix("strategy.")
+
+
 def _value(value: Any) -> str:
     return "null" if value is None else setting(value)
 
 
 def values_of(sweep: Sweep, variant: int) -> str:
-    return ", ".join(
-        f"{key.removeprefix('strategy.')} {_value(sweep.table.at[variant, key])}" for key in sweep.keys
-    )
+    return ", ".join(f"{_short(key)} {_value(sweep.table.at[variant, key])}" for key in sweep.keys)
 
 
 def _tiles(sweep: Sweep) -> Tiles:
@@ -128,7 +130,8 @@ def _levels(column: pd.Series) -> pd.Series:
 
 def _maps(sweep: Sweep) -> list[Block]:
     ratios = sweep.ranking.reindex(sweep.table.index)
-    levels = [level for key in sweep.keys if (level := _levels(sweep.table[key])).nunique() > 1]
+    levels = [_levels(sweep.table[key].rename(_short(key))) for key in sweep.keys]
+    levels = [level for level in levels if level.nunique() > 1]
     if not levels or not ratios.count():
         return []
     text = Text(

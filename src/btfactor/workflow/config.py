@@ -29,7 +29,7 @@ def load_config(
     `overrides` sets dotted keys: `{"costs.trade_bps": 10}` or `["costs.trade_bps=10"]`.
     """
     path = Path(path).expanduser()
-    document = Document.read(path).overridden(overrides or ())
+    document = _spelt_out(Document.read(path)).overridden(overrides or ())
     if data is not None:
         if not (folder := Path(data).expanduser()).is_dir():
             raise InputError(
@@ -39,15 +39,21 @@ def load_config(
     return Config(document, path.absolute(), Classes(path.absolute().parent))
 
 
+def _spelt_out(document: Document) -> Document:
+    """`strategy: NAME` in its long form, into which parameters can be set."""
+    if not isinstance(name := document.values.get("strategy"), str):
+        return document
+    return Document(document.values | {"strategy": {"class": name}}, document.places)
+
+
 class Config:
     """A checked configuration. Its strategy is imported on first use, and its data is read by `market`."""
 
     def __init__(self, document: Document, path: Path, classes: Classes) -> None:
-        self.document, self.path, self._classes = document, path, classes
+        self.document = document = _spelt_out(document)
+        self.path, self._classes = path, classes
         # A block whose lines are all commented out is as good as absent.
         written = {key: value for key, value in document.values.items() if value is not None}
-        if isinstance(written.get("strategy"), str):
-            written["strategy"] = {"class": written["strategy"]}
         self._written, self._checked = written, checked(Configuration, written, document)
         self.name: str = self._checked.name or path.stem
         self.data: DataSpec = self._checked.data
@@ -73,7 +79,7 @@ class Config:
     def with_values(self, number: int, values: dict[str, Any]) -> "Config":
         """The variant that has these values."""
         named = {**values, "name": f"{self.name}-{number}", "sweep": None}
-        return self.overridden(named, f"{self.document.place(('sweep', 'vary'))}, varying")
+        return self.overridden(named, f"{self.path.name}, varying")
 
     @cached_property
     def strategy(self) -> Strategy:

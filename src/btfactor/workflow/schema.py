@@ -106,10 +106,13 @@ def _retold(fault: Any, model: type, values: Any, at: Key) -> tuple[Key, str]:
     """The key that a fault concerns, and its message."""
     key: Key = ()
     for step in fault["loc"]:
-        # The other steps name the branches of unions.
-        if (isinstance(values, Mapping) and step in values) or (
-            isinstance(values, list) and type(step) is int
-        ):
+        if isinstance(values, Mapping) and type(step) is int and "path" not in values:
+            step = list(values)[step]  # sources by name are checked as a list
+        # Steps that lead nowhere name the branches of unions.
+        leads = (
+            step in values if isinstance(values, Mapping) else isinstance(values, list) and type(step) is int
+        )
+        if leads:
             key, values = (*key, str(step)), values[step]
     kind, full = fault["type"], (*at, *key)
     name = ".".join(full)

@@ -75,8 +75,8 @@ class Space(_Strict):
     def _check(self) -> Self:
         for key in self.vary:
             top = key.partition(".")[0]
-            if top in ("name", "sweep"):
-                raise ValueError(f"{key} changes no result. Remove it from vary.")
+            if top in ("name", "data_folder", "sweep"):
+                raise ValueError(f"{key} cannot be varied. Vary a parameter, a setting or a path under data.")
             if self.select and top not in SELECTABLE:
                 raise ValueError(
                     f"select cannot choose {key}, only keys under {', '.join(SELECTABLE)}. Fix its value."

@@ -51,7 +51,9 @@ def sweep(
     if not isinstance(config, Config):
         config = load_config(config, data, overrides)
     given = {"sweep.vary": vary, "sweep.samples": samples, "sweep.select": select}
-    config = config.overridden({key: value for key, value in given.items() if value is not None}, "the given")
+    config = config.overridden(
+        {key: value for key, value in given.items() if value is not None}, "the argument"
+    )
     if config.sweep is None:
         raise InputError(
             f"{config.path} has no sweep block. Add one, or --vary strategy.lookback=63,126,252."

@@ -1,0 +1,101 @@
+"""200 monthly momentum variants against vectorbt, and a sweep's peak memory as it grows.
+
+With BTFACTOR_DATA it uses the S&P 500 set, and otherwise a synthetic market of the same size.
+"""
+
+import itertools
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import btfactor as bf
+from benchmarks.timing import best_seconds, show
+from btfactor.workflow.config import load_config
+
+DATA = os.environ.get("BTFACTOR_DATA")
+SOURCE = (
+    "{returns: sp500/daily.parquet, universe: sp500/members.csv}"
+    if DATA
+    else "{synthetic: {assets: 754, years: 17}}"
+)
+YAML = f"data: {SOURCE}\nstrategy: momentum\nstart: 2010-12-31\ndelay: 0\ncosts: {{trade_bps: 5}}\n"
+GRID = {
+    "strategy.lookback": list(range(63, 253, 21)),
+    "strategy.skip": [0, 5, 10, 21],
+    "strategy.fraction": [0.05, 0.1, 0.2, 0.3, 0.4],
+}
+
+
+def vectorbt_grid(config, market, engine, every):
+    """Daily returns by variant number, for one variant in `every`.
+
+    Each variant is one call, since all 200 in one would need 4 GB for each of vectorbt's arrays.
+    """
+    import vectorbt
+
+    first, bars = config.settings.span(market.clock)[0], config.settings.decision_bars(market.clock)
+    index = market.field("index")
+    prices = market.frame("index").ffill().bfill().fillna(1.0).clip(lower=1e-9).iloc[first:]
+    shared = {"group_by": True, "cash_sharing": True, "call_seq": "auto", "init_cash": 1e6, "engine": engine}
+    returns = {}
+    for number, (lookback, skip, fraction) in list(enumerate(itertools.product(*GRID.values()), 1))[::every]:
+        weights = np.full(prices.shape, np.nan)
+        for bar in bars:
+            score = index[bar - skip] / index[bar - lookback] - 1
+            weights[bar - first] = bf.long_short(score, fraction, where=market.universe[bar])
+        book = vectorbt.Portfolio.from_orders(prices, weights, size_type="targetpercent", fees=5e-4, **shared)
+        returns[number] = book.value().pct_change()
+    return pd.DataFrame(returns)
+
+
+def against_vectorbt(path):
+    config = load_config(path, DATA)
+    reading, market = best_seconds(config.market, repeats=1), config.market()
+    trial = {
+        engine: best_seconds(partial(vectorbt_grid, config, market, engine, every=200), repeats=1)
+        for engine in ("rust", "numba")
+    }
+    # The whole grid takes vectorbt minutes. The stride is odd, so that it meets every value of each key.
+    engine, began = min(trial, key=trial.get), time.perf_counter()
+    theirs = vectorbt_grid(config, market, engine, every=11)
+    seconds = reading + (time.perf_counter() - began) * 200 / theirs.shape[1]
+
+    began = time.perf_counter()
+    table = bf.sweep(path, GRID, path.parent / "out", data=DATA).table
+    ours = time.perf_counter() - began
+    # vectorbt trades through halts and knows no delistings, so the two agree closely but not exactly.
+    gap = (table["sharpe"] - theirs.mean() / theirs.std() * 252**0.5).abs().max()
+    assert gap < 0.05, gap
+    work = f"200 momentum variants, {'S&P 500' if DATA else 'synthetic'}, files to table and page"
+    show(work, ours, f"vectorbt ({engine}; {theirs.shape[1]} variants, scaled up)", seconds)
+    print(f"Largest difference in Sharpe ratio: {gap:.3f}")
+
+
+def main():
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "momentum.yaml")).write_text(YAML)
+        # A child's peak memory starts from its parent's, so these go first.
+        for seeds in ("1", "3"):
+            subprocess.run([sys.executable, "-m", "benchmarks.sweep", path, seeds], check=True)
+        against_vectorbt(path)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        sweep = bf.sweep(sys.argv[1], GRID | {"seed": range(int(sys.argv[2]))}, data=DATA, jobs=1)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        print(
+            f"Peak memory of one process that sweeps {len(sweep.table)} variants: {peak:.2f} GB", flush=True
+        )
+    else:
+        main()

@@ -1,0 +1,124 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from projects import LEARNER, project, write
+
+import btfactor as bf
+from btfactor.cli import COMMANDS, main
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    """Run a command in an empty folder, check its exit code, and return all that it printed."""
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+
+    def call(*arguments, code=0):
+        with pytest.raises(SystemExit) as end:
+            main([str(argument) for argument in arguments])
+        printed = "".join(capsys.readouterr())
+        assert end.value.code == code, printed
+        return printed
+
+    return call
+
+
+def test_help_lists_every_command_and_loads_no_library():
+    command = [sys.executable, "-X", "importtime", "-m", "btfactor", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numpy", "pandas", "pydantic", "numba"}
+    assert all(f"\n  {name} " in done.stdout for name in COMMANDS)
+
+
+def test_new_run_compare(call):
+    assert "btfactor run 'my idea/config.yaml'" in call("new", "my idea")
+    small = ["my idea/config.yaml", "--set", "data.synthetic={assets: 30, years: 3}"]
+    printed = call("run", *small)
+    sharpe = json.loads(Path("runs/my_idea/metrics.json").read_text())["sharpe"]
+    assert f"{sharpe:.2f}" in printed
+    assert "Synthetic data" in printed
+    assert Path("runs/my_idea/report.html").exists()
+
+    call("run", *small, "--set", "costs.trade_bps=100", "--out", "runs/[b]dear", "--no-report")
+    assert not Path("runs/[b]dear/report.html").exists()
+    assert bf.load("runs/[b]dear").metrics["sharpe"] < sharpe
+    assert "runs/[b]dear" in call("compare", "runs/my_idea", "runs/[b]dear")
+    assert "costs.trade_bps" in Path("runs/comparison.html").read_text(encoding="utf-8")
+
+    write(Path("mine.html"), "mine")
+    assert "did not write it" in call("compare", "runs/my_idea", "--out", "mine.html", code=1)
+    write(Path("my idea/strategy.py"), "mine")
+    assert "nothing was written" in call("new", "my idea", code=1)
+    assert Path("mine.html").read_text() == Path("my idea/strategy.py").read_text() == "mine"
+
+
+def test_new_copies_out_a_built_in_study(call):
+    call("new", "copy", "--from", "momentum")
+    assert "class: momentum" in Path("copy/sp500.yaml").read_text()
+
+
+def test_a_failing_strategy_shows_its_line_and_leaves_the_earlier_run(call, tmp_path):
+    path = project(tmp_path / "project", LEARNER)
+    call("run", path, "--no-report")
+    before = bf.load("runs/study").equity
+    write(path.parent / "scoring.py", "def centred(values):\n    return values[99]\n")
+    printed = call("run", path, code=1)
+    assert "scoring.py, line 2: Learner.fit failed on 2020-10-07" in printed
+    assert "return values[99]" in printed
+    assert "Traceback" not in printed
+    assert bf.load("runs/study").equity.equals(before)
+
+
+def test_a_name_cannot_lead_out_of_the_runs_folder(call, tmp_path):
+    call("run", project(tmp_path / "project"), "--set", "name=../../up", "--no-report")
+    assert [path.name for path in Path("runs").iterdir()] == ["up"]
+
+
+def test_refusals_come_before_any_work(call, tmp_path):
+    path = project(tmp_path / "project")
+    assert "No such file" in call("run", "absent.yaml", code=1)
+    assert "no such folder" in call("run", path, "--data", "absent", code=1)
+    assert "current folder" in call("run", path, "--out", ".", code=1)
+    monthly = ["--set", "data={synthetic: {assets: 9, frequency: monthly}}"]
+    assert "Leave out --pyfolio" in call("run", path, "--pyfolio", *monthly, code=1)
+    assert "no sweep block" in call("sweep", path, code=1)
+    assert list(Path().iterdir()) == []
+
+
+def test_pyfolio_goes_into_the_run_folder(call, tmp_path, monkeypatch):
+    # Drawing takes seconds, and has its own test.
+    monkeypatch.setattr("btfactor.report.pyfolio_sheet._draw", lambda result: ([], []))
+    call("run", project(tmp_path / "project"), "--pyfolio", "--no-report")
+    assert "pyfolio tear sheet" in Path("runs/study/pyfolio.html").read_text(encoding="utf-8")
+
+
+def test_sweep_and_open_a_variant(call, tmp_path):
+    path = project(tmp_path / "project", LEARNER)
+    vary = ["--vary", "seed={low: 0, high: 99}", "--vary", "costs.trade_bps=0,1e1", "--samples", 3]
+    printed = call("sweep", path, *vary, "--jobs", 1, "--no-report")
+    assert "best of 3 such trials" in printed
+    call(*printed.splitlines()[-1].partition("btfactor ")[2].split(), "--out", "best", "--no-report")
+    assert f"best Sharpe ratio, {bf.load('best').metrics['sharpe']:.2f}" in printed
+    assert "from 1 to 3" in call("run", "runs/study-sweep/config.yaml", "--variant", 4, code=1)
+
+
+def test_cache_shows_and_clears_only_its_own(call, tmp_path):
+    bf.run(project(tmp_path / "project", LEARNER))
+    mine = write(bf.Cache().folder / "mine.txt", "keep")
+    assert call("cache").startswith("4 entries")
+    call("cache", "clear")
+    assert call("cache", "size").startswith("0 entries")
+    assert mine.exists()
+
+
+def test_demo_writes_one_labelled_comparison(call):
+    printed = call("demo", "momentum", "equal_weight")
+    assert "synthetic" in printed
+    assert "Synthetic data" in Path("runs/demo/comparison.html").read_text(encoding="utf-8")
+    assert bf.load("runs/demo/momentum").about["synthetic"]
+    assert "Did you mean 'momentum'" in call("demo", "momentun", code=1)

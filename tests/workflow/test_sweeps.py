@@ -1,0 +1,221 @@
+import csv
+import json
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from browser import opened
+from projects import LEARNER, MOMENTUM, logged, project, random_prices, write
+
+import btfactor as bf
+from btfactor.analysis import trials
+from btfactor.data.files import load
+from btfactor.workflow import variants
+
+GRID = {"strategy.lookback": [20, 40, 60], "costs.trade_bps": [0, 50]}
+HOLD = """
+import btfactor as bf
+
+class Hold(bf.Strategy):
+    asset: str = "S0"
+    size: float = 1.0
+
+    def decide(self, view):
+        return {self.asset: self.size}
+"""
+
+
+def holder(folder, prices=None, extra=""):
+    write(folder / "hold.py", HOLD)
+    return project(folder, f"data: {{prices: prices.csv}}\nstrategy: ./hold.py\n{extra}", prices)
+
+
+def counting(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *a, **k: (calls.append(1), function(*a, **k))[1])
+    return calls
+
+
+def test_each_row_is_its_own_run_and_data_is_read_once(tmp_path, monkeypatch):
+    path, reads = project(tmp_path), counting(monkeypatch, load, "load_market")
+    sweep = bf.sweep(path, GRID, jobs=1)
+    assert (len(sweep.table), len(reads)) == (6, 1)
+    for number, row in sweep.table.iterrows():
+        alone = bf.run(path, overrides=dict(row[list(GRID)]))
+        assert dict(row[list(alone.metrics)].dropna()) == {
+            k: v for k, v in alone.metrics.items() if v is not None
+        }
+        assert sweep.open(number).equity.equals(alone.equity)
+    assert sweep.best == sweep.table["sharpe"].idxmax()
+    np.testing.assert_allclose(sweep.table["common_sharpe"], sweep.table["sharpe"])
+
+
+def test_workers_give_the_serial_table_and_share_fits_and_features(tmp_path, monkeypatch):
+    path = project(folder := tmp_path / "project", LEARNER)
+    vary = {"strategy.with_feature": [True], "seed": range(3), "costs.trade_bps": [0, 10, 20]}
+    parallel = bf.sweep(path, vary, jobs=2)
+    fits = logged(folder, "fit")
+    assert (len(fits), len(logged(folder, "feature"))) == (3 * 4, 1)
+    assert set(fits) - {os.getpid()}
+    monkeypatch.setenv("BTFACTOR_CACHE", str(tmp_path / "another"))
+    pd.testing.assert_frame_equal(parallel.table, bf.sweep(path, vary, jobs=1).table, check_exact=True)
+    assert parallel.table["sharpe"].nunique() == 9
+
+
+def test_data_can_vary_and_failures_are_rows_that_count_as_trials(tmp_path):
+    path = project(tmp_path)
+    random_prices(seed=1).to_csv(tmp_path / "other.csv")
+    vary = {"data.prices": ["prices.csv", "other.csv", "absent.csv"], "strategy.lookback": [40, 1, "long"]}
+    sweep = bf.sweep(path, vary, jobs=1)
+    errors = sweep.table["error"]
+    assert list(errors.index[errors.isna()]) == [1, 4]
+    assert "skip is 2 and lookback 1" in errors[2]
+    assert "strategy.lookback is 'long'" in errors[3]
+    assert "absent.csv: no such file" in errors[7]
+    assert sweep.table["sharpe"][4] == bf.run(path, overrides={"data.prices": "other.csv"}).metrics["sharpe"]
+    assert sweep.deflated.trials == 9
+
+
+def test_a_sweep_in_which_nothing_works_is_an_error(tmp_path):
+    with pytest.raises(bf.InputError, match="Did you mean 'lookback'"):
+        bf.sweep(project(tmp_path), {"strategy.lookbak": [1, 2]})
+    with pytest.raises(bf.BtfactorError, match="Every variant failed"):
+        bf.sweep(project(tmp_path), {"strategy.lookback": [1, 2]})
+
+
+def test_a_rerun_does_only_what_is_missing_damaged_or_out_of_date(tmp_path, monkeypatch):
+    path, out = project(tmp_path), tmp_path / "out"
+    whole, write_variant = bf.sweep(path, GRID, jobs=1).table, variants.Store.write
+    runs = counting(monkeypatch, variants, "backtest")
+
+    def rerun():
+        runs.clear()
+        return bf.sweep(path, GRID, out, jobs=1, report=False), len(runs)
+
+    def interrupt(*arguments):
+        if len(runs) == 5:
+            raise KeyboardInterrupt
+        write_variant(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(variants.Store, "write", interrupt)
+        rerun()
+    next((out / "variants").iterdir()).write_bytes(b"damaged")
+    resumed, count = rerun()
+    assert count == 6 - 4 + 1
+    pd.testing.assert_frame_equal(resumed.table, whole, check_exact=True)
+    assert rerun()[1] == 0
+
+    random_prices(seed=1).to_csv(tmp_path / "prices.csv")
+    updated, count = rerun()
+    assert (count, updated.trials) == (6, 6)
+    assert not updated.table["sharpe"].equals(whole["sharpe"])
+
+
+def test_earlier_grids_and_earlier_code_count_as_trials(tmp_path):
+    path, out = holder(tmp_path), tmp_path / "out"
+    bf.sweep(path, {"strategy.asset": ["S0", "S1", "S2"]}, out, report=False)
+    vary = {"strategy.asset": ["S2", "S3"]}
+    second = bf.sweep(path, vary, out, report=False)
+    assert second.trials == 4
+    assert second.deflated.hurdle > bf.sweep(path, vary).deflated.hurdle
+    write(tmp_path / "hold.py", HOLD.replace(": self.size", ": -self.size"))
+    edited = bf.sweep(path, vary, out, report=False)
+    assert json.loads((out / "summary.json").read_text())["trials"] == 6
+    assert (np.sign(edited.table["sharpe"]) == -np.sign(second.table["sharpe"])).all()
+
+
+def test_a_users_folder_is_refused(tmp_path):
+    with pytest.raises(bf.InputError, match="not a btfactor sweep folder"):
+        bf.sweep(project(tmp_path), GRID, tmp_path)
+
+
+def test_noise_is_not_significant_and_a_planted_edge_is(tmp_path):
+    prices = random_prices(assets=40)
+    vary = {"strategy.asset": list(prices)}
+    noise = bf.sweep(holder(tmp_path, prices), vary, jobs=1)
+    assert noise.ranking.max() > 1
+    assert not noise.deflated.significant
+    prices["S7"] *= np.exp(0.0025 * np.arange(len(prices)))
+    edge = bf.sweep(holder(tmp_path, prices), vary, jobs=1)
+    assert (edge.best, edge.deflated.significant) == (8, True)
+    assert edge.overfitting_probability < 0.1 < noise.overfitting_probability
+
+
+def test_variants_are_ranked_on_shared_dates_which_a_ruin_does_not_shorten(tmp_path):
+    vary = {"start": ["2020-01-01", "2021-06-30"], "strategy.size": [1, 500]}
+    sweep = bf.sweep(holder(tmp_path), vary, jobs=1)
+    table = sweep.table
+    assert list(table["ruined"]) == [False, True, False, True]
+    assert list(table["common_sharpe"].dropna().index) == [1, 3]
+    assert (sweep.verdict.dates[0], sweep.verdict.dates[-1]) == tuple(
+        table.loc[3, ["first_date", "last_date"]]
+    )
+    late = sweep.returns(1)["return"]["2021-07-01":]
+    assert table["common_sharpe"][1] == pytest.approx(late.mean() / late.std() * 252**0.5)
+    assert "2 variants lost everything" in sweep.page.html
+
+
+def test_many_variants_are_judged_on_sums_of_bars(monkeypatch):
+    excess = random_prices(days=1002, assets=10).pct_change().dropna()
+    monkeypatch.setattr(trials, "MAX_CELLS", 2100)
+    verdict = trials.judge(lambda number: excess.iloc[:, number], range(10), excess.index, 252, 10)
+    sums = excess.iloc[1:].groupby(np.arange(1000) // 5).sum()
+    np.testing.assert_allclose(verdict.sharpe, sums.mean() / sums.std() * (252 / 5) ** 0.5)
+
+
+def test_selection_follows_the_past_winner_and_pays_to_switch(tmp_path):
+    # S0 rises for 300 bars and then falls; S1 does the opposite.
+    trend = np.where(np.arange(750) < 300, 0.01, -0.01).cumsum()
+    prices = random_prices(assets=2) * np.exp(np.outer(trend, [1, -1]))
+    path = holder(tmp_path, prices, "costs: {trade_bps: 100}\ndelay: 0")
+    sweep = bf.sweep(path, {"strategy.asset": ["S0", "S1"]}, select={"train": 100, "every": 100}, jobs=1)
+    assert sweep.choices["variant"].to_dict() == dict(
+        zip(prices.index[100::100], [1] * 3 + [2] * 4, strict=True)
+    )
+    result, switch = sweep.walk_forward, prices.index[400]
+    assert result.equity.index[0] == prices.index[100]
+    assert dict(result.weights.loc[prices.index[399]].round()) == {"S0": 1, "S1": 0}
+    day = prices["S0"].pct_change()[switch]
+    assert result.returns[switch] == pytest.approx((1 + day) * (1 - 2 * 0.01) - 1, abs=5e-4)
+
+
+def test_later_data_changes_no_earlier_choice(tmp_path):
+    prices, cut = random_prices(), "2021-09-30"
+    other = prices.copy()
+    other[other.index > cut] *= random_prices(seed=1) / random_prices(seed=1).loc[cut]
+    vary, select = {"strategy.lookback": [10, 20, 40, 80]}, {"train": 60, "every": 1}
+    one, two = (bf.sweep(project(tmp_path, prices=each), vary, select=select) for each in (prices, other))
+    assert one.choices[:cut].equals(two.choices[:cut])
+    assert one.walk_forward.equity[:cut].equals(two.walk_forward.equity[:cut])
+    assert not one.choices["variant"].equals(two.choices["variant"])
+
+
+def test_the_page_and_the_table_keep_users_text_as_text(tmp_path):
+    names = ["<script>alert(1)</script>", "=1+1"]
+    prices = random_prices(assets=2).set_axis(names, axis=1)
+    vary = {"strategy.asset": [*names, "<img src=x>"], "strategy.size": {"low": -1.0, "high": 1.0}}
+    out, select = tmp_path / "out", {"train": 200, "every": 200}
+    path = holder(tmp_path, prices, "name: <script>")
+    sweep = bf.sweep(path, vary, out, samples=15, select=select, jobs=1)
+    with (out / "variants.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert {row["strategy.asset"] for row in rows} == {names[0], "'=1+1", "<img src=x>"}
+    assert [float(row["strategy.size"]) for row in rows] == list(sweep.table["strategy.size"])
+    assert bf.load(out / "walk_forward").metrics == sweep.walk_forward.metrics
+    with opened(out / "report.html") as page:
+        assert page.locator("table.heat tbody tr").count() == 3
+        assert names[0] in page.locator("table.heat").inner_text()
+        assert f"--variant {sweep.best}" in page.inner_text("main")
+
+
+@pytest.mark.parametrize(
+    "vary",
+    [{"seed": [0]}, {"limits.net": [None, [-0.1, 0.1], 0.2]}, {"strategy.lookback": [5000, 6000]}],
+    ids=["one variant", "mixed values", "no trades"],
+)
+def test_odd_sweeps_still_get_a_page(tmp_path, vary):
+    sweep = bf.sweep(project(tmp_path, MOMENTUM), vary, tmp_path / "out", jobs=1)
+    assert sweep.table["error"].isna().all()
+    assert "Variants" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
