@@ -19,8 +19,8 @@ PREFIX = "scaled_"
 class DenoisedCharacteristics(features.Characteristics):
     """Characteristics whose momentum is measured on denoised prices."""
 
-    @property
-    def inputs(self) -> tuple[str, ...]:  # type: ignore[misc]
+    @property  # type: ignore[misc]
+    def inputs(self) -> tuple[str, ...]:
         return (*super().inputs, "denoised_index")
 
     def compute(self, view: bf.View) -> Mapping[str, np.ndarray]:

@@ -54,10 +54,10 @@ def test_forward_selection_sees_a_curved_effect():
     assert METHODS["forward"](x, 0.5 * (x[:, 2] ** 2 - 1) + noise, 1) == [2]
 
 
-@pytest.mark.parametrize("method", ["forward", "lasso"])
-def test_noise_usually_leaves_nothing_to_choose(method):
+@pytest.mark.parametrize(("method", "fewest"), [("forward", 1), ("lasso", 0)])
+def test_noise_usually_stops_the_search_early(method, fewest):
     sizes = [len(METHODS[method](*draw(seed), 5)) for seed in range(9)]
-    assert np.median(sizes) <= 1 and min(sizes) == 0
+    assert np.median(sizes) <= fewest + 1 and min(sizes) == fewest
 
 
 @pytest.mark.parametrize("method", ["forward", "lasso"])

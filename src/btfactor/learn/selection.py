@@ -1,7 +1,7 @@
 """Choosing a model's inputs: by information coefficient, by forward selection or by LASSO.
 
 `x` is samples x factors, already standardised, with NaN where a value is missing. The models read a missing
-value as 0, the average. Each method returns column numbers, best first, and may return none.
+value as 0, the average. Each method returns column numbers, best first: at most `limit`, maybe none.
 """
 
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ def select_by_ic(coefficients: pd.DataFrame, limit: int) -> list[int]:
 
 
 def select_forward(x: np.ndarray, up: np.ndarray, splits: Splits, limit: int) -> list[int]:
-    """Add the factor that most lowers the validation error, until there are `limit` or none lowers it.
+    """Take the best single factor, then add whichever most lowers the validation error, while one does.
 
     The wrapped model is least squares on the factors, their squares and their products, and the error is
     the Brier score of the true/false label `up`. A linear model would drop the curved effects that a network
@@ -50,21 +50,21 @@ def select_forward(x: np.ndarray, up: np.ndarray, splits: Splits, limit: int) ->
 
     def error(columns: list[int]) -> float:
         terms = PolynomialFeatures(2, include_bias=False).fit_transform(x[:, columns])
-        forecasts = [Ridge().fit(terms[train], up[train]).predict(terms[test]) for train, test in splits]
-        return brier(forecasts)
-
-    def brier(forecasts: list[np.ndarray]) -> float:
-        misses = [up[test] - np.clip(each, 0, 1) for each, (_, test) in zip(forecasts, splits, strict=True)]
+        misses = [
+            up[test] - Ridge().fit(terms[train], up[train]).predict(terms[test]).clip(0, 1)
+            for train, test in splits
+        ]
         return float(np.mean(np.concatenate(misses) ** 2))
 
     chosen: list[int] = []
-    best = brier([up[train].mean() for train, _ in splits])
-    while len(chosen) < min(limit, x.shape[1]):
-        lowest, column = min((error([*chosen, new]), new) for new in range(x.shape[1]) if new not in chosen)
-        if lowest >= best - 1e-12:  # a constant or repeated column differs only by rounding
+    unused, best = np.flatnonzero(np.ptp(x, axis=0) > 0).tolist(), np.inf
+    while unused and len(chosen) < limit:
+        lowest, column = min((error([*chosen, new]), new) for new in unused)
+        if lowest >= best:
             break
         best = lowest
         chosen.append(column)
+        unused.remove(column)
     return chosen
 
 
