@@ -198,6 +198,15 @@ def test_a_leak_past_the_engine_is_traced_to_its_field(market, strategy, setting
     assert f"On {removed.date:%Y-%m-%d}" in removed.detail and "LEAK FOUND" in str(report)
 
 
+def test_a_single_fit_whose_last_label_runs_over(market):
+    (leak,) = bf.audit(LabelsRunOver(), market, start="2020-01-31", cuts=1).leaks
+    assert (leak.check, leak.date, leak.fields) == (
+        "future scrambled",
+        pd.Timestamp("2020-01-31"),
+        ("return",),
+    )
+
+
 def test_the_first_date_is_the_first_that_differs(market):
     class ThreeAhead(Hoarder):
         def decide(self, view):

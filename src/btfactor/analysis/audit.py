@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from btfactor.analysis.audit_data import check_coverage, check_foresight, check_survivors
 from btfactor.analysis.audit_findings import BLIND_SPOTS, Audit, Finding
@@ -21,7 +20,7 @@ from btfactor.errors import BtfactorError, InputError, LeakError
 from btfactor.progress import track
 
 CUTS, CUTS_IF_HEAVY, MOST_FITS = 6, 3, 3
-# An honest strategy passes these in all but about one audit in 15,000, and one in a million.
+# A normal t passes 4 once in 16,000 draws. The second limit is wider as real returns are not coin tosses.
 NO_SIGNAL_T, OUTSIDE_T = 4.0, 5.0
 # Below this a result is too weak for its decay to mean anything.
 DELAY_T = 3.0
@@ -110,24 +109,24 @@ class _Auditor:
         self.rerun, self.market, self.seed = rerun, market, rerun.settings.seed
         self.reference = rerun(market)
         self.last = market.clock.bar_on_or_before(self.reference.equity.index[-1])
+        self.fits = [market.clock.bar_on_or_before(date) for date in self.reference.about["fits"]]
         self.cuts = self._choose_cuts(cuts)
         self.unrepeatable: set[str] | None = None
-        self.blindfolded: Result | None = None
 
     def _choose_cuts(self, count: int) -> list[int]:
         """Decision bars, since a decision made at the very end of the data has most to lose."""
         dates, asked = self.market.dates, self.reference.requested
         active = dates.get_indexer(asked.index[asked.ne(0).any(axis=1)])
-        fits = dates.get_indexer(pd.DatetimeIndex(self.reference.about["fits"]))
         bars = self.rerun.settings.decision_bars(self.market.clock)[1:]
-        bars = bars[(bars >= active.min(initial=len(dates))) & (bars > fits[:1].sum()) & (bars < self.last)]
+        bars = bars[bars < self.last]
+        bars = bars[(bars >= active.min(initial=len(dates))) & (bars > min(self.fits, default=0))]
         if not len(bars):
             raise InputError(
                 "There is nothing to audit: no decision falls between the strategy's first position and "
                 f"the end of the run, {dates[self.last]:%Y-%m-%d}. Give it a longer period."
             )
         # Just after a fit, a label that reaches too far has nothing to reach.
-        near = fits if len(fits) == count else np.linspace(bars[0], bars[-1], count, endpoint=False)
+        near = self.fits if len(self.fits) == count else np.linspace(bars[0], bars[-1], count + 1)[:-1]
         return np.unique(bars[np.searchsorted(bars, near).clip(max=len(bars) - 1)]).tolist()
 
     def _changed(self, other: Result, bar: int) -> tuple[str, Difference] | None:
@@ -143,16 +142,10 @@ class _Auditor:
             )
         return next((item for item in found.items() if item[0] not in (self.unrepeatable or ())), None)
 
-    def _scrambled_run(self, bar: int, only: str | None = None) -> Result:
-        # The first goes on to the end, for `outside`. The others stop short of the next cut, and its fit.
-        stops = [cut - 1 for cut in self.cuts if cut > bar + 1 and bar > self.cuts[0]]
-        end = self.market.dates[min(stops, default=self.last)]
-        return self.rerun(scrambled(self.market, bar, self.seed, only), end=end)
-
     def _depends_on(self, part: str, bar: int, until: int) -> bool:
         """Whether scrambling one part of the data after `bar` changes anything by `until`."""
         try:
-            return self._changed(self._scrambled_run(bar, part), until) is not None
+            return self._changed(self.rerun(scrambled(self.market, bar, self.seed, part)), until) is not None
         except BtfactorError:
             return False
 
@@ -170,8 +163,8 @@ class _Auditor:
         )
         return Finding(check, "leak", detail, date, fields)
 
-    def _unchanged(self, check: str) -> Finding:
-        dates = ", ".join(f"{self.market.dates[bar]:%Y-%m-%d}" for bar in self.cuts)
+    def _unchanged(self, check: str, cuts: list[int]) -> Finding:
+        dates = ", ".join(f"{self.market.dates[bar]:%Y-%m-%d}" for bar in cuts)
         return Finding(check, "pass", f"Weights, records and equity are the same up to each cut: {dates}.")
 
     def removed(self) -> Finding:
@@ -186,37 +179,41 @@ class _Auditor:
             except BtfactorError as error:
                 detail = f"The run works on all the data, but not on that known on {date:%Y-%m-%d}: {error}"
                 return Finding(check, "leak", detail, date)
-        return self._unchanged(check)
+        return self._unchanged(check, self.cuts)
 
     def scrambled(self) -> Finding:
         check = "future scrambled"
-        for bar in self.cuts:
+        # No run can end on the bar of its first fit, but it can be scrambled from there.
+        cuts = [*self.fits[:1], *self.cuts[1:]] if self.fits else self.cuts
+        for bar, following in zip(cuts, [*cuts[1:], self.last + 1], strict=True):
+            # Stopping short of the next cut saves its fit.
+            end = self.market.dates[max(following - 1, bar + 1)]
             try:
-                result = self._scrambled_run(bar)
-                self.blindfolded = self.blindfolded or result
+                result = self.rerun(scrambled(self.market, bar, self.seed), end=end)
                 if changed := self._changed(result, bar):
                     return self._leak(check, bar, *changed)
             except BtfactorError as error:
                 return _not_run(check, error)
-        return self._unchanged(check)
+        return self._unchanged(check, cuts)
 
     def outside(self) -> Finding:
         """A strategy that was shown scrambled data can time the real returns only from a copy of its own."""
-        check, cut = "outside data", self.market.dates[self.cuts[0]]
-        if self.blindfolded is None:
-            return Finding(check, "not run", "It needs the run on scrambled data.")
-        held = self.blindfolded.weights.loc[cut:].shift().iloc[1:]
+        check = "outside data"
+        try:
+            held = self.rerun(scrambled(self.market, 0, self.seed)).weights.shift().iloc[1:]
+        except BtfactorError as error:
+            return _not_run(check, error)
         real = self.market.frame("return").loc[held.index, held.columns]
         # Without the means, holding a rising market would count as knowing it.
         t = _t_statistic(((held - held.mean()) * (real - real.mean())).sum(axis=1))
-        facts = f"Shown only scrambled data after {cut:%Y-%m-%d}, its positions"
+        facts = "Shown only scrambled data, its positions"
         if abs(t) < OUTSIDE_T:
             return Finding(check, "pass", f"{facts} do not foretell the real returns (t = {t:.1f}).")
         detail = (
             f"{facts} still foretell the real returns (t = {t:.1f}). It reads a file, global or parameter "
             "that no cut can reach. Give such data to the market, as signals dated when they became known."
         )
-        return Finding(check, "leak", detail, cut)
+        return Finding(check, "leak", detail)
 
     def no_signal(self) -> Finding:
         check = "no signal"
@@ -231,12 +228,12 @@ class _Auditor:
         return Finding(check, "leak", f"{facts} Only knowing the tosses can do that.")
 
     def delayed(self) -> Finding:
-        check, delay = "one bar later", self.reference.about["delay"]
+        check, delay = "one bar later", self.reference.about["delay"] + 1
         try:
-            late = self.rerun(self.market, delay=delay + 1)
+            late = self.rerun(self.market, delay=delay)
         except BtfactorError as error:
             return _not_run(check, error)
-        facts = f"Delay {delay + 1} takes gross Sharpe from {_sharpe(self.reference)} to {_sharpe(late)}."
+        facts = f"The gross Sharpe goes from {_sharpe(self.reference)} to {_sharpe(late)} with delay {delay}."
         measured = self.reference.measured
         strong = _t_statistic(measured["gross_return"] - measured["risk_free"]) > DELAY_T
         if strong and (late.metrics["gross_sharpe"] or 0) < (self.reference.metrics["gross_sharpe"] or 0) / 2:
