@@ -140,3 +140,49 @@ def test_a_tear_sheet_imports_nothing_heavy():
 def test_a_folder_name_gets_a_remedy():
     with pytest.raises(bf.InputError, match=r"bf\.load"):
         bf.tear_sheet("runs/momentum")
+
+
+def test_the_bridge_leads_from_the_free_run_to_the_real_one():
+    returns, weights = random_returns(), {"A": 0.5, "B": -0.5}
+    run = holding(returns, weights, costs=bf.Costs(trade_bps=10, borrow_bps_per_year=100))
+
+    page = bf.tear_sheet(run)
+
+    [bridge] = block(page, "Annual return, step by step").figure["data"]
+    assert bridge["x"] == ["Paper", "Commission", "Borrow", "Net"]
+    assert bridge["y"][0] == pytest.approx(holding(returns, weights).metrics["annual_return"], abs=1e-6)
+    assert [sum(bridge["y"][:-1]), bridge["y"][-1]] == pytest.approx(
+        [run.metrics["annual_return"]] * 2, abs=1e-6
+    )
+    assert "The run paid 10.0," in text(page)
+
+
+def test_a_run_that_trails_the_benchmark_has_no_break_even_cost_against_it():
+    returns = random_returns() + 0.002
+    words = text(bf.tear_sheet(holding(returns, {"A": 0.5}, {"benchmark": returns["A"]})))
+    assert "against the benchmark, none, as it trails" in words
+    assert "against cash, none" not in words
+
+
+def test_attribution_finds_a_planted_loading_and_keeps_every_group_in_its_total():
+    names = [f"S{number}" for number in range(25)]
+    factor = random_returns(assets=["size"], seed=1)
+    returns = random_returns(assets=names).div(10).add(0.5 * factor["size"], axis=0)
+    market = {"factors": factor, "groups": pd.DataFrame({"industry": names}, names)}
+    run = holding(returns, dict.fromkeys(names, 0.04), market)
+
+    page = bf.tear_sheet(run)
+
+    assert block(page, "Factor regression").frame.loc["size", "Estimate"] == "0.50"
+    profit = block(page, "Profit by industry").frame["Contribution a year"]
+    assert profit.index[-2:].tolist() == ["5 others", "Total"]
+    assert [profit.iloc[:-1].sum(), profit["Total"]] == pytest.approx([run.returns.mean() * 252] * 2)
+
+
+def test_the_capacity_curve_says_what_it_assumes_and_where_orders_stop_filling():
+    market = bf.synthetic_market(30, 3)
+    free = text(bf.tear_sheet(bf.backtest(Momentum(), market, capital=1e4)))
+    terms = {"costs": bf.Costs(impact=1), "limits": bf.Limits(participation=0.001)}
+    capped = text(bf.tear_sheet(bf.backtest(Momentum(), market, capital=1e7, **terms)))
+    assert ("That is assumed here" in free, "cannot be held in full" in free) == (True, False)
+    assert ("That is assumed here" in capped, "cannot be held in full" in capped) == (False, True)

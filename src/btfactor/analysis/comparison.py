@@ -67,17 +67,13 @@ def _between(cuts: pd.Index, measured: pd.DataFrame) -> pd.DataFrame:
     return table.reindex(cuts[1:], fill_value=0.0)
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
     """Nested settings by dotted key, such as `costs.trade_bps`. Those that are not set are left out."""
-    flat = {}
-    for key, value in config.items():
-        if isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
-            value = dict(enumerate(value))
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}.")
-        elif value is not None:
-            flat[f"{prefix}{key}"] = value
-    return flat
+    if isinstance(config, list) and any(isinstance(item, Mapping) for item in config):
+        config = dict(enumerate(config))
+    if not isinstance(config, Mapping):
+        return {} if config is None else {prefix.removesuffix("."): config}
+    return {name: value for key in config for name, value in flatten(config[key], f"{prefix}{key}.").items()}
 
 
 def config_differences(results: Mapping[str, Result]) -> pd.DataFrame:

@@ -53,7 +53,7 @@ def sharpe_differences(excess: pd.DataFrame, periods_per_year: float, seed: int 
     periods, size = len(returns), _block_size(len(returns))
     first, second = np.triu_indices(len(ratios), 1)
     powers = np.stack([returns, returns**2])
-    blocks = sum(np.roll(powers, -offset, axis=1) for offset in range(size)) / np.float64(size)
+    blocks = np.mean([np.roll(powers, -offset, axis=1) for offset in range(size)], axis=0)
 
     def measure(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's difference and its error, from the blocks' mean returns and mean squares."""
@@ -109,7 +109,7 @@ def confidence_set(excess: pd.DataFrame, seed: int = 0) -> pd.Series:
     p_values = np.ones(1)
     if len(distinct) > 1:
         # The range statistic looks at every pair, so it sees a small steady gap, but its memory is quadratic.
-        method: Literal["R", "max"] = "R" if len(distinct) <= 50 else "max"
+        method: Literal["r", "max"] = "r" if len(distinct) <= 50 else "max"
         test = MCS(
             losses[:, distinct], 0.05, RESAMPLES, _block_size(len(returns)), method, "circular", seed=seed
         )

@@ -16,7 +16,9 @@ def flags(result: Result) -> list[str]:
 
 def caveats(result: Result) -> list[Notice]:
     about, measured = result.about, result.measured
-    breaches = int((result.events["kind"] == "limit_breach").sum())
+    breaches, estimates = (
+        int(result.events["kind"].eq(kind).sum()) for kind in ("limit_breach", "estimated_cost")
+    )
     possible = [
         (
             about["synthetic"],
@@ -52,9 +54,14 @@ def caveats(result: Result) -> list[Notice]:
             f"The limits could not all be met on {counted(breaches, 'occasion')}; see the run's events.",
         ),
         (
+            estimates > 0,
+            "Estimated costs",
+            f"Data for a cost was missing, and estimated, on {counted(estimates, 'occasion')}.",
+        ),
+        (
             about["notes"] and not about["synthetic"],
             "Notes on the data",
-            "Read them, at the end of this page, before relying on these figures.",
+            "Read them, at the end of the report, before relying on these figures.",
         ),
     ]
     return [Notice(title, text) for holds, title, text in possible if holds]
@@ -72,6 +79,6 @@ def stale_exit_notice(result: Result) -> Notice | None:
         text += (
             f" Had the long ones lost {-STALE_EXIT_STRESS:.0%}, the Sharpe ratio would be "
             f"{show(exits.stressed_sharpe, '.2f')} instead of {show(exits.sharpe, '.2f')}, and the annual "
-            f"return {show(exits.stressed_return, '.1%')} instead of {show(exits.annual_return, '.1%')}."
+            f"return {show(exits.stressed_return, '.2%')} instead of {show(exits.annual_return, '.2%')}."
         )
     return Notice("Stale exits", text)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btfactor.report.formats import label
+from btfactor.report.formats import label, show
 
 BLUE, ORANGE, RED, GREY, PALE_BLUE = "#1f5c99", "#d98a2b", "#c8503c", "#8a939c", "#8fb6dc"
 COLOURS = (BLUE, ORANGE, "#3b9a7a", RED, "#7d62a8", "#4fb0c6", "#8c6d4f", "#d077a8", "#7f8c2b", "#39424c")
@@ -106,6 +106,27 @@ def bar_chart(
         "hovermode": f"{along} unified",
     }
     return Chart(title, {"data": traces, "layout": layout}, note, height)
+
+
+def waterfall_chart(title: str, steps: pd.Series, spec: str) -> Chart:
+    """The first and last values are levels, and those between are changes that lead from one to the other."""
+    names, axis = _axis(steps.index.map(label), "")
+    trace = {
+        "type": "waterfall",
+        "x": names,
+        "y": numbers(steps),
+        "measure": ["absolute", *["relative"] * (len(steps) - 2), "absolute"],
+        "text": [show(value, spec) for value in steps],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+        "connector": {"line": {"color": GREY, "width": 1}},
+        "totals": {"marker": {"color": BLUE}},
+        "increasing": {"marker": {"color": PALE_BLUE}},
+        "decreasing": {"marker": {"color": RED}},
+    }
+    layout = {"xaxis": axis, "yaxis": _value_axis(spec), "margin": {"t": 18}}
+    return Chart(title, {"data": [trace], "layout": layout})
 
 
 def histogram(title: str, values: Any, spec: str = ".3~g", *, note: str = "", mark: float = 0.0) -> Chart:

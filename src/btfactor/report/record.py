@@ -8,8 +8,10 @@ import pandas as pd
 from btfactor.analysis.comparison import flatten
 from btfactor.analysis.performance import opening_date
 from btfactor.data.clock import BARS_PER_YEAR
+from btfactor.engine.account import plain
 from btfactor.engine.metrics import annual_return
 from btfactor.engine.result import Result
+from btfactor.ledger.rules import Costs, Limits
 from btfactor.report.formats import counted, setting, show, words
 from btfactor.report.page import Bullets, Facts, Section, Text
 from btfactor.report.tables import Table
@@ -20,7 +22,7 @@ MOST_EXITS = 10
 def events_section(result: Result) -> Section:
     events = result.events
     if events.empty:
-        return Section("Events", [Text("None: every order was filled as the strategy asked.")])
+        return Section("Events", [Text("No order was blocked, no limit bound and no position was delisted.")])
     exits = events["kind"].isin(["delisting", "stale_exit"])
     # Each exit's detail states its own return, so only the cause before it is shared.
     causes = events["detail"].mask(exits, events.loc[exits, "detail"].replace(";.*", "", regex=True))
@@ -49,7 +51,11 @@ def assumptions_section(result: Result) -> Section:
     if start < opening:
         period += f" The run opened on {show(start)}; its time in cash before the first fill is left out."
     decisions = f"Decided {about['rebalance']}" if about["rebalance"] else "Replayed from a table"
-    fills = f"at the close {counted(about['delay'], 'bar')} later" if about["delay"] else "at the same close"
+    fills = (
+        f"at the {about['fill']} {counted(about['delay'], 'bar')} later"
+        if about["delay"]
+        else "at the same close"
+    )
     cash = "None was given, so cash earns nothing and the Sharpe ratio is measured against zero."
     if measured["risk_free"].any():
         rate = show(annual_return(measured["risk_free"].to_numpy(), year), ".2%")
@@ -61,8 +67,8 @@ def assumptions_section(result: Result) -> Section:
         "Model": fits and f"{fits}. {_listed(config.get('walk_forward'))}",
         "Orders": f"{decisions}, and filled {fills}.",
         "Starting capital": show(about["capital"], ",.0f"),
-        "Costs": _listed(config.get("costs"), skip_zero=True) if about["costs_configured"] else "None.",
-        "Limits": _listed(config.get("limits")) or "None.",
+        "Costs": _listed(_changed(config["costs"], Costs())) or "None.",
+        "Limits": _listed(_changed(config["limits"], Limits())) or "None.",
         "Benchmark": about["benchmark"] or "None.",
         "Risk-free rate": cash,
         "Missing quotes": "A name without a quote or volume cannot be traded. After three months without "
@@ -80,13 +86,11 @@ def data_notes(notes: list[str]) -> Bullets | None:
     return Bullets("Notes on the data", notes) if notes else None
 
 
-def _listed(settings: Any, skip_zero: bool = False) -> str:
+def _changed(settings: Mapping[str, Any], defaults: Costs | Limits) -> dict[str, Any]:
+    unset = plain(defaults)
+    return {key: value for key, value in settings.items() if value != unset.get(key)}
+
+
+def _listed(settings: Any) -> str:
     """Nested settings on one line, as the YAML names them."""
-    if isinstance(settings, list):
-        settings = dict(enumerate(settings))
-    flat = flatten(settings) if isinstance(settings, Mapping) else {}
-    # A zero for one side overrides a rate for both, so it must be shown.
-    kept = {
-        key: value for key, value in flat.items() if value or not skip_zero or key in ("buy_bps", "sell_bps")
-    }
-    return " \N{MIDDLE DOT} ".join(f"{key}: {setting(value)}" for key, value in kept.items())
+    return " \N{MIDDLE DOT} ".join(f"{key}: {setting(value)}" for key, value in flatten(settings).items())

@@ -136,7 +136,7 @@ def trading_section(result: Result) -> Section:
     monthly = measured["turnover"].resample("MS").sum().rename("Turnover")
     note = "Purchases plus sales over equity, so replacing a fully invested book is 200%."
     turnover = bar_chart("Turnover by month", monthly, ".1%", note=note, height=240)
-    rates = performance.cost_rates(measured).rename(columns=words)
+    rates = performance.cost_rates(measured).rename(columns={"trading": "commission"}).rename(columns=words)
     if not rates.shape[1]:
         return Section("Trading and costs", [turnover, Text("No costs were charged.")])
     yearly = rates.mean() * BARS_PER_YEAR[result.frequency]

@@ -1,15 +1,17 @@
 """Tables for a page, plain or shaded as a heat map."""
 
 import math
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from btfactor.report.formats import fitting_format, label, show
+from btfactor.report.formats import MINUS, MISSING, fitting_format, label, show
 
 Formats = str | Mapping[Any, str] | None
 
@@ -42,10 +44,7 @@ class Table:
     @property
     def header(self) -> list[tuple[str, bool]]:
         """Each column's label, and whether it holds words, which are set flush left."""
-        columns = [
-            (label(key), pd.api.types.infer_dtype(column) in ("string", "datetime64"))
-            for key, column in self.frame.items()
-        ]
+        columns = [(label(key), any(map(_is_words, column))) for key, column in self.frame.items()]
         names = (self.frame.index.names, self.frame.columns.names)
         corner = " \\ ".join(label(tuple(name)) for name in names if all(name))
         return [(corner, True), *columns] if self.index else columns
@@ -80,6 +79,13 @@ class Table:
             return ""
         colour = "47,111,176" if value > self.centre else "200,80,60"
         return f"rgba({colour},{0.55 * min(abs(value - self.centre) / reach, 1):.2f})"
+
+
+def _is_words(value: Any) -> bool:
+    """Text that is an already formatted number lines up with the numbers."""
+    if isinstance(value, str):
+        return not re.fullmatch(f"[-+{MINUS}{MISSING}]?[0-9.,]*%?", value)
+    return isinstance(value, date)
 
 
 def _is_number(value: Any) -> bool:

@@ -3,6 +3,7 @@
 from btfactor.analysis.performance import opening_date
 from btfactor.engine.result import Result
 from btfactor.errors import InputError
+from btfactor.report.attribution import attribution_section, paper_to_net_section
 from btfactor.report.caveats import flags
 from btfactor.report.diagnostics import diagnostics_section
 from btfactor.report.formats import span
@@ -29,6 +30,8 @@ def tear_sheet(result: Result) -> Page:
         risk_section(result),
         portfolio_section(result),
         trading_section(result),
+        paper_to_net_section(result),
+        attribution_section(result),
         diagnostics_section(result.diagnostics),
         events_section(result),
         assumptions_section(result),
