@@ -276,22 +276,13 @@ def allocate_back(w: Any, g: Any, s: Any) -> None:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def transformer_pass(
-    w: Any,
-    g: Any,
-    s: Any,
-    inputs: np.ndarray,
-    previous: np.ndarray,
-    scores: np.ndarray,
-    seed: int,
-    rate: float,
-    backward: bool,
-) -> None:
+def transformer_pass(w: Any, g: Any, s: Any, arrays: tuple, key: int, rate: float, backward: bool) -> None:
     """Write the windows' `scores` or, going `backward`, read their slopes there and add to `g`.
 
-    `inputs` is windows x steps, `previous` windows x (0 or 1) and `scores` windows x 1.
+    `arrays` are `inputs` (windows x steps), `previous` (windows x 0 or 1) and `scores` (windows x 1).
+    `key` seeds the dropout.
     """
-    key = seed
+    inputs, previous, scores = arrays
     for start in range(0, len(inputs), LANES):
         load(s.window.floats, len(w.first.T) - 1, inputs, start)
         load(s.joined.floats, len(s.last.T), previous, start)
@@ -312,19 +303,9 @@ def transformer_pass(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def fourier_pass(
-    w: Any,
-    g: Any,
-    s: Any,
-    inputs: np.ndarray,
-    previous: np.ndarray,
-    scores: np.ndarray,
-    seed: int,
-    rate: float,
-    backward: bool,
-) -> None:
+def fourier_pass(w: Any, g: Any, s: Any, arrays: tuple, key: int, rate: float, backward: bool) -> None:
     """As `transformer_pass`, for three ReLU layers with dropout."""
-    key = seed
+    inputs, previous, scores = arrays
     for start in range(0, len(inputs), LANES):
         load(s.inputs.floats, 0, inputs, start)
         load(s.inputs.floats, inputs.shape[1], previous, start)

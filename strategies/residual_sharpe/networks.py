@@ -75,7 +75,7 @@ class _Fused(torch.autograd.Function):
                 rows = slice(start, start + WINDOWS_PER_PART)
                 gradients = Tables(layout)
                 arrays = windows[rows], before[rows], column[rows]
-                network.kernel(shared, gradients, Tables(network.state), *arrays, seed, rate, backward)
+                network.kernel(shared, gradients, Tables(network.state), arrays, seed, rate, backward)
                 return gradients.memory
 
             # joblib lowers this setting in its workers, so that parallel fits share the cores.

@@ -12,6 +12,8 @@ from torch import Tensor
 
 import btfactor as bf
 
+FLAT_COSTS = ("trade_bps", "buy_bps", "sell_bps", "half_spread_bps", "sales_tax_bps", "borrow_bps_per_year")
+_LIMITS = ("gross", "net", "position", "turnover", "long_only", "no_short", "shortable_only")
 _TINY = 1e-12
 
 
@@ -24,15 +26,20 @@ class Objective:
     costs: bf.Costs
     periods_per_year: float
 
-    def allowed(self, requested: Tensor, held: Tensor | None) -> Tensor:
-        """Apply the limits in the ledger's order. With no `held` book, the first trade is not capped."""
+    def allowed(self, requested: Tensor, held: Tensor | None, banned: Tensor | None = None) -> Tensor:
+        """Apply the limits in the ledger's order. With no `held` book, the first trade is not capped.
+
+        `banned` is a mask, like the books, of the names that may not be short.
+        """
         limits, books = self.limits, requested
         ceiling = math.inf if limits.position is None else limits.position
-        floor = 0.0 if limits.long_only else -ceiling
+        floor = books.new_tensor(0.0 if limits.long_only else -ceiling)
+        if banned is not None:
+            floor = torch.where(banned, 0.0, floor)
         if limits.net is not None:
             books = _shifted(books, floor, ceiling, *limits.net_range)
-        if limits.long_only or limits.position is not None:
-            books = books.clamp(floor, ceiling)
+        if limits.long_only or limits.position is not None or banned is not None:
+            books = _clipped(books, floor, ceiling)
         if limits.gross is not None:
             books = _capped(books, limits.gross)
         if limits.turnover is None:
@@ -48,10 +55,19 @@ class Objective:
         costs = self.costs
         trades = books.diff(dim=0, prepend=books[:1] if held is None else held[None])
         buy, sell = (costs.trade_bps if bps is None else bps for bps in (costs.buy_bps, costs.sell_bps))
+        buy, sell = buy + costs.half_spread_bps, sell + costs.half_spread_bps + costs.sales_tax_bps
         trading = buy * trades.relu().sum(1) + sell * (-trades).relu().sum(1)
-        return (
-            trading + (-books).relu() @ borrowed * (costs.borrow_bps_per_year / self.periods_per_year)
-        ) / 1e4
+        borrowing = (-books).relu() @ borrowed * (costs.borrow_bps_per_year / self.periods_per_year)
+        return (trading + borrowing) / 1e4
+
+    def left_out(self) -> dict[str, str]:
+        """The settings that the ledger applies and this loss does not, with their values."""
+        return {
+            f"{place}.{name}": str(value)
+            for place, settings in (("costs", self.costs), ("limits", self.limits))
+            for name, value in vars(settings).items()
+            if name not in (*FLAT_COSTS, *_LIMITS) and value != getattr(type(settings), name)
+        }
 
     def loss(self, returns: Tensor) -> Tensor:
         if self.kind == "sharpe":
@@ -64,12 +80,16 @@ def _capped(weights: Tensor, size: float) -> Tensor:
     return weights * (size / weights.abs().sum(-1, keepdim=True).clamp_min(max(size, _TINY)))
 
 
-def _shifted(books: Tensor, floor: float, ceiling: float, lowest: float, highest: float) -> Tensor:
+def _clipped(books: Tensor, floor: Tensor, ceiling: float) -> Tensor:
+    return books.clamp(min=floor).clamp(max=ceiling)
+
+
+def _shifted(books: Tensor, floor: Tensor, ceiling: float, lowest: float, highest: float) -> Tensor:
     """Move a book's open names alike until, once clipped to their bounds, its net exposure is in range."""
     is_open = books != 0
-    goal = books.clamp(floor, ceiling).sum(1, keepdim=True).clamp(lowest, highest)
+    goal = _clipped(books, floor, ceiling).sum(1, keepdim=True).clamp(lowest, highest)
     for _ in range(8):  # Newton's steps on a piecewise linear function
-        gap = goal - books.clamp(floor, ceiling).sum(1, keepdim=True)
+        gap = goal - _clipped(books, floor, ceiling).sum(1, keepdim=True)
         moving = (is_open & (books > floor) & (books < ceiling)).sum(1, keepdim=True)
         books = books + is_open * (gap / moving.clamp_min(1))
     return books

@@ -15,7 +15,7 @@ from btfactor.learn import as_tensor, seeded, train
 
 from .baselines import threshold_scores
 from .networks import CnnTransformer, FourierNetwork, Network
-from .objective import Objective
+from .objective import FLAT_COSTS, Objective
 from .summary import TRAINING, summary_tables
 from .training import Simulation, make_batches, residual_weights, scored_paths
 
@@ -100,8 +100,8 @@ class ResidualSharpe(ResidualTrader):
         return CnnTransformer(*sizes, self.dropout, self.cost_aware)
 
     def fit(self, view: bf.View) -> None:
-        if self.cost_aware and not view.costs.configured:
-            raise bf.InputError("cost_aware is true, but the run has no costs. Set costs.trade_bps.")
+        if self.cost_aware and not any(getattr(view.costs, name) for name in FLAT_COSTS):
+            raise bf.InputError("cost_aware is true, but the run has no costs in bps. Set costs.trade_bps.")
         with seeded(view.seed):
             model = self._model or self._build()
         batches = make_batches(view, model, self.batch_size)
@@ -109,6 +109,8 @@ class ResidualSharpe(ResidualTrader):
         costs = view.costs if self.cost_aware else bf.Costs()
         goal = self.objective, self.risk_aversion, self.leverage, view.limits, costs, decisions_per_year
         simulation = Simulation(Objective(*goal), batches)
+        if left_out := simulation.objective.left_out():
+            view.record("In the ledger but not in the training loss", left_out)
         train(
             model,
             lambda: batches,

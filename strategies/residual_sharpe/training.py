@@ -29,6 +29,8 @@ class Batch(NamedTuple):
     """Decisions x assets: what each holding went on to earn over the risk-free rate."""
     borrowed: Tensor
     """Per asset: 1 if a short position pays a fee."""
+    banned: Tensor | None = None
+    """Decisions x assets: may not be short. None if the limits single out no name."""
 
 
 def scored_paths(windows: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +59,17 @@ def _excess_labels(view: bf.View) -> tuple[np.ndarray, np.ndarray]:
     return bars, np.nan_to_num(excess)
 
 
+def _short_bans(view: bf.View, bars: np.ndarray) -> np.ndarray | None:
+    limits = view.limits
+    if not (limits.no_short or limits.shortable_only):
+        return None
+    banned = np.tile(view.assets.isin([str(name) for name in limits.no_short]), (len(bars), 1))
+    if limits.shortable_only:
+        shortable = view.frame("shortable", view.bar + 1).ffill().to_numpy()[bars] > 0
+        banned |= ~(shortable | view.is_factor)
+    return banned
+
+
 def make_batches(view: bf.View, network: Network, size: int) -> list[Batch]:
     """The fit's decisions in nearly equal batches of about `size`, without those that can score nothing."""
     bars, excess = _excess_labels(view)
@@ -77,15 +90,14 @@ def make_batches(view: bf.View, network: Network, size: int) -> list[Batch]:
         # With assets innermost in memory, the products with these run several times faster.
         return as_tensor(np.nan_to_num(values).mT).mT
 
-    batches, first = [], 0
+    batches, first, bans, borrowed = [], 0, _short_bans(view, bars), as_tensor(~view.is_factor)
     for days in np.array_split(usable, max(min(round(len(usable) / size), len(usable) // 2), 1)):
         chosen = rows[days]
         scored, paths = scored_paths(windows[chosen], loadings[chosen])
         inputs, cells = network.prepare(as_tensor(paths)), torch.from_numpy(np.flatnonzero(scored))
         model = by_factor(loadings[chosen]), by_factor(portfolios[chosen])
-        batches.append(
-            Batch(first, inputs, cells, *model, as_tensor(excess[days]), as_tensor(~view.is_factor))
-        )
+        banned = None if bans is None else torch.from_numpy(bans[days])
+        batches.append(Batch(first, inputs, cells, *model, as_tensor(excess[days]), borrowed, banned))
         first += len(days)
     return batches
 
@@ -112,7 +124,7 @@ class Simulation:
         if network.extra:
             self.previous[first + 1 : first + count + 1] = residual_weights(scores.detach(), size.detach())
         held = self.held if first else None
-        books = self.objective.allowed(positions * (self.objective.leverage / size), held)
+        books = self.objective.allowed(positions * (self.objective.leverage / size), held, batch.banned)
         self.held = books[-1].detach()
         return (books * batch.excess).sum(1), self.objective.charges(books, held, batch.borrowed)
 

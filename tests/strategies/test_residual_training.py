@@ -16,7 +16,7 @@ from btfactor.strategies.residual_sharpe.networks import FourierNetwork
 from btfactor.strategies.residual_sharpe.objective import Objective
 from btfactor.strategies.residual_sharpe.training import Simulation, make_batches
 
-COSTS = bf.Costs(buy_bps=4, sell_bps=7, borrow_bps_per_year=252)
+COSTS = bf.Costs(buy_bps=4, sell_bps=7, half_spread_bps=2, sales_tax_bps=3, borrow_bps_per_year=252)
 
 
 def objective(kind="sharpe", limits=None, costs=None):
@@ -41,6 +41,7 @@ def random_books(seed):
         bf.Limits(gross=0.6),
         bf.Limits(long_only=True),
         bf.Limits(turnover=0.3),
+        bf.Limits(no_short=["A", "B"], net=0.1),
         bf.Limits(net=0.05, position=0.2),
         bf.Limits(net=(0.9, 1.0), long_only=True),
         bf.Limits(gross=0.8, position=0.15, turnover=0.5),
@@ -49,7 +50,8 @@ def random_books(seed):
 @given(seed=st.integers(0, 1000))
 def test_the_loss_holds_the_book_that_the_ledger_allows(limits, seed):
     books = random_books(seed)
-    allowed = objective(limits=limits).allowed(torch.tensor(books), torch.zeros(8)).numpy()
+    banned = torch.arange(8) < 2 if limits.no_short else None
+    allowed = objective(limits=limits).allowed(torch.tensor(books), torch.zeros(8), banned).numpy()
     assert allowed == pytest.approx(through_the_ledger(books, limits=limits).achieved.to_numpy(), abs=1e-6)
 
 
@@ -59,6 +61,11 @@ def test_the_loss_charges_what_the_ledger_charges():
     equity = through_the_ledger(books, costs=COSTS).equity
     assert (1 - charged).prod().item() == pytest.approx(equity.iloc[-1] / 1e6, abs=1e-5)
     assert charged.sum() > 0.005
+
+
+def test_what_the_loss_leaves_out_is_named():
+    left_out = objective(limits=bf.Limits(gross=1, beta=0), costs=bf.Costs(trade_bps=5, impact=1)).left_out()
+    assert left_out == {"costs.impact": "1", "limits.beta": "0"}
 
 
 def test_the_two_objectives_on_a_worked_example():
@@ -75,19 +82,29 @@ class Fixed(ResidualSharpe):
             self._model = FourierNetwork(11, previous=True).eval()
         self._model.first.weight.data *= 20
         batches = make_batches(view, self._model, 15)
-        simulation = Simulation(objective(), batches)
+        simulation = Simulation(objective(limits=view.limits), batches)
         with torch.no_grad():
             for _ in range(30):  # each pass carries the previous weights one decision further
                 earned = torch.cat([simulation.returns(self._model, batch)[0] for batch in batches])
         view.record("last returns", dict(enumerate(earned[-20:].tolist())))
 
 
-@pytest.mark.parametrize(("factor_model", "delay"), [("pca", 0), ("fama_french", 0), ("fama_french", 1)])
-def test_training_sees_the_returns_that_the_ledger_books(factor_model, delay):
+@pytest.mark.parametrize(
+    ("factor_model", "delay", "limits"),
+    [
+        ("pca", 0, None),
+        ("fama_french", 1, None),
+        ("fama_french", 0, {"no_short": ["S0001"], "shortable_only": True}),
+    ],
+)
+def test_training_sees_the_returns_that_the_ledger_books(factor_model, delay, limits):
     market = bf.synthetic_market(assets=15, years=1, gaps=False, factors=True)
+    shortable = np.ones(market.returns.shape)
+    shortable[:, market.assets.isin(["S0002", "S0003"])] = 0
+    market = market.replace(panels={"shortable": shortable})
     strategy = Fixed(factor_model=factor_model, factors=3, correlation_bars=70, lookback=11)
     terms = {"rebalance": "daily", "delay": delay, "walk_forward": bf.WalkForward(train=40, every=60)}
-    result = bf.backtest(strategy, market, start=market.dates[150], **terms)
+    result = bf.backtest(strategy, market, start=market.dates[150], limits=limits, **terms)
     seen = next(each.table for each in result.diagnostics if each.title == "last returns")
     booked = (result.periods["return"] - result.periods["risk_free"])[: seen.index[-1]].iloc[-20:]
     assert booked.std() > 1e-4
