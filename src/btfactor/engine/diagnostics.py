@@ -1,15 +1,19 @@
 """What a strategy records about itself, as tables that any report can show."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from btfactor.data.market import Market
 from btfactor.errors import InputError
+
+if TYPE_CHECKING:
+    from btfactor.data.market import Market
 
 
 @dataclass(frozen=True, eq=False)
