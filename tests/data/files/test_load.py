@@ -32,6 +32,9 @@ def folder(tmp_path):
         ({"synthetic": True, "universe": "a"}, "takes no universe"),
         ({"synthetic": {"lead_lag": 0.1}}, "does not apply"),
         ({"returns": "a", "actions": "b"}, "raw prices"),
+        ({"returns": ""}, "path is empty"),
+        ({"returns": "a", "benchmark": "equal-weighted"}, "Did you mean 'equal_weight'"),
+        ({"returns": "a", "risk_free": "4%"}, r"4% is 0\.04"),
         ({"returns": "a", "univers": "b"}, "Did you mean 'universe'"),
         (
             {"returns": "a", "benchmark": {"path": "b", "colum": "c"}},

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -22,6 +23,7 @@ from btfactor.data.screens import Screens
 from btfactor.errors import InputError, did_you_mean
 
 Model = TypeVar("Model", bound=BaseModel)
+_BUILT = ("equal_weight", "cap_weight")
 
 
 def _listed(value: Any) -> Any:
@@ -76,6 +78,13 @@ class Source(_Strict):
     @classmethod
     def _from_path(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str | os.PathLike | list | tuple) else value
+
+    @field_validator("path")
+    @classmethod
+    def _no_empty_path(cls, paths: list[str]) -> list[str]:
+        if not all(paths):
+            raise ValueError("A path is empty. Name a file, or write . for the whole folder.")
+        return paths
 
     @field_validator("encoding")
     @classmethod
@@ -155,7 +164,7 @@ class DataSpec(_Strict):
     benchmark: (
         Annotated[
             Annotated[Literal["equal_weight", "cap_weight"], Tag("built")] | Annotated[Source, Tag("file")],
-            Discriminator(lambda value: "built" if value in ("equal_weight", "cap_weight") else "file"),
+            Discriminator(lambda value: "built" if value in _BUILT else "file"),
         ]
         | None
     ) = None
@@ -177,6 +186,21 @@ class DataSpec(_Strict):
     frequency: Literal["daily", "weekly", "monthly"] | None = None
     calendar: str | None = None
     screens: Screens | None = None
+
+    @field_validator("benchmark", "risk_free", mode="before")
+    @classmethod
+    def _not_a_slip(cls, value: Any) -> Any:
+        """A misspelt word or a rate with a percent sign would otherwise be looked for as a file."""
+        if isinstance(value, str) and value.endswith("%"):
+            raise ValueError("Give a file, or a rate as a decimal: 4% is 0.04.")
+        if (
+            isinstance(value, str)
+            and "." not in value
+            and value not in _BUILT
+            and get_close_matches(value, _BUILT, cutoff=0.8)
+        ):
+            raise ValueError(f"'{value}' is unknown. {did_you_mean(value, _BUILT)}")
+        return value
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
