@@ -23,11 +23,13 @@ def paper_to_net_section(result: Result) -> Section:
     return Section("From paper to net", [_bridge(result), _break_even(result), _capacity(result)])
 
 
-def _bridge(result: Result) -> Row | None:
+def _bridge(result: Result) -> Block | None:
     steps = _table(result, "bridge")
     if steps.empty:
         return None
     used = steps.index.isin(["paper", "net"]) | (steps["total_return"] != 0)
+    if used.sum() == 2:
+        return Text("No delay, limit, cost or delisting changed the result, so net is the paper return.")
     shown = steps[used].rename(index=words, columns=NAMES).rename_axis(None)
     note = "Paper is the requested weights, filled at once and for free. Each step adds one friction."
     if not used.all():

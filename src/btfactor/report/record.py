@@ -8,7 +8,6 @@ import pandas as pd
 from btfactor.analysis.comparison import flatten
 from btfactor.analysis.performance import opening_date
 from btfactor.data.clock import BARS_PER_YEAR
-from btfactor.engine.account import plain
 from btfactor.engine.metrics import annual_return
 from btfactor.engine.result import Result
 from btfactor.ledger.rules import Costs, Limits
@@ -60,7 +59,7 @@ def assumptions_section(result: Result) -> Section:
     if measured["risk_free"].any():
         rate = show(annual_return(measured["risk_free"].to_numpy(), year), ".2%")
         cash = f"{rate} a year on average. Cash earns it, and the Sharpe ratio is measured over it."
-    fits = about["fits"] and f"{counted(len(about['fits']), 'fit')}, the first on {about['fits'][0]}"
+    fits = about["fits"] and f"{counted(len(about['fits']), 'fit')}, from {about['fits'][0]}"
     facts = {
         "Period": period,
         "Strategy": _listed(config.get("strategy")),
@@ -87,8 +86,7 @@ def data_notes(notes: list[str]) -> Bullets | None:
 
 
 def _changed(settings: Mapping[str, Any], defaults: Costs | Limits) -> dict[str, Any]:
-    unset = plain(defaults)
-    return {key: value for key, value in settings.items() if value != unset.get(key)}
+    return {key: value for key, value in settings.items() if value not in (vars(defaults).get(key), [], {})}
 
 
 def _listed(settings: Any) -> str:
