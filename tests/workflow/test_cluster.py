@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from projects import LEARNER, logged, project
+from projects import LEARNER, logged, project, write
 
 import btfactor as bf
 from btfactor.workflow.config import load_config
@@ -85,6 +85,22 @@ def test_variants_share_features_and_fits_across_workers(cluster, study):
     assert (len(logged(folder, "fit")), len(logged(folder, "feature"))) == (3 * 4, 1)
     assert set(logged(folder, "fit")) <= set(cluster.workers)
     pd.testing.assert_frame_equal(sweep.table, serially(bf.sweep, study, vary).table, check_exact=True)
+
+
+def test_plain_variants_of_a_class_from_a_package_that_workers_lack(cluster, tmp_path, monkeypatch):
+    code = """
+    import btfactor as bf
+
+    class Rule(bf.Strategy):
+        def decide(self, view):
+            return bf.long_short(view.latest("return"), 0.25)
+    """
+    write(tmp_path / "only_here/__init__.py", code)
+    monkeypatch.syspath_prepend(tmp_path)
+    path = project(tmp_path, "data: {synthetic: {assets: 100, years: 6}}\nstrategy: only_here:Rule")
+    tables = [bf.sweep(path, {"delay": range(4)}, cluster=where).table for where in (cluster.address, None)]
+    assert tables[0]["sharpe"].nunique() == 4
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
 
 
 def test_a_strategys_error_on_a_worker_shows_its_line(cluster, study):

@@ -47,6 +47,7 @@ def bomb(holder):
 REFUSED = {
     "repeat": ("costs:\n  trade_bps: 5\n  trade_bps: 6", "line 3: 'trade_bps' is already set on line 2"),
     "tab": ("costs:\n\ttrade_bps: 5", "line 2.*spaces, not tabs"),
+    "pasted": ("name:\N{NO-BREAK SPACE}a\ndelay: 1", "no-break spaces"),
     "quote": ("a: 1\nname: 'open", "line 2: not valid YAML"),
     "two documents": ("a: 1\n---\na: 2", "line 2: not valid YAML"),
     "code": ("a: !!python/object/apply:os.getcwd []", "line 1: the tag .* is not supported"),

@@ -63,6 +63,13 @@ def test_workers_give_the_serial_table_and_share_fits_and_features(tmp_path, mon
     assert parallel.table["sharpe"].nunique() == 9
 
 
+def test_a_worker_that_dies_is_a_plain_error(tmp_path):
+    path, die = holder(tmp_path), f"os.getpid() == {os.getpid()} or os._exit(1)  # {{"
+    write(tmp_path / "hold.py", "import os" + HOLD.replace("return {", die))
+    with pytest.raises(bf.BtfactorError, match="worker process died"):
+        bf.sweep(path, {"seed": range(4)}, jobs=2)
+
+
 def test_data_can_vary_and_failures_are_rows_that_count_as_trials(tmp_path):
     path = project(tmp_path)
     random_prices(seed=1).to_csv(tmp_path / "other.csv")

@@ -1,5 +1,6 @@
 """The btfactor command. Its modules import the library inside their functions, so that help is quick."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -61,6 +62,8 @@ def _app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 on success, 1 on an error, 2 on wrong usage, 130 when interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the console lacks letters for
     try:
         with progress_bars():
             _app()(arguments, prog_name="btfactor")

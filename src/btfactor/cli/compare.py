@@ -39,6 +39,8 @@ def write_comparison(results: "dict[str, Result]", out: Path) -> None:
         f"{len(dates):,} common {comparison.frequency} returns, {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}"
     )
     print_runs("Run", comparison.table.to_dict("index"))
+    for verdict in comparison.verdicts:
+        print(verdict)
     for flag in comparison.page.flags:
         print(f"{flag}.")
     print(f"Open {path}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from btfactor.cli.console import print_table
 from btfactor.engine.result import Result
-from btfactor.report.caveats import caveats
+from btfactor.report.caveats import caveats, stale_exit_notice
 from btfactor.report.formats import METRICS, MINUS, MISSING, show
 
 HEADLINE = {
@@ -28,7 +28,7 @@ def print_run(result: Result) -> None:
     keys = ["sharpe", "gross_sharpe", *list(HEADLINE)[1:]]
     print(f"{result.name}: {len(dates):,} {result.frequency} returns, {show(dates[0])} to {show(dates[-1])}")
     print_table(["Metric", "Value"], [[METRICS[key][0], cell(result.metrics, key)] for key in keys])
-    for notice in caveats(result):
+    for notice in filter(None, [*caveats(result), stale_exit_notice(result)]):
         print(f"{notice.title}. {notice.text}".replace(MINUS, "-"))
 
 

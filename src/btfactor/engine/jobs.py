@@ -21,7 +21,7 @@ from btfactor.engine.view import Scope
 from btfactor.engine.visible import visible_digests
 
 # The settings that a view can show.
-_READABLE = ("costs", "delay", "limits", "rebalance", "seed", "stale_exit_return")
+_READABLE = ("costs", "delay", "fill", "limits", "rebalance", "seed", "stale_exit_return")
 _SUBSETS = [
     subset for size in range(len(_READABLE) + 1) for subset in itertools.combinations(_READABLE, size)
 ]
@@ -41,7 +41,7 @@ def _key(base: str, settings: Settings, read: Sequence[str]) -> str:
     ).hexdigest()
 
 
-def _send_by_value(modules: Iterable[str]) -> None:
+def send_by_value(modules: Iterable[str]) -> None:
     """Workers must run the code that the keys describe, not whatever they would import under its name."""
     for module in map(sys.modules.get, modules):
         if str(getattr(module, "__file__", None)).endswith(".py"):
@@ -89,7 +89,7 @@ class Runner:
         """Each job's value, lazily and in order. `owner` is the user's strategy or feature."""
         code = Fingerprint.with_environment(owner, work.__name__)
         bases, classes = [""] * len(jobs), code.classes
-        _send_by_value(code.modules)
+        send_by_value(code.modules)
         if self.cache is not None:
             data = visible_digests(fields, [job.last for job in jobs])
             bases = [

@@ -9,6 +9,7 @@ from typing import Any
 from btfactor.data.files.spec import DataSpec
 from btfactor.data.market import Market
 from btfactor.engine.account import plain
+from btfactor.engine.blend import Blend
 from btfactor.engine.loop import backtest
 from btfactor.engine.result import Result
 from btfactor.engine.settings import Settings
@@ -88,8 +89,6 @@ class Config:
             raise InputError(f"{self.path}: there is no 'strategy'. Add one, such as 'strategy: momentum'.")
         if not isinstance(entries, list):
             return self._strategies[0]
-        from btfactor.engine.blend import Blend
-
         try:
             return Blend(list(zip(self._strategies, (each.capital_weight for each in entries), strict=True)))
         except InputError as error:

@@ -124,9 +124,11 @@ def parse(text: bytes | str, source: str, numbered: bool = False) -> tuple[Any, 
         return None if node is None else reader.value(node, ()), reader.places
     except yaml.MarkedYAMLError as error:
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        remedy = (
-            "Indent with spaces, not tabs." if "'\\t'" in problem else "Check the indentation and quotes."
-        )
+        remedy = "Check the indentation and quotes."
+        if "'\\t'" in problem:
+            remedy = "Indent with spaces, not tabs."
+        elif "\N{NO-BREAK SPACE}" in reader.buffer:
+            remedy = "The text has no-break spaces, as copied from a web page. Retype them."
         raise InputError(f"{reader.place(error.problem_mark)}: not valid YAML: {problem}. {remedy}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(

@@ -1,6 +1,7 @@
 """The keys of a YAML configuration, and pydantic's complaints retold with their lines."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -55,7 +56,8 @@ _adapter = cache(TypeAdapter)
 
 def json_schema() -> dict[str, Any]:
     """The JSON Schema of a configuration, for editors. It allows the short forms that validators expand."""
-    schema = _adapter(Configuration).json_schema()
+    # A short form may fit two branches of a union, which oneOf would refuse.
+    schema = json.loads(json.dumps(_adapter(Configuration).json_schema()).replace('"oneOf"', '"anyOf"'))
     text, texts = {"type": "string"}, {"type": "array", "items": {"type": "string"}}
     for name, model in schema["$defs"].items():
         for key, field in model.get("properties", {}).items():
@@ -65,8 +67,8 @@ def json_schema() -> dict[str, Any]:
                 }
             elif name == "DataSpec" and key in ("fields", "signals"):
                 model["properties"][key] = {"anyOf": [field, text, {"type": "object"}]}
-        short = [text, texts] if name.endswith("Source") else [{"const": True}] if name == "Synthetic" else []
-        if short:
+        forms = {"Source": [text, texts], "Entry": [text], "Synthetic": [{"const": True}]}
+        if short := forms.get("Source" if name.endswith("Source") else name):
             schema["$defs"][name] = {"anyOf": [model, *short]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 

@@ -18,8 +18,10 @@ from joblib import cpu_count
 from btfactor.data.market import Market
 from btfactor.engine.account import plain
 from btfactor.engine.blame import FRAMEWORK
+from btfactor.engine.blend import Blend
 from btfactor.engine.cache import Cache
 from btfactor.engine.fingerprint import Fingerprint, source_digest
+from btfactor.engine.jobs import send_by_value
 from btfactor.engine.loop import backtest
 from btfactor.engine.parallel import current_cluster, parallel_map
 from btfactor.engine.settings import Settings
@@ -59,7 +61,15 @@ class Variant:
 
     @cached_property
     def code(self) -> str:
-        return Fingerprint(self.strategy).digest
+        fingerprint = Fingerprint(*self.parts, self.strategy)
+        send_by_value(fingerprint.modules)
+        return fingerprint.digest
+
+    @property
+    def parts(self) -> list[Strategy]:
+        """The strategy, or those of a blend."""
+        strategy = self.strategy
+        return [part for part, _ in strategy.sleeves] if isinstance(strategy, Blend) else [strategy]
 
     @cached_property
     def identity(self) -> str:
@@ -125,8 +135,8 @@ def _attempt_quietly(*task: Any) -> pd.DataFrame | str:
 def _features(variant: Variant) -> str | None:
     """A digest of the strategy's features, if it has any."""
     with suppress(Exception):  # the variant's own run reports it
-        if features := list(variant.strategy.fresh().features()):
-            return Fingerprint(features).digest
+        if features := [feature for part in variant.parts for feature in part.fresh().features()]:
+            return Fingerprint(*features).digest
     return None
 
 
@@ -154,9 +164,8 @@ def _waves(variants: Sequence[Variant]) -> Iterator[tuple[list[Variant], bool]]:
 
 def _splits(variant: Variant) -> bool:
     """Whether one backtest has work for several cores."""
-    refits = (
-        variant.strategy.learns and variant.settings.walk_forward.every and not variant.strategy.warm_start
-    )
+    independent = any(part.learns and not part.warm_start for part in variant.parts)
+    refits = independent and variant.settings.walk_forward.every
     return bool(refits or _features(variant))
 
 
