@@ -93,6 +93,10 @@ def test_jkp_download(write):
         '2024.01.02,"1.000","1.000","1.200","900","2,00K","0,00%"\n',
         "日付,終値,始値,高値,安値,出来高,変化率 %\n"
         "2024年01月03日,1100,1000,1200,900,3.00K,10%\n2024年01月02日,1000,1000,1200,900,2.00K,0%\n",
+        "日期,收盘,开盘,高,低,交易量,涨跌幅\n"
+        "2024-1-3,1100,1000,1200,900,3.00K,10%\n2024-1-2,1000,1000,1200,900,2.00K,0%\n",
+        "날짜,종가,시가,고가,저가,거래량,변동 %\n"
+        "2024- 01- 03,1100,1000,1200,900,3.00K,10%\n2024- 01- 02,1000,1000,1200,900,2.00K,0%\n",
     ],
 )  # fmt: skip
 def test_price_vendors_agree(write, text):
@@ -100,7 +104,7 @@ def test_price_vendors_agree(write, text):
     assert (dates(market), list(market.assets)) == (["2024-01-02", "2024-01-03"], ["X"])
     assert market.returns[1, 0] == pytest.approx(0.1)
     assert market.field("volume")[:, 0].tolist() == [2000, 3000]
-    assert "adj_close" not in market.fields
+    assert not {"adj_close", "change"} & set(market.fields)
 
 
 @pytest.mark.parametrize("ticker_first", [False, True])
@@ -125,6 +129,22 @@ def test_unknown_names_in_another_order_are_not_taken_for_investing_com(write):
         read_market(prices=path)
     market = read_market(prices={"path": path, "columns": {"close": "Tutup"}})
     assert market.returns[1, 0] == pytest.approx(13 / 11 - 1)
+
+
+@pytest.mark.parametrize("role", ["prices", "benchmark"])
+def test_an_open_in_the_place_of_investing_coms_close_is_refused(write, role):
+    closes = np.array([100, 104, 99, 101, 107, 103.0])
+    table = pd.DataFrame(
+        {"Fin": closes, "Debut": np.r_[100, closes[:-1]], "Haut": 110, "Bas": 90},
+        pd.bdate_range("2024-01-02", periods=6, name="Jour"),
+    )
+    table["Var %"] = table["Fin"].pct_change().fillna(0).map("{:.2%}".format)
+    right = write(table[::-1].to_csv())
+    market = read_market(**{"prices": right, role: right})
+    assert (market.returns[:, 0] if role == "prices" else market.benchmark)[1] == pytest.approx(0.04)
+    swapped = write(table.iloc[:, [1, 0, 2, 3, 4]].to_csv(), "swapped.csv")
+    with pytest.raises(InputError, match=r"not in Investing\.com's order"):
+        read_market(**{"prices": right, role: swapped})
 
 
 def test_sunday_stamps_open_the_week_at_investing_com_and_are_refused_elsewhere(write):
@@ -195,10 +215,59 @@ def test_crsp_ciz_counts_the_delisting_return_once(write):
     path = write(CIZ)
     events = write("PERMNO,DelistingDt,DelDlyDt,DelRet\n10001,2020-03-19,2020-03-20,-0.5\n", "events.csv")
     assert read_market(returns=path).frame("market_cap")["10001"].iloc[1] == 22e6
-    for source in ({}, {"where": {"ShareType": "NS"}}, {"ignore": ["MthDelFlg", "MthVol"]}):
+    for source in ({}, {"where": {"ShareType": "NS"}}):
         for delistings in (None, events):
             market = read_market(returns={"path": path, **source}, delistings=delistings)
             assert growth_of_first(market) == pytest.approx(0.6)
+    unflagged = {"path": path, "ignore": "MthDelFlg"}
+    assert growth_of_first(read_market(returns=unflagged)) == pytest.approx(0.6)
+    with pytest.raises(InputError, match="count them twice"):
+        read_market(returns=unflagged, delistings=events)
+
+
+@pytest.mark.parametrize(
+    ("flag", "growth", "known"),
+    [("P", 0.6, True), ("V", 0.6, True), ("G", 0.3, False), ("M", 0.3, False)],
+)
+def test_crsp_ciz_flags_say_whether_the_delisting_return_is_in(write, flag, growth, known):
+    path = write(CIZ.replace(",,A,,", f",,{flag},,"))
+    events = write("PERMNO,DelDlyDt,DelRet\n10001,2020-03-20,-0.5\n", "events.csv")
+    assert growth_of_first(read_market(returns=path, delistings=events)) == pytest.approx(growth)
+    alone = read_market(returns=path)
+    assert growth_of_first(alone) == pytest.approx(0.6)
+    assert alone.delistings["return"].notna().tolist() == [known]
+
+
+def test_crsp_delistings_supply_a_return_that_a_filter_or_a_code_removed(write):
+    events = write("PERMNO,DelDlyDt,DelRet\n10001,2020-03-20,-0.5\n", "events.csv")
+    filtered = CIZ.replace("    10001,,N/A,2020-03-31,,A,,-0.4,0,\n", "")
+    coded = LEGACY.format(price="", last="").replace("552,-0.5", "552,S")
+    for text in (filtered, coded):
+        assert growth_of_first(read_market(returns=write(text), delistings=events)) == pytest.approx(0.5)
+
+
+def test_a_crsp_price_is_never_taken_for_a_delisting_return(write):
+    market = read_market(prices={"path": write(CIZ.replace(",,A,,", ",9,A,,")), "column": "MthPrc"})
+    assert market.delistings["return"].isna().tolist() == [True]
+
+
+@pytest.mark.parametrize(
+    ("keys", "future", "cells"),
+    [
+        ("PERMNO,YYYYMM,MthRet,SICCD", "SecurityActiveFlg,MthCumFacPr,HdrSICCD", "Y,4,7372"),
+        ("PERMNO,date,RET,SICCD", "HEXCD,CFACPR,DLSTDT", "1,4,20240131"),
+    ],
+)
+def test_crsp_columns_that_know_the_future_are_no_fields(write, keys, future, cells):
+    rows = "".join(f"10001,20200{month},0.01,3571,{cells}\n" for month in (1, 2))
+    assert set(read_market(returns=write(f"{keys},{future}\n{rows}")).panels) == {"SICCD"}
+
+
+def test_crsp_from_tidyfinance_is_in_its_own_units(write):
+    rows = "".join(f"10001,2020-0{month}-01,0.01,2000000,10,5,20\n" for month in (1, 2))
+    market = read_market(returns=write("permno,date,ret,shrout,prc,listing_age,mktcap\n" + rows))
+    assert dates(market) == ["2020-01-31", "2020-02-29"]
+    assert [market.field(name)[0, 0] for name in ("market_cap", "shares_outstanding")] == [2e7, 2e6]
 
 
 def test_crsp_ciz_daily(write):
@@ -236,6 +305,38 @@ def test_compustat_quarterly(write, accounts):
     # The third quarter is absent, so the fourth's own flow is unknown, and is not taken to be 13.
     np.testing.assert_array_equal(accounts(path, "free_cash_flow", "2020-05-01", "2020-08-01"), [2e6, 2e6])
     assert accounts(path, "operating_cash_flow", "2021-02-01")[0] not in (13e6, 20e6)
+
+
+def test_compustat_waits_out_the_day_of_the_release_and_keeps_to_dollars(write, accounts):
+    path = write("""
+        gvkey,datadate,tic,curcdq,rdq,atq,ajexq,dlrsn
+        001,20200331,A,USD,20200428,10,4,02
+        001,20200630,A,CAD,20200728,20,4,02
+        001,20200930,A,USD,20200930,30,4,02
+    """)
+    days = ("2020-04-28", "2020-04-29", "2020-08-01", "2020-12-01", "2021-02-01")
+    np.testing.assert_array_equal(accounts(path, "total_assets", *days), [np.nan, 1e7, 1e7, 1e7, 3e7])
+    assert accounts({"path": path, "where": {"curcdq": "CAD"}}, "total_assets", "2020-08-01") == [2e7]
+    with pytest.raises(InputError, match="no field 'ajexq'"):
+        accounts(path, "ajexq", *days)
+
+
+def test_compustat_quarters_across_a_change_of_year_end(write, accounts):
+    path = write("""
+        gvkey,datadate,fyearq,fqtr,tic,rdq,oancfy
+        001,20200331,2020,1,A,20200425,3
+        001,20200630,2020,2,A,20200725,7
+        001,20200930,2020,3,A,20201025,12
+        001,20200930,2020,1,A,20201025,5.1
+        001,20201231,2020,2,A,20210125,11.1
+    """)
+    flows = accounts(path, "operating_cash_flow", "2020-08-01", "2020-11-01", "2021-02-01")
+    np.testing.assert_allclose(flows, [4e6, 5e6, 6e6])
+
+
+def test_compustat_annual_with_release_dates_is_not_quarterly(write, accounts):
+    path = write("gvkey,datadate,tic,rdq,at,ni\n001,2019-12-31,A,2020-02-10,100,7\n")
+    assert accounts(path, "net_income_ttm", "2020-02-11") == [7e6]
 
 
 def test_compustat_annual_needs_a_lag(write, accounts):

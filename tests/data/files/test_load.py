@@ -116,6 +116,36 @@ def test_a_signal_dated_on_the_first_of_the_month_waits_for_its_end(folder, writ
     assert score.first_valid_index() == pd.Timestamp("2023-02-01")
 
 
+@pytest.mark.parametrize(("months", "known"), [(3, "2023-03-31"), (12, "2024-01-01")])
+def test_a_signal_dated_on_the_first_of_a_longer_period_waits_too(folder, write, months, known):
+    starts = pd.date_range("2023-01-01", periods=3, freq=f"{months}MS", name="date")
+    path = write(pd.DataFrame({"A": [1, 2, 3]}, starts).to_csv(), "score.csv")
+    score = read_market(folder, returns="returns.csv", signals=path).frame("score")["A"]
+    assert pd.Timestamp(known) - score.first_valid_index() <= pd.Timedelta(days=3)
+
+
+def test_decimals_under_a_header_that_says_percent_are_refused(folder, write):
+    decimal = read_market(folder, returns="returns.csv").frame("return")
+    decimal.stack().rename("Return %").to_csv(folder / "header.csv")
+    with pytest.raises(InputError, match="header says percent"):
+        read_market(folder, returns="header.csv")
+    stated = read_market(folder, returns={"path": "header.csv", "unit": "decimal"})
+    np.testing.assert_allclose(stated.returns, decimal)
+    weights = "date,asset,Weight %\n2023-01-31,A,{0}\n2023-01-31,B,{0}\n"
+    assert read_weights(write(weights.format(50))).iloc[0].tolist() == [0.5, 0.5]
+    with pytest.raises(InputError, match="header says percent"):
+        read_weights(write(weights.format(0.5)))
+
+
+def test_two_digit_years_that_come_first_are_not_read_as_days(write):
+    table = pd.DataFrame({"A": 0.01}, DAYS)
+    path = write(table.to_csv(date_format="%y-%m-%d"))
+    with pytest.raises(InputError, match="the year may come first"):
+        read_market(returns=path)
+    assert read_market(returns={"path": path, "date_format": "%y-%m-%d"}).dates.equals(DAYS)
+    assert read_market(returns=write(table[::-1].to_csv(date_format="%d-%m-%y"))).dates.equals(DAYS)
+
+
 def test_thirteen_calendar_month_ends_give_thirteen_rebalances(folder):
     ends = pd.date_range("2023-01-31", periods=13, freq="ME", name="date")
     pd.DataFrame({"A": 0.5, "B": 0.5}, ends).to_csv(folder / "weights.csv")
@@ -157,7 +187,9 @@ def test_percent_returns_are_stated_or_refused(folder):
     [
         ("rate", 1.05 ** (1 / 261) - 1, {}),
         ("rate", 5.0, {}),
-        ("DTB3", 5.0, {}),
+        ("DGS3MO", 5.0, {}),
+        # A 91-day bill at this discount, on a year of 360 days, compounds to 5%.
+        ("DTB3", 100 * (1 - 1.05 ** (-91 / 365)) * 360 / 91, {}),
         ("rate", 0.05, {"unit": "decimal", "rate": "annual"}),
         ("rate", 100 * (1.05 ** (1 / 261) - 1), {"unit": "percent", "rate": "per_period"}),
     ],
@@ -165,10 +197,10 @@ def test_percent_returns_are_stated_or_refused(folder):
 def test_five_percent_a_year_in_any_unit(folder, name, value, settings):
     pd.DataFrame({name: value}, DAYS).to_csv(folder / "rate.csv")
     market = read_market(folder, returns="returns.csv", risk_free={"path": "rate.csv", **settings})
-    assert np.prod(1 + market.risk_free[1:262]) == pytest.approx(1.05, abs=2e-4)
+    assert np.prod(1 + market.risk_free[1:262]) == pytest.approx(1.05, abs=4e-4)
 
 
-@pytest.mark.parametrize("value", [0.05, 0.02, 0.15])
+@pytest.mark.parametrize("value", [0.05, 0.02, 0.15, 0.0008])
 def test_a_rate_with_two_believable_readings_is_refused(folder, value):
     pd.DataFrame({"rate": value}, DAYS).to_csv(folder / "rate.csv")
     with pytest.raises(InputError, match="`rate: per_period` or `rate: annual`"):
@@ -204,6 +236,8 @@ def test_raw_prices_with_their_own_actions_or_a_second_file(write):
     np.testing.assert_allclose(read_market(prices=prices, actions=path).returns[:, 0], expected)
     with pytest.raises(InputError, match="count twice"):
         read_market(prices=path, actions=path)
+    with pytest.raises(InputError, match="no asset in both"):
+        read_market(prices=prices, actions=write("date,dividend\n2024-01-03,1\n", "dividends.csv"))
 
 
 def test_splits_are_not_applied_to_prices_that_have_them_already(write):

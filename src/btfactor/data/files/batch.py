@@ -42,6 +42,7 @@ class Batch:
             for name, column in zip(sheets[0].header, cells, strict=True)
         ]
         self.plan = plan_columns(self._columns, self.layout, role, source, self.file, len(sheets))
+        self._filters = self._where()
         self.frame = self._parse()
 
     def _place(self, row: int) -> str:
@@ -60,7 +61,8 @@ class Batch:
         keep = self._chosen_rows(frame)
         keep &= self._keyed_rows(frame, keep)
         if not keep.any():
-            raise InputError(f"{self.file} has no rows of data{' that pass `where`' * bool(source.where)}.")
+            passing = f" that pass `where: {self._filters}`" if self._filters else ""
+            raise InputError(f"{self.file} has no rows of data{passing}.")
         if "date" in frame and not (plan.wide or plan.labels.keys() & {"asset", "members"}):
             frame["asset"] = self._file_assets()
         named = plan.dates | plan.labels | plan.required
@@ -115,16 +117,22 @@ class Batch:
         codes, assets = pd.factorize(pd.Index(names, dtype=str))
         return pd.Categorical.from_codes(codes.repeat(np.diff(self._starts)), assets)
 
-    def _chosen_rows(self, frame: pd.DataFrame) -> np.ndarray:
-        """The rows that pass the layout's `where` and the user's."""
-        by_name = {column.name: column for column in self._columns}
-        filters = {name: self.layout.where[key(name)] for name in by_name if key(name) in self.layout.where}
+    def _where(self) -> dict[str, list[str]]:
+        """The layout's `where`, and the user's over it."""
+        names = [column.name for column in self._columns]
+        filters = {name: self.layout.where[key(name)] for name in names if key(name) in self.layout.where}
         for name, allowed in self.source.where.items():
-            filters[pick(name, list(by_name), "where", self.file)] = allowed
+            filters[pick(name, names, "where", self.file)] = allowed
+        return filters
+
+    def _chosen_rows(self, frame: pd.DataFrame) -> np.ndarray:
+        by_name = {column.name: column for column in self._columns}
         keep = np.ones(len(frame), bool)
-        for name, allowed in filters.items():
-            keep &= by_name[name].labels().isin(allowed)
-        if filters and "asset" in frame:
+        for name, allowed in self._filters.items():
+            passing = by_name[name].labels().isin(allowed)
+            self.facts.append(f"{name}: {np.sum(~passing):,} rows are not {' or '.join(allowed)}")
+            keep &= passing
+        if self._filters and "asset" in frame:
             # CRSP blanks a security's descriptors on the row that carries its delisting return.
             keep |= (delisting_rows(frame) & frame["asset"].isin(frame["asset"][keep].unique())).to_numpy()
         return keep
@@ -135,8 +143,7 @@ class Batch:
         for name, column in (self.plan.dates | self.plan.labels).items():
             if name in ("date", "asset", "period_end") and (keyless := frame[name].isna().to_numpy()).any():
                 filled = keyless & chosen & frame.notna().any(axis=1).to_numpy()
-                if filled.any() and name == "asset" and self.layout.holds == "fundamentals":
-                    # Compustat and SimFin also list firms that have no ticker.
+                if filled.any() and name == "asset" and self.layout.blank_assets:
                     self.notes.append(
                         f"{self.file}: {filled.sum():,} rows have no {column.name} and are left out."
                     )

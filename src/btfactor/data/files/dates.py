@@ -90,6 +90,13 @@ def _every_month(dates: np.ndarray) -> bool:
     return bool((np.diff(months) == 1).all() and months[0] // 12 != months[-1] // 12)
 
 
+def _year_may_lead(words: pd.Series, dates: np.ndarray) -> bool:
+    """Whether dates such as 24-01-15 are in better order when the first number is taken for the year."""
+    rival = pd.to_datetime(words, format="%y %m %d", errors="coerce")
+    ours, theirs = (abs(np.sign(np.diff(days(reading)).astype(int)).sum()) for reading in (dates, rival))
+    return bool(rival.notna().all() and theirs > ours)
+
+
 def _read_text(columns: list[Column], settings: DateSettings) -> tuple[_Stamps, str]:
     """The distinct cells of all the columns, end to end, in the one format that reads them all."""
     texts = [text for column in columns for text in column.texts()]
@@ -129,6 +136,9 @@ def _read_text(columns: list[Column], settings: DateSettings) -> tuple[_Stamps, 
             refuse(differ, ", and no date in the file says whether the day or the month comes first. "
                    "Set `day_first: true` or `day_first: false`.")  # fmt: skip
         form = rivals[0] if rivals else form
+    if settings.day_first is None and "%y" in form:
+        doubt = given & _year_may_lead(split["words"][given], readings[form][given])
+        refuse(doubt, ', and the year may come first. Set `date_format`, such as "%y-%m-%d", or `day_first`.')
     offsets = np.zeros(len(texts)) if form.startswith("epoch") else split["offset"].to_numpy(float)
     return _Stamps(readings[form] + split["seconds"].to_numpy("timedelta64[s]"), offsets), form
 

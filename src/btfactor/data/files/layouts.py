@@ -53,7 +53,13 @@ class Layout:
     adjusted: bool = False
     """Whether `close` includes dividends and splits."""
     includes_delisting: bool = False
-    """Whether `return` includes the delisting return."""
+    """Whether `return` may include the delisting return."""
+    blank_assets: bool = False
+    """Whether it also lists firms that have no ticker, which are left out."""
+    public_next_day: bool = False
+    """Whether a figure may have come out after the close of its `available_at`."""
+    actual_360: bool = False
+    """Whether an annual rate pays a 360th of itself each day."""
     self_financing: bool = False
     note: str | None = None
     # Defaults for the settings of the same names.

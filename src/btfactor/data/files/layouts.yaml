@@ -113,11 +113,11 @@ layouts:
     unit: null
 
   - name: CRSP, CIZ
-    needs: [permno, [dlycaldt, mthcaldt]]
+    needs: [permno, [dlycaldt, mthcaldt, dlyret, mthret]]
     holds: returns
     columns:
       asset: [permno]
-      date: [dlycaldt, mthcaldt]
+      date: [dlycaldt, mthcaldt, yyyymmdd, yyyymm]
       return: [dlyret, mthret]
       close: [dlyprc, mthprc]
       open: [dlyopen]
@@ -127,12 +127,25 @@ layouts:
       market_cap: [dlycap, mthcap]
       shares_outstanding: [shrout]
       delisted: [dlydelflg, mthdelflg]
+    # Header columns, cumulative factors, end dates and the active flag come from the future.
     drop: [permco, cusip, cusip9, hdrcusip, hdrcusip9, yyyymm, yyyymmdd, dlyprevdt, mthprevdt, mthprcdt,
            disexdt, disseqnbr, disdivamt, disfacpr, disfacshr, disdeclaredt, disrecorddt, dispaydt, dispermno,
-           dispermco, secinfostartdt, secinfoenddt, securitybegdt, securityenddt, shrstartdt, shrenddt, delret]
+           dispermco, secinfostartdt, secinfoenddt, securitybegdt, securityenddt, shrstartdt, shrenddt, delret,
+           delistingdt, deldlydt, securityactiveflg, securityhdrflg, hdrsiccd, hdrprimaryexch, nasdcompno, nasdissuno,
+           dlycumfacpr, dlycumfacshr, mthcumfacpr, mthcumfacshr, disordinaryflg]
     unit: decimal
     missing: {close: [0], volume: [-99]}
     scale: {market_cap: 1000, shares_outstanding: 1000}
+    formulas: {close: abs(close)}
+    includes_delisting: true
+  - name: CRSP, from tidyfinance
+    needs: [permno, date, ret, mktcap, listing_age]
+    holds: returns
+    columns: {return: [ret_adj, ret], close: [prc, altprc], shares_outstanding: [shrout]}
+    drop: [cfacpr, prc_adj, mktcap_lag]
+    unit: decimal
+    missing: {close: [0]}
+    scale: {market_cap: 1000000}
     formulas: {close: abs(close)}
     includes_delisting: true
   - name: CRSP, legacy
@@ -140,14 +153,16 @@ layouts:
     holds: returns
     columns:
       asset: [permno]
+      date: [date, dlstdt]
       close: [prc]
       open: [openprc]
       volume: [vol]
       shares_outstanding: [shrout]
       delisting_code: [dlstcd]
-    # Adjustment factors and next-date columns come from the future. Distribution columns repeat a day's row.
+    # Header columns, adjustment factors and next dates come from the future. Distribution columns repeat a day's row.
     drop: [permco, cusip, ncusip, issuno, nameendt, shrenddt, cfacpr, cfacshr, nextdt, nwperm, dlamt, dlpdt,
-           dlprc, dlretx, distcd, divamt, facpr, facshr, dclrdt, rcrddt, paydt, acperm, accomp, altprcdt]
+           dlprc, dlretx, distcd, divamt, facpr, facshr, dclrdt, rcrddt, paydt, acperm, accomp, altprcdt,
+           dlstdt, hexcd, hsiccd, hsicmg, hsicig]
     unit: decimal
     missing:
       "*": [A, B, C, D, E, P, S, T, Z, .A, .B, .C, .D, .E, .P, .S, .T]
@@ -165,6 +180,7 @@ layouts:
   - &compustat
     name: Compustat, quarterly
     needs: [datadate, [fqtr, datafqtr, rdq, atq, saleq, revtq, niq, ceqq]]
+    lacks: [at, sale, revt, ni, ceq]
     holds: fundamentals
     columns:
       asset: [lpermno, permno, tic, gvkey]
@@ -189,8 +205,12 @@ layouts:
       current_assets: [actq]
       current_liabilities: [lctq]
       shares: [cshoq]
-    drop: [gvkey, lpermco, cusip, cik, fyear, fyr, apdedate, apdedateq, fdate, fdateq, pdate, pdateq, linkdt, linkenddt]
-    where: {indfmt: [INDL], datafmt: [STD], consol: [C]}
+    # Adjustment factors reveal later splits, and the deletion date and reason a firm's end.
+    drop: [gvkey, iid, liid, lpermco, cusip, cik, fyear, fyr, apdedate, apdedateq, fdate, fdateq, pdate, pdateq, linkdt,
+           linkenddt, ajex, ajexq, ajp, ajpq, adjex, adjex_c, adjex_f, dldte, dlrsn]
+    where: {indfmt: [INDL], datafmt: [STD], consol: [C], curcd: [USD], curcdq: [USD]}
+    blank_assets: true
+    public_next_day: true
     scale: {"*": 1000000}
     period_months: 3
     year_to_date: [operating_cash_flow, capex]
@@ -200,13 +220,18 @@ layouts:
       free_cash_flow: operating_cash_flow - capex
       working_capital: current_assets - current_liabilities
       current_ratio: current_assets / current_liabilities
-    note: Compustat's standard files hold restated figures under the original dates.
+    note: >-
+      Compustat's quarterly file holds restated figures under the original dates, and rdq dates the earnings release,
+      which may precede the full statements. Items that keep their Compustat names are as written: in millions, and
+      year-to-date if the name ends in y.
   - <<: *compustat
     name: Compustat, annual
     needs: [datadate, [fyear, at, sale, revt, ni, ceq]]
+    lacks: []
     columns:
       asset: [lpermno, permno, tic, gvkey]
       period_end: [datadate]
+      available_at: [rdq]
       revenue: [sale, revt]
       cost_of_revenue: [cogs]
       gross_profit: [gp]
@@ -227,7 +252,7 @@ layouts:
       shares: [csho]
     period_months: 12
     year_to_date: []
-    note: null
+    note: Items that keep their Compustat names are as written, in millions.
 
   - name: SimFin statements
     needs: [simfinid, report_date]
@@ -246,6 +271,8 @@ layouts:
     # The income and cash flow statements give Depreciation & Amortization with opposite signs.
     drop: [simfinid, currency, fiscal_year, fiscal_period, publish_date, Shares (Diluted), Depreciation & Amortization]
     scale: {capex: -1}
+    blank_assets: true
+    public_next_day: true
     # A year's figures are last restated in the annual report of two years later.
     max_age_months: 42
     sums: *debt
@@ -259,6 +286,8 @@ layouts:
     holds: prices
     drop: [simfinid]
     missing: {close: [0], adj_close: [0], open: [0]}
+    blank_assets: true
+    note: SimFin restates past prices for later splits, so their levels were not known at the time.
 
   # Ticker.history() has applied these actions to Close already.
   - name: yfinance history
@@ -303,19 +332,24 @@ layouts:
     holds: prices
     stamped: start
     note: *no_dividends
-  # The same table in any other language.
+  # The same table in any other language. Only in Chinese does the change have no percent sign in its name.
   - <<: *investing
     needs: []
-    header: "^([^|]+[|]){6}[^|]*%"
-    positions: [date, close, open, high, low, volume]
+    header: "^([^|]+[|]){6}[^|]*(%|涨跌幅)"
+    positions: [date, close, open, high, low, volume, change]
   - <<: *investing
     needs: []
-    header: "^([^|]+[|]){5}[^|]*%"
-    positions: [date, close, open, high, low]
+    header: "^([^|]+[|]){5}[^|]*(%|涨跌幅)"
+    positions: [date, close, open, high, low, change]
 
-  - name: FRED interest rate
-    needs: [[observation_date, date], [DTB4WK, DTB3, DTB6, TB4WK, TB3MS, TB6MS, DGS1MO, DGS3MO, GS1M, GS3M, DFF, FEDFUNDS, EFFR]]
+  - &fred
+    name: FRED Treasury yield
+    needs: [[observation_date, date], [DGS1MO, DGS3MO, GS1M, GS3M]]
     holds: risk_free
     wide: true
     unit: percent
     rate: annual
+  - <<: *fred
+    name: FRED money-market rate
+    needs: [[observation_date, date], [DTB4WK, DTB3, DTB6, TB4WK, TB3MS, TB6MS, DFF, FEDFUNDS, EFFR, SOFR]]
+    actual_360: true

@@ -139,6 +139,11 @@ class Loader:
                 raise InputError(
                     f"{given.label} has no dividend or split_ratio column. Name them with `columns:`."
                 )
+            if not prices.columns.isin(names := given.frame["asset"].unique()).any():
+                raise InputError(
+                    f"{given.label} has actions of {names[0]}, and {table.label} prices of "
+                    f"{prices.columns[0]}, with no asset in both. Use the same names, or set `name:`."
+                )
         if not actions.keys() & {"dividend", "split_ratio"}:
             return prices
         table.facts.append("dividends and splits are compounded into the prices")
@@ -181,8 +186,9 @@ class Loader:
         if not isinstance(source, Source):
             return source
         table = self.read("risk_free")
-        rates, rate = self._series(table, panels(table)), source.rate or table.layouts[0].rate
-        returns, notes = units.risk_free_returns(rates, table.unit, rate, table.label)
+        rates, layout = self._series(table, panels(table)), table.layouts[0]
+        rate = source.rate or layout.rate
+        returns, notes = units.risk_free_returns(rates, table.unit, rate, table.label, layout.actual_360)
         self.notes += notes
         return returns
 
@@ -236,14 +242,16 @@ class Loader:
         frame = table.frame
         if "delisting_code" in frame:
             frame = frame[~(frame.pop("delisting_code") < FIRST_DELISTING_CODE)]
-        if any(layout.includes_delisting for layout in main.layouts):
-            self.notes.append(
-                f"{main.label} includes delisting returns, so {table.label} gives only their dates."
-            )
-            frame = frame.assign(**{"return": 0.0})
-        if main.delistings is None:
+        if (own := main.delistings) is None:
+            if any(layout.includes_delisting for layout in main.layouts):
+                raise InputError(
+                    f"{main.label} holds delisting returns and does not say which, so {table.label} could "
+                    "count them twice. Add the column DlyDelFlg or MthDelFlg, or remove `delistings`."
+                )
             return frame
-        return pd.concat([main.delistings, frame[~frame["asset"].isin(main.delistings["asset"])]])
+        # The second file supplies only the returns that the first lacks.
+        frame = frame[~frame["asset"].isin(own.dropna(subset="return")["asset"])]
+        return pd.concat([own[~own["asset"].isin(frame["asset"])], frame])
 
     def _fundamentals(self) -> Fundamentals | None:
         source = self.spec.fundamentals

@@ -189,7 +189,7 @@ def plan_columns(
         optional = {ours: column for ours, column in optional.items() if ours in fields}
         return Plan(dates, labels, required, optional, value=value, fields=fields)
     if not role.keeps_others or (source.column and name not in ("prices", "returns")):
-        checked = ("high", "low") if layout.positions else ()
+        checked = set(layout.positions) - {"volume"}
         required = {ours: column for ours, column in required.items() if ours in (*essential, *checked)}
         return Plan(dates, labels, required, {}, value=value, fields=set())
     return Plan(dates, labels, required, optional, value=value)

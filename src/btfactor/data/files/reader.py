@@ -71,7 +71,7 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> Table:
     table = Table(batch.role, source.label, batch.frame, [layout], batch.facts, batch.notes)
     if layout.note and "available_at" not in source.columns:
         table.notes.append(f"{table.label}: {layout.note}")
-    vendor.apply_layout(table.frame, layout, batch.file)
+    table.frame = vendor.apply_layout(table.frame, layout, batch.file)
     if plan.wide:
         _melt(table, batch)
     elif plan.value is not None:
@@ -174,16 +174,20 @@ def _settle_unit(table: Table, batch: Batch) -> None:
     if table.kind != "return" and table.role not in ("weights", "risk_free") and setting is None:
         return
     unit = "decimal" if table.unit == "decimal" else setting or table.unit or batch.layout.unit
+    # A header is only a hint: the size of the values must bear it out.
+    if setting is None and (unit is None or table.unit == "percent"):
+        if table.role == "weights":
+            units.check_weights(frame, unit == "percent", batch.file)
+        elif table.role != "risk_free":
+            units.check_returns(
+                frame["value"].to_numpy(), vendor.gap_days(frame), unit == "percent", batch.file
+            )
     table.unit = unit and "decimal"
     if unit == "percent":
         frame["value"] /= 100
         if table.delistings is not None:
             table.delistings["return"] /= 100
         table.facts.append("unit: percent")
-    elif unit is None and table.role == "weights":
-        units.refuse_percent_weights(frame, batch.file)
-    elif unit is None and table.role != "risk_free":
-        units.refuse_percent_returns(frame["value"].to_numpy(), vendor.gap_days(frame), batch.file)
 
 
 def _joined(tables: list[Table]) -> Table:

@@ -1,5 +1,7 @@
 """Percent or decimal, annual or per period, start or end: settled by the file, or refused."""
 
+from typing import NoReturn
+
 import numpy as np
 import pandas as pd
 
@@ -10,13 +12,25 @@ from btfactor.errors import InputError
 _RATE_HOLDS_DAYS = 45
 
 
-def refuse_percent_returns(values: np.ndarray, gap_days: float, file: str) -> None:
-    """Stop at returns that are too large, as a whole, to be decimals."""
+def _refuse_percent_header(what: str, file: str) -> NoReturn:
+    raise InputError(
+        f"{file}: its header says percent, but {what}, as a decimal would. A spreadsheet keeps 1% as 0.01. "
+        "Set `unit: percent` or `unit: decimal`."
+    )
+
+
+def check_returns(values: np.ndarray, gap_days: float, percent: bool, file: str) -> None:
+    """Stop at returns whose size, as a whole, is not that of decimals, or of the header's `percent`."""
     sample = np.abs(values[:: max(len(values) // 100_000, 1) | 1])
     sample = sample[sample > 0]
     # A short table may be a worked example with round, large moves.
     limit = 0.6 if len(sample) < 20 else 0.08 if gap_days < 5 else 0.15 if gap_days < 20 else 0.3
-    if len(sample) and (typical := np.median(sample)) > limit:
+    if not len(sample):
+        return
+    typical = np.median(sample)
+    if percent and typical < min(limit, 0.3):
+        _refuse_percent_header(f"the typical return reads {typical:.3g}", file)
+    if not percent and typical > limit:
         raise InputError(
             f"{file}: the typical return is {typical:.3g}, which as a decimal is {typical:.0%} a bar. Set "
             "`unit: percent`, or `unit: decimal` if that is right. If these are prices, give them as "
@@ -24,8 +38,11 @@ def refuse_percent_returns(values: np.ndarray, gap_days: float, file: str) -> No
         )
 
 
-def refuse_percent_weights(frame: pd.DataFrame, file: str) -> None:
-    if (gross := frame["value"].abs().groupby(frame["date"]).sum().median()) > 20:
+def check_weights(frame: pd.DataFrame, percent: bool, file: str) -> None:
+    gross = frame["value"].abs().groupby(frame["date"]).sum().median()
+    if percent and 0 < gross <= 20:
+        _refuse_percent_header(f"a date's sum of weights reads {gross:.4g}", file)
+    if not percent and gross > 20:
         raise InputError(
             f"{file}: a date's weights add up to {gross:.4g} times capital. Set `unit: percent`, or "
             "`unit: decimal` if that is right."
@@ -46,12 +63,13 @@ def _settle_rate(rates: pd.Series, unit: str | None, rate: str | None, file: str
     }
     # Rates have been near zero for years, and in some countries far above 25%. So a reading is ruled out
     # only when it is extreme, and ruled in only when it is ordinary.
-    possible = [reading for reading, size in annual.items() if 0.0005 <= size <= 1]
+    possible = [reading for reading, size in annual.items() if 0.0003 <= size <= 1]
     if len(annual) == 1 or peak == 0:
         return next(iter(annual))
     if len(possible) == 1 and annual[possible[0]] <= 0.25:
         return possible[0]
-    if annual.get(("decimal", "per_period"), 1) <= 0.25 and peak < 0.005:
+    rival = ("decimal", "annual") in possible
+    if annual.get(("decimal", "per_period"), 1) <= 0.25 and peak < 0.005 and not rival:
         return "decimal", "per_period"
     readings = ", ".join(f"{size:.2%} as {units} {period}" for (units, period), size in annual.items())
     raise InputError(
@@ -61,7 +79,7 @@ def _settle_rate(rates: pd.Series, unit: str | None, rate: str | None, file: str
 
 
 def risk_free_returns(
-    rates: pd.Series, unit: str | None, rate: str | None, file: str
+    rates: pd.Series, unit: str | None, rate: str | None, file: str, actual_360: bool
 ) -> tuple[pd.Series, list[str]]:
     """Decimal returns per period from a sorted series of rates, and a note if its unit had to be inferred."""
     notes = []
@@ -80,11 +98,11 @@ def risk_free_returns(
     reach = int(max(typical_gap_days(quoted) + 1, 4))
     every_day = as_dates(np.arange(quoted[0], quoted[-1] + reach + 1))
     held = rates.reindex(every_day).ffill(limit=max(_RATE_HOLDS_DAYS, reach)).shift().dropna()
-    return (1 + held) ** (1 / 365) - 1, notes
+    return held / 360 if actual_360 else (1 + held) ** (1 / 365) - 1, notes
 
 
 def restamp(frame: pd.DataFrame, stamped: str | None, role: str, file: str) -> list[str]:
-    """In place: move weekly and monthly stamps to where the market's clock will understand them."""
+    """In place: move the stamps of weeks and longer periods to where the market's clock expects them."""
     dates = days(np.sort(frame["date"].unique()))
     gap = typical_gap_days(dates)
     if 5 <= gap <= 10 and np.is_busday(dates, weekmask="Sun").all():
@@ -96,16 +114,17 @@ def restamp(frame: pd.DataFrame, stamped: str | None, role: str, file: str) -> l
         if stamped is not None:
             frame["date"] += pd.Timedelta(days=5 if stamped == "start" else -2)
             return [_unfinished(file)] * (stamped == "start" and role in ("prices", "returns"))
-    first_days = 25 <= gap <= 35 and (dates == dates.astype("datetime64[M]")).all()
+    first_days = 25 <= gap <= 366 and (dates == dates.astype("datetime64[M]")).all()
     if role in ("prices", "returns"):
         return [_unfinished(file)] if first_days or (stamped == "start" and gap >= 5) else []
-    if 5 <= gap <= 35 and (
+    if 5 <= gap <= 366 and (
         stamped == "start" or (first_days and stamped is None and role in ("signals", "fields"))
     ):
-        frame["date"] = as_dates(period_stamps(frame["date"], "monthly" if gap > 10 else "weekly"))
+        ends = as_dates(period_stamps(frame["date"], "monthly" if gap > 10 else "weekly"))
+        frame["date"] = ends + pd.offsets.MonthEnd(round(gap / 30.4) - 1) if gap > 35 else ends
         if stamped is None:
             return [
-                f"{file} is dated on the first of each month, and is held back until that month's end. "
+                f"{file} is dated on the first of a month, and each row is held back until its period's end. "
                 "Set `stamped: end` if each row was known on its date."
             ]
     return []

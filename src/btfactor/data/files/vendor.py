@@ -5,13 +5,16 @@ import re
 import numpy as np
 import pandas as pd
 
-from btfactor.data.clock import typical_gap_days
+from btfactor.data.clock import period_numbers, typical_gap_days
 from btfactor.data.files.layouts import Layout
+from btfactor.data.files.roles import PRICES
 from btfactor.errors import InputError
 
 _FISCAL = ["fiscal_year", "fiscal_quarter"]
 # CRSP's codes from 200 up are mergers, liquidations and drops; those below are still trading.
 FIRST_DELISTING_CODE = 200
+# CIZ's flags for a bar on which a security delists, by whether its return holds the delisting return.
+_INCLUDED, _EXCLUDED = ["Y", "A", "P", "V"], ["G", "M"]
 
 
 def gap_days(frame: pd.DataFrame) -> float:
@@ -25,25 +28,31 @@ def _quarters(frame: pd.DataFrame, names: list[str], file: str) -> pd.DataFrame:
         raise InputError(
             f"{file}: its cash flows are year-to-date. Add the columns fyearq and fqtr, or drop them."
         )
-    keys = ["asset", *_FISCAL]
-    before = (
-        frame[[*keys, *names]]
-        .drop_duplicates(keys)
-        .assign(fiscal_quarter=lambda rows: rows["fiscal_quarter"] + 1)
-    )
-    earlier = frame[keys].merge(before, how="left", on=keys)[names].to_numpy()
+    # A firm that moves its year end uses a fiscal quarter's number twice, so the month must fit too.
+    keys = frame[["asset", *_FISCAL]].assign(month=period_numbers(frame["period_end"], "monthly"))
+    following = keys.assign(fiscal_quarter=keys["fiscal_quarter"] + 1, month=keys["month"] + 3)
+    before = following.join(frame[names]).dropna(subset=_FISCAL).drop_duplicates(list(keys))
+    earlier = keys.merge(before, how="left", on=list(keys))[names].to_numpy()
     return frame[names] - np.where(frame[["fiscal_quarter"]] == 1, 0, earlier)
 
 
-def apply_layout(frame: pd.DataFrame, layout: Layout, file: str) -> None:
-    """In place: every column in our units, and the columns that follow from others."""
-    if layout.positions and {"high", "low"} <= set(frame):
-        outside = (frame["close"] > frame["high"]) | (frame["close"] < frame["low"])
-        if outside.mean() > 0.2:
-            raise InputError(
-                f"{file}: its columns are not in {layout.name}'s order ({', '.join(layout.positions)}), and "
-                "their names are not known. Name them with `columns: {date: ..., close: ...}`."
-            )
+def _check_order(frame: pd.DataFrame, layout: Layout, file: str) -> None:
+    """Stop unless the column in the close's place acts like a close. Other sites put the open there."""
+    outside = (frame["close"] > frame["high"]) | (frame["close"] < frame["low"])
+    moves = frame.sort_values("date").groupby("asset", observed=True)[["close", "open"]].pct_change()
+    fit = moves.assign(change=frame["change"]).corr(min_periods=3)["change"]
+    if outside.mean() > 0.2 or fit["open"] > fit["close"]:
+        raise InputError(
+            f"{file}: its columns are not in {layout.name}'s order ({', '.join(layout.positions)}), and "
+            "their names are not known. Name them with `columns: {date: ..., close: ...}`."
+        )
+
+
+def apply_layout(frame: pd.DataFrame, layout: Layout, file: str) -> pd.DataFrame:
+    """Every column in our units, and the columns that follow from others. `frame` is used up."""
+    if layout.positions and {"open", "high", "low", "change"} <= set(frame):
+        _check_order(frame, layout, file)
+        del frame["change"]
     scale = dict(layout.scale)
     if factor := scale.pop("*", None):
         scale = dict.fromkeys(layout.columns.keys() - set(_FISCAL), factor) | scale
@@ -54,6 +63,14 @@ def apply_layout(frame: pd.DataFrame, layout: Layout, file: str) -> None:
             frame[name] *= factor
     if cumulative := [name for name in layout.year_to_date if name in frame]:
         frame[cumulative] = _quarters(frame, cumulative, file)
+    if layout.year_to_date and "fiscal_quarter" in frame:
+        # Around a change of year end, a quarter is listed under both the old fiscal year and the new.
+        period = ["asset", "period_end"]
+        again = frame.duplicated(period) & ~frame.duplicated([*period, "fiscal_quarter"])
+        frame = frame[~again].reset_index(drop=True)
+    if layout.public_next_day and "available_at" in frame:
+        # A date on or before the period's end stays, to be recognised as a placeholder.
+        frame.loc[frame["available_at"] > frame["period_end"], "available_at"] += pd.Timedelta(days=1)
     for name in set(_FISCAL) & set(frame) & layout.columns.keys():
         del frame[name]
     for name, parts in layout.sums.items():
@@ -67,12 +84,13 @@ def apply_layout(frame: pd.DataFrame, layout: Layout, file: str) -> None:
             )
     if layout.period_months:
         frame["period_months"] = float(layout.period_months)
+    return frame
 
 
 def delisting_rows(frame: pd.DataFrame) -> pd.Series:
     """The rows that record a delisting, by a flag, a code or a delisting return."""
     if "delisted" in frame:
-        return frame["delisted"].notna() & ~frame["delisted"].isin(["N", "n"])
+        return frame["delisted"].isin(_INCLUDED + _EXCLUDED)
     nothing = pd.Series(np.nan, frame.index)
     codes = frame.get("delisting_code", nothing)
     return (codes >= FIRST_DELISTING_CODE) | (codes.isna() & frame.get("delisting_return", nothing).notna())
@@ -85,10 +103,11 @@ def take_delistings(frame: pd.DataFrame, value: str) -> pd.DataFrame | None:
         return None
     gone = delisting_rows(frame)
     returns = frame.get("delisting_return", np.nan)
-    if "delisted" in frame:
+    if "delisted" in frame and value not in PRICES:
         # The flagged bar's return holds the delisting return. It moves to the delisting, which is booked
         # whether or not the bar can be traded, and is not left behind to count twice.
-        returns, frame[value] = frame[value].copy(), frame[value].mask(gone)
+        included = frame["delisted"].isin(_INCLUDED)
+        returns, frame[value] = frame[value].where(included), frame[value].mask(included)
     table = frame[["asset", "date"]].assign(**{"return": returns})[gone]
     for name in columns:
         del frame[name]
