@@ -1,4 +1,4 @@
-"""The decorators for the kernel's entry point and its parts."""
+"""How the kernel and its parts are compiled."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,18 +7,15 @@ from typing import Any
 
 import numba
 
-_KERNEL_MODULES = ("codes", "frictions", "projection", "shaping")
-
-# Only compiled code calls a part, so it needs no entry for Python and no cache of its own.
-part = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+_PARTS = ("codes", "frictions", "projection", "risk", "shaping")
+_VERSION = hashlib.sha256(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _PARTS))
 
 
-def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile and cache `function` with its parts.
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile and cache `function`.
 
-    numba's cache watches only the function's own file, and would go on using old parts after an edit or an
+    numba's cache watches only a function's own file, and would go on calling old parts after an edit or an
     upgrade. It names its files after the function, so the name is made to change with their source.
     """
-    source = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _KERNEL_MODULES)
-    function.__qualname__ += f"_{hashlib.sha256(source).hexdigest()[:12]}"
-    return numba.njit(cache=True, no_cfunc_wrapper=True)(function)
+    function.__qualname__ += f"_{_VERSION.hexdigest()[:12]}"
+    return numba.njit(cache=True, error_model="numpy")(function)

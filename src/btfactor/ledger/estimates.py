@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pandas as pd
 
@@ -30,14 +31,34 @@ class Estimate(NamedTuple):
     ready: int
 
 
+@numba.njit(cache=True)
+def _carry_forward(values: np.ndarray) -> None:
+    for t in range(1, len(values)):
+        for i in range(values.shape[1]):
+            values[t, i] = values[t - 1, i] if np.isnan(values[t, i]) else values[t, i]
+
+
 def _carried(values: np.ndarray) -> np.ndarray:
-    return np.array(pd.DataFrame(values, copy=False).ffill(), order="C")
+    carried = np.array(values, float, order="C")
+    _carry_forward(carried)
+    return carried
+
+
+@numba.njit(cache=True)
+def _sum_windows(values: np.ndarray, window: int) -> None:
+    """In place. Differences of a running sum are exactly 0 over a window of zeros."""
+    for t in range(1, len(values)):
+        for i in range(values.shape[1]):
+            values[t, i] += values[t - 1, i]
+    for t in range(len(values) - 1, window - 1, -1):
+        for i in range(values.shape[1]):
+            values[t, i] -= values[t - window, i]
 
 
 def _trailing_sum(values: np.ndarray, window: int) -> np.ndarray:
-    running = np.cumsum(values, axis=0)
-    running[window:] = running[window:] - running[:-window]
-    return running
+    sums = np.array(values, float, order="C")
+    _sum_windows(sums, window)
+    return sums
 
 
 def _trailing_mean(values: np.ndarray, window: int, fewest: int) -> np.ndarray:
@@ -87,7 +108,7 @@ class Estimates:
         ranked.sort(axis=1)
         counts = (~np.isnan(ranked)).sum(axis=1)
         ranks = (np.ceil if quantile > 0.5 else np.floor)(quantile * np.maximum(counts - 1, 0)).astype(int)
-        typical = _carried(ranked[np.arange(len(ranked)), ranks])
+        typical = _carried(ranked[np.arange(len(ranked)), ranks, None])
         np.copyto(filled, np.nan_to_num(typical), where=np.isnan(filled))
         return Estimate(filled, np.isnan(values), int(np.isnan(typical).sum()))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from btfactor.ledger import codes
-from btfactor.ledger.compiled import part
+from btfactor.ledger.compiled import compiled
 
 # In lots. Stored returns have as few as seven digits, so a count of lots is never exact.
 LOT_ROUNDING = 1e-6
@@ -34,7 +34,7 @@ class Frictions(NamedTuple):
     """From open to close, if fills are at the open."""
 
 
-@part
+@compiled
 def quoted_fees(t: int, positions: np.ndarray, frictions: Frictions) -> float:
     """The fee for holding short `positions` from the last close to that of bar t."""
     fees, total = frictions.borrow_fees, 0.0
@@ -43,7 +43,7 @@ def quoted_fees(t: int, positions: np.ndarray, frictions: Frictions) -> float:
     return total
 
 
-@part
+@compiled
 def round_orders(
     t: int, wanted: np.ndarray, positions: np.ndarray, equity: float, frictions: Frictions
 ) -> int:
@@ -66,7 +66,7 @@ def round_orders(
     return code
 
 
-@part
+@compiled
 def charge(
     t: int,
     amounts: np.ndarray,

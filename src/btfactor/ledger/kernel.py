@@ -1,12 +1,16 @@
 """The one place where money moves. No fastmath: the same inputs must give the same bits."""
 
+# numba prunes a branch only on a bare test for None, so those tests stay nested.
+# ruff: noqa: SIM102
+
 from typing import NamedTuple
 
 import numpy as np
 
 from btfactor.ledger import codes
-from btfactor.ledger.compiled import entry_point, part
+from btfactor.ledger.compiled import compiled
 from btfactor.ledger.frictions import Frictions, charge, quoted_fees, round_orders
+from btfactor.ledger.risk import RiskLimits
 from btfactor.ledger.shaping import Bounds, shape
 
 
@@ -50,6 +54,8 @@ class Book(NamedTuple):
     positions: np.ndarray
     standing: np.ndarray
     """The target weight of each blocked or capped order; NaN for none."""
+    goals: np.ndarray
+    """The position that each capped order is working toward; NaN for none."""
     totals: np.ndarray
     """Bars x `codes.TOTALS`. The current bar's row is the running account."""
     asset_codes: np.ndarray
@@ -60,7 +66,7 @@ class Book(NamedTuple):
     """`codes.DETAIL` x bars x assets; empty when it is not wanted."""
 
 
-@part
+@compiled
 def _earn(t: int, quotes: Quotes, rates: Rates, fees: float, book: Book) -> None:
     """Book the returns, interest and fees since the last close, then close what has left the market."""
     positions, returns, unfunded, now = (
@@ -96,19 +102,32 @@ def _earn(t: int, quotes: Quotes, rates: Rates, fees: float, book: Book) -> None
     now[codes.EQUITY] = now[codes.CASH] + funded
 
 
-@part
+@compiled
 def _earn_session(t: int, moves: np.ndarray, book: Book) -> None:
     """Book the move from the open to the close."""
     positions, profit = book.positions, 0.0
     for i in range(len(positions)):
         gain = positions[i] * moves[i]
         positions[i] += gain
+        book.goals[i] *= 1 + moves[i]
         profit += gain
     book.totals[t, codes.PROFIT] += profit
     book.totals[t, codes.EQUITY] += profit
 
 
-@part
+@compiled
+def _follow_goals(t: int, quotes: Quotes, equity: float, partial: bool, book: Book) -> None:
+    """Keep each capped order at the same number of shares. At a fixed weight it would trade on all drift."""
+    goals, standing, returns = book.goals, book.standing, quotes.returns[t]
+    for i in range(len(goals)):
+        if not (partial and abs(standing[i]) > 0):
+            goals[i] = np.nan
+        elif not np.isnan(goals[i]):
+            goals[i] *= 1.0 if np.isnan(returns[i]) or quotes.self_financing[i] else 1 + returns[i]
+            standing[i] = goals[i] / equity
+
+
+@compiled
 def _gather_orders(
     t: int, quotes: Quotes, orders: Orders, book: Book, wanted: np.ndarray, pinned: np.ndarray
 ) -> bool:
@@ -139,7 +158,7 @@ def _gather_orders(
     return fills or fresh
 
 
-@part
+@compiled
 def _trade(t: int, wanted: np.ndarray, unfunded: np.ndarray, rates: Rates, book: Book) -> None:
     """Fill the `wanted` weights at the flat commission, and leave the amounts traded in their place."""
     positions, now, detail = book.positions, book.totals[t], book.detail
@@ -164,7 +183,7 @@ def _trade(t: int, wanted: np.ndarray, unfunded: np.ndarray, rates: Rates, book:
     now[codes.EQUITY] -= paid
 
 
-@part
+@compiled
 def _record(t: int, book: Book) -> None:
     positions, long, short = book.positions, 0.0, 0.0
     for position in positions:
@@ -176,13 +195,14 @@ def _record(t: int, book: Book) -> None:
             book.detail[codes.POSITION, t, i] = positions[i]
 
 
-@entry_point
+@compiled
 def advance(
     step: int,
     stop: int,
     quotes: Quotes,
     rates: Rates,
     bounds: Bounds | None,
+    risks: RiskLimits | None,
     frictions: Frictions | None,
     orders: Orders,
     book: Book,
@@ -205,12 +225,25 @@ def advance(
                 fees = quoted_fees(t, positions, frictions)
             _earn(t, quotes, rates, fees, book)
         equity = book.totals[t, codes.EQUITY]
-        if opening == at_open and equity > 0 and _gather_orders(t, quotes, orders, book, wanted, pinned):
+        filling, partial = opening == at_open and equity > 0, orders.due[t] < 0 or orders.hold[orders.due[t]]
+        if bounds is not None:
+            if filling and len(bounds.largest_fills):
+                _follow_goals(t, quotes, equity, partial, book)
+        if filling and _gather_orders(t, quotes, orders, book, wanted, pinned):
             reasons = book.asset_codes[t]
             if bounds is not None:
-                partial = orders.due[t] < 0 or orders.hold[orders.due[t]]
                 book.book_codes[t] = shape(
-                    t, wanted, pinned, positions, equity, bounds, partial, book.standing, reasons
+                    t,
+                    wanted,
+                    pinned,
+                    positions,
+                    equity,
+                    bounds,
+                    risks,
+                    partial,
+                    book.standing,
+                    book.goals,
+                    reasons,
                 )
             if frictions is not None:
                 book.book_codes[t] |= round_orders(t, wanted, positions, equity, frictions)
@@ -219,7 +252,7 @@ def advance(
                 charge(
                     t, wanted, positions, rates.buy, rates.sell, frictions, book.totals, book.detail, reasons
                 )
-        if frictions is not None:  # noqa: SIM102 (numba prunes only a bare test for None)
+        if frictions is not None:
             if opening and at_open:
                 _earn_session(t, frictions.session_returns[t], book)
         if not opening:

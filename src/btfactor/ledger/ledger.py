@@ -81,6 +81,7 @@ class Ledger:
         self.book = kernel.Book(
             positions=np.zeros(assets),
             standing=np.full(assets, np.nan),
+            goals=np.full(assets, np.nan),
             totals=np.zeros((bars, len(codes.TOTALS))),
             asset_codes=np.zeros((bars, assets), np.uint8),
             book_codes=np.zeros(bars, np.int64),
@@ -89,7 +90,15 @@ class Ledger:
         )
         self.book.totals[self.first, [codes.EQUITY, codes.CASH]] = self.capital
         orders = kernel.Orders(due, self.targets, self.hold)
-        self._arguments = self.quotes, terms.rates, terms.bounds, terms.frictions, orders, self.book
+        self._arguments = (
+            self.quotes,
+            terms.rates,
+            terms.bounds,
+            terms.risks,
+            terms.frictions,
+            orders,
+            self.book,
+        )
         self._step = 2 * self.first + 1
         self.ruined = False
 

@@ -119,8 +119,8 @@ class Limits:
         for name in ("volatility_target", "participation", "lot_size"):
             if (value := getattr(self, name)) is not None:
                 require_number(value, f"limits.{name}", 1e-9)
-        for name, highest in (("participation", 1), ("volatility_target", 2)):
-            if (value := getattr(self, name) or 0) > highest:
+        for name, most in (("participation", 1), ("volatility_target", 2)):
+            if (value := getattr(self, name) or 0) > most:
                 raise InputError(f"limits.{name} is {value}. Give a fraction: 0.1 for 10%.")
         for name in ("long_only", "shortable_only"):
             _require_flag(getattr(self, name), f"limits.{name}")

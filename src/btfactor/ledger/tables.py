@@ -49,7 +49,7 @@ def _trade_equity(ledger: Ledger) -> np.ndarray:
     return ledger.book.totals[:, codes.TRADE_EQUITY]
 
 
-def _after_fills(ledger: Ledger, bars: slice | np.ndarray) -> np.ndarray:
+def after_fills(ledger: Ledger, bars: int | slice | np.ndarray) -> np.ndarray:
     """The positions of a detailed ledger just after the fills of `bars`."""
     closing, frictions = ledger.book.detail[codes.POSITION, bars], ledger.terms.frictions
     if frictions is None or ledger.fill == "close":
@@ -77,7 +77,7 @@ def achieved(ledger: Ledger) -> pd.DataFrame:
     """What each filled decision left in a detailed ledger, over the trade's equity, by decision date."""
     decisions = ledger.decisions[~ledger.hold & (ledger.decisions + ledger.delay <= ledger.last)]
     fills = decisions + ledger.delay
-    return _panel(ledger, _over(_after_fills(ledger, fills), _trade_equity(ledger)[fills]), decisions)
+    return _panel(ledger, _over(after_fills(ledger, fills), _trade_equity(ledger)[fills]), decisions)
 
 
 def earnings(ledger: Ledger) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -91,7 +91,7 @@ def earnings(ledger: Ledger) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     earned[exits.bars[held] - ledger.first, exits.assets[held]] += gains[held]
     yield carried, earned
     if ledger.fill == "open":
-        opening = _after_fills(ledger, span)
+        opening = after_fills(ledger, span)
         yield opening, closing - opening
 
 

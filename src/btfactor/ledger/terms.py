@@ -15,6 +15,7 @@ from btfactor.ledger.estimates import Estimate, Estimates
 from btfactor.ledger.frictions import LOT_ROUNDING, Frictions
 from btfactor.ledger.kernel import Rates
 from btfactor.ledger.projection import Exposures
+from btfactor.ledger.risk import RiskLimits
 from btfactor.ledger.rules import Costs, Limits, as_range
 from btfactor.ledger.shaping import Bounds
 
@@ -46,7 +47,7 @@ def _group_ranges(market: Market, name: str, bounds: Any) -> tuple[np.ndarray, l
 
 
 class Terms:
-    """`rates`, `bounds` and `frictions`, of which the last two are None if the kernel can do without."""
+    """`rates`, then `bounds`, `risks` and `frictions`, each of which is None if the kernel can do without."""
 
     def __init__(self, estimates: Estimates, costs: Costs, limits: Limits, at_open: bool) -> None:
         self._estimates, self._market, self._at_open = estimates, estimates.market, at_open
@@ -62,6 +63,7 @@ class Terms:
         )
         self._prices = self._fill_prices() if limits.lot_size or costs.per_share else _UNUSED
         self.bounds = None if limits.unrounded() == Limits() else self._bounds(limits)
+        self.risks = self._risks(limits)
         self.frictions = self._frictions(costs, limits)
 
     def _at_fill(self, values: np.ndarray) -> np.ndarray:
@@ -144,13 +146,13 @@ class Terms:
         for name, bounds in (limits.groups or {}).items():
             rows, ranges = _group_ranges(self._market, name, bounds)
             yield rows, ~self._market.is_factor, ranges, next(bits)
-        for name, bound in _factor_bounds(limits).items():
-            yield 0, 0.0, [as_range(bound, f"limits.factors.{name}")], next(bits)
+        for factor, bound in _factor_bounds(limits).items():
+            yield 0, 0.0, [as_range(bound, f"limits.factors.{factor}")], next(bits)
 
     def _exposures(self, limits: Limits) -> Exposures:
         parts = list(self._exposure_limits(limits))
         shape = len(parts), len(self._market.assets)
-        rows, loadings, ranges, bits = np.zeros(shape, np.uint32), np.zeros(shape), [], []
+        rows, loadings, ranges, bits = np.zeros(shape, np.uint32), np.zeros(shape), [], list[int]()
         for m, (own_rows, own_loadings, own_ranges, bit) in enumerate(parts):
             rows[m], loadings[m] = len(bits) + own_rows, own_loadings
             ranges += own_ranges
@@ -158,7 +160,9 @@ class Terms:
         lowest, highest = (np.array([pair[side] for pair in ranges], float) for side in (0, 1))
         return Exposures(rows, loadings, lowest, highest, np.array(bits, np.int64))
 
-    def _bounds(self, limits: Limits) -> Bounds:
+    def _risks(self, limits: Limits) -> RiskLimits | None:
+        if limits.net is None and not limits.exposure_names and not limits.volatility_target:
+            return None
         estimates, history, window = self._estimates, _UNUSED, max(self._year // 4, 24)
         if limits.volatility_target:
             self._wait(window // 3 + self._at_open, "limits.volatility_target")
@@ -169,24 +173,28 @@ class Terms:
             )
             for name in _factor_bounds(limits)
         ]
-        restricted = limits.no_short or limits.shortable_only
-        return Bounds(
-            gross=_or_infinite(limits.gross),
-            position=_or_infinite(limits.position),
-            turnover=_or_infinite(limits.turnover),
-            long_only=bool(limits.long_only),
+        return RiskLimits(
             exposures=self._exposures(limits),
             loadings=np.array(loadings, order="C") if loadings else np.empty((0, 0, 0)),
             volatility=_or_infinite(limits.volatility_target) / math.sqrt(self._year),
             history=np.ascontiguousarray(history),
             window=window,
-            shortable=np.ascontiguousarray(self._shortable(limits) if restricted else _UNUSED, bool),
-            largest_fills=np.ascontiguousarray(
-                self._largest_fills(limits) if limits.participation else _UNUSED
-            ),
+        )
+
+    def _bounds(self, limits: Limits) -> Bounds:
+        shortable = self._shortable(limits) if limits.no_short or limits.shortable_only else _UNUSED
+        largest_fills = self._largest_fills(limits) if limits.participation else _UNUSED
+        return Bounds(
+            gross=_or_infinite(limits.gross),
+            position=_or_infinite(limits.position),
+            turnover=_or_infinite(limits.turnover),
+            long_only=bool(limits.long_only),
+            shortable=np.ascontiguousarray(shortable, bool),
+            largest_fills=np.ascontiguousarray(largest_fills),
         )
 
 
 def _factor_bounds(limits: Limits) -> dict[str | None, Any]:
     """By factor, with None for the benchmark."""
-    return {**({} if limits.beta is None else {None: limits.beta}), **(limits.factors or {})}
+    benchmark = [] if limits.beta is None else [(None, limits.beta)]
+    return dict([*benchmark, *(limits.factors or {}).items()])

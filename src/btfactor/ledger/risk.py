@@ -1,0 +1,135 @@
+"""Limits on exposures and volatility, bar by bar.
+
+Each function takes None for a run without them, and numba then compiles none of their code.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from btfactor.ledger.compiled import compiled
+from btfactor.ledger.projection import Exposures, measure, project
+
+
+class RiskLimits(NamedTuple):
+    """For all bars. An array is empty, and `volatility` infinite, where unused."""
+
+    exposures: Exposures
+    """Its last loadings change with the bar, and are taken from `loadings`."""
+    loadings: np.ndarray
+    """Factors x bars x assets."""
+    volatility: float
+    """Per bar."""
+    history: np.ndarray
+    """Assets x bars of returns without gaps. Volatility is measured on `window` of them."""
+    window: int
+
+
+class Risk(NamedTuple):
+    """For one bar, whose window of `history` is `start:stop`."""
+
+    exposures: Exposures
+    volatility: float
+    history: np.ndarray
+    start: int
+    stop: int
+
+
+@compiled
+def risk_on(t: int, weights: np.ndarray, held: np.ndarray, limits: RiskLimits | None) -> Risk | None:
+    """The limits of bar t, for the names that are wanted or held."""
+    if limits is None:
+        return None
+    rows, loadings, lowest, highest, bits = limits.exposures
+    lowest, highest = lowest.copy(), highest.copy()
+    for factor in range(len(limits.loadings)):
+        # Loadings of at most 1 let one tolerance serve a beta and a market capitalisation.
+        m, today, largest = len(rows) - len(limits.loadings) + factor, limits.loadings[factor, t], 1e-300
+        for i in range(len(held)):
+            loadings[m, i] = today[i] if weights[i] != 0 or held[i] != 0 else 0.0
+            largest = max(largest, abs(loadings[m, i]))
+        for i in range(len(held)):
+            loadings[m, i] /= largest
+        # No book reaches these clips, which keep the bounds of a factor without loadings finite.
+        lowest[rows[m, 0]] = min(lowest[rows[m, 0]] / largest, 1e6)
+        highest[rows[m, 0]] = max(highest[rows[m, 0]] / largest, -1e6)
+    start, stop = (max(t + 1 - limits.window, 1), t + 1) if len(limits.history) else (0, 0)
+    return Risk(
+        Exposures(rows, loadings, lowest, highest, bits), limits.volatility, limits.history, start, stop
+    )
+
+
+@compiled
+def _past_returns(weights: np.ndarray, risk: Risk) -> np.ndarray:
+    """What `weights` would have earned on each bar of the window; nothing without a volatility target."""
+    earned, history, start = np.zeros(risk.stop - risk.start), risk.history, risk.start
+    for i in range(len(history)):
+        if weights[i] != 0:
+            returns, weight = history[i, start:], weights[i]
+            for t in range(len(earned)):
+                earned[t] += weight * returns[t]
+    return earned
+
+
+@compiled
+def share_of_target(weights: np.ndarray, risk: Risk | None) -> float:
+    """The volatility of `weights` over its target; 0 without one."""
+    if risk is None:
+        return 0.0
+    total = 0.0
+    for earned in _past_returns(weights, risk):
+        total += earned * earned
+    return np.sqrt(total / max(risk.stop - risk.start, 1)) / risk.volatility
+
+
+@compiled
+def widened(risk: Risk | None, held: np.ndarray) -> Risk | None:
+    """The same limits, moved out as far as `held` has drifted past them."""
+    if risk is None:
+        return None
+    rows, loadings, lowest, highest, bits = risk.exposures
+    below, above = measure(held, risk.exposures), np.zeros(len(bits))
+    for k in range(len(bits)):
+        below[k], above[k] = min(lowest[k], below[k]), max(highest[k], below[k])
+    volatility = risk.volatility * max(share_of_target(held, risk), 1.0)
+    return Risk(
+        Exposures(rows, loadings, below, above, bits), volatility, risk.history, risk.start, risk.stop
+    )
+
+
+@compiled
+def is_met(weights: np.ndarray, risk: Risk | None, slack: float) -> bool:
+    if risk is None:
+        return True
+    values = measure(weights, risk.exposures)
+    for k in range(len(values)):
+        if not risk.exposures.lowest[k] - slack <= values[k] <= risk.exposures.highest[k] + slack:
+            return False
+    return share_of_target(weights, risk) <= 1 + slack
+
+
+@compiled
+def nearest(weights: np.ndarray, box: np.ndarray, risk: Risk | None) -> int:
+    """Move `weights` to the nearest book within `box` and the exposure limits, and return the reason code."""
+    if risk is not None:
+        return project(weights, box, risk.exposures)
+    for i in range(len(weights)):
+        weights[i] = min(max(weights[i], box[0, i]), box[1, i])
+    return 0
+
+
+@compiled
+def calm(weights: np.ndarray, anchor: np.ndarray, risk: Risk | None) -> None:
+    """Move `weights` straight toward `anchor` until their volatility is on target, or as low as it gets."""
+    if risk is None:
+        return
+    base, whole = _past_returns(anchor, risk), _past_returns(weights, risk)
+    square, cross, excess = 0.0, 0.0, -len(base) * risk.volatility * risk.volatility
+    for t in range(len(base)):
+        square += (whole[t] - base[t]) * (whole[t] - base[t])
+        cross += (whole[t] - base[t]) * base[t]
+        excess += base[t] * base[t]
+    if square > 0:
+        share = min(max((np.sqrt(max(cross * cross - square * excess, 0.0)) - cross) / square, 0.0), 1.0)
+        for i in range(len(weights)):
+            weights[i] = anchor[i] + share * (weights[i] - anchor[i])
