@@ -36,8 +36,10 @@ from .report.pyfolio_sheet import save_pyfolio as save_pyfolio
 from .report.tearsheet import tear_sheet as tear_sheet
 from .workflow.auditing import audit as audit
 from .workflow.config import load_config as load_config
+from .workflow.explain import explain as explain
 from .workflow.folders import load as load
 from .workflow.folders import save as save
+from .workflow.orders import orders as orders
 from .workflow.runs import run as run
 from .workflow.sweeps import Sweep as Sweep
 from .workflow.sweeps import sweep as sweep

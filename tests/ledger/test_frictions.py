@@ -205,3 +205,25 @@ def test_lots_need_prices_and_opens_need_the_basis_of_the_closes():
 def test_a_field_that_goes_unused_is_noted():
     notes = run(table(A=[1]), fields={"half_spread": table(A=[0.01] * 4)}).about["notes"]
     assert any("Set costs.quoted_spreads" in note for note in notes)
+
+
+def test_the_rest_of_a_capped_order_is_a_number_of_shares():
+    prices, volume = table(A=[50, 100, 25, 25], B=20), table(A=[4000] * 4)
+    limits = {"participation": 0.1, "lot_size": 1}
+    result = run(table(A=[0.5]), prices, {"volume": volume}, limits=limits)
+    assert result.trades["shares"].tolist() == [400, 300, 300]
+
+
+def test_a_label_follows_fills_at_the_open():
+    prices, opens = table(A=[100, 121, 90, 200]), table(A=[100, 110, 99, 100])
+    market = bf.Market.from_prices(prices, fields={"open": opens})
+
+    class Watcher(bf.Strategy):
+        def decide(self, view):
+            return None
+
+        def summarize(self, view, records):
+            return {"labels": view.labels()}
+
+    labels = bf.backtest(Watcher(), market, rebalance="daily", fill="open").diagnostics[0].table
+    assert labels["A"].tolist() == pytest.approx([99 / 110 - 1, 100 / 99 - 1])

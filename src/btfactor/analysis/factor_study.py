@@ -122,6 +122,7 @@ class FactorTables:
         about = {
             "frequency": market.frequency,
             "rebalance": settings.rebalance,
+            "fill": settings.fill,
             "delay": settings.delay,
             "stale_exit_return": settings.stale_exit_return,
             "quantiles": quantiles,
@@ -190,7 +191,7 @@ def _earned(market: Market, bars: np.ndarray, horizon: int, settings: Settings) 
     """The return of each decision that could be sold `horizon` periods later, within the study."""
     delay, last = settings.delay or 0, settings.span(market.clock)[1]
     bars = bars[bars + delay <= last]
-    rule = delay, settings.stale_exit_return, last
+    rule = delay, settings.stale_exit_return, last, settings.fill
     return ordered(forward_returns(market, bars[:-horizon], bars[horizon:], *rule)[0])
 
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from btfactor.data.market import Market
 from btfactor.errors import InputError
+from btfactor.ledger.estimates import Estimates
 from btfactor.ledger.ledger import exit_returns
+from btfactor.ledger.rules import Fill
 
 
 @numba.njit(cache=True)
@@ -21,6 +23,7 @@ def _hold(
     unfunded: np.ndarray,
     exit_rows: np.ndarray,
     exit_returns: np.ndarray,
+    sessions: np.ndarray,
     earned: np.ndarray,
     ended: np.ndarray,
 ) -> None:
@@ -35,7 +38,8 @@ def _hold(
                 t += 1
             if t >= min(closes[d], len(returns)) or not (member[t, i] and tradable[t, i]):
                 continue
-            position, gain = 1.0, 0.0
+            gain = sessions[t, i] if len(sessions) else 0.0
+            position = 1 + gain
             for u in range(t + 1, len(returns)):
                 if not np.isnan(returns[u, i]):
                     gain += position * returns[u, i]
@@ -43,6 +47,7 @@ def _hold(
                 if exit_rows[u, i]:
                     gain += position * exit_returns[exit_rows[u, i] - 1]
                 if exit_rows[u, i] or (u >= closes[d] and tradable[u, i]):
+                    gain = (1 + gain) / (1 + sessions[u, i]) - 1 if len(sessions) else gain
                     earned[d, i], ended[d, i] = gain, u
                     break
 
@@ -54,6 +59,7 @@ def forward_returns(
     delay: int,
     stale_exit_return: float = 0.0,
     last: int | None = None,
+    fill: Fill = "close",
 ) -> tuple[np.ndarray, np.ndarray]:
     """The return of buying on a decision at each of `bars` and selling on one at `until`, and when it ended.
 
@@ -77,6 +83,7 @@ def forward_returns(
         *arrays,
         exit_rows,
         exit_returns(market, stale_exit_return),
+        Estimates(market).session_returns if fill == "open" else np.empty((0, 0)),
         earned,
         ended,
     )

@@ -31,6 +31,8 @@ from btfactor.ledger.ledger import Ledger
 from btfactor.ledger.rules import Limits
 from btfactor.progress import track
 
+Around = Callable[[Strategy, Scope], AbstractContextManager[object]]
+
 
 def write_weights(answer: Any, row: np.ndarray, assets: pd.Index, count: int) -> None:
     """Write what `decide` returned into a row of zeros along `assets`, of which `count` are known."""
@@ -90,7 +92,7 @@ def simulate(
     decisions: np.ndarray,
     cache: bool | Cache = True,
     jobs: int | None = None,
-    around: Callable[[Strategy, Scope], AbstractContextManager[object]] | None = None,
+    around: Around | None = None,
     limited: bool = True,
 ) -> Traded:
     """Fit, decide on the bars `decisions`, and trade.
@@ -154,6 +156,20 @@ def simulate(
         ledger.finish()
         diagnostics = [] if around else _summary(trader, scope, ledger, runner.records + scope.records)
     return Traded(ledger, [bar for bar, _ in fits.values() if bar <= ledger.last], diagnostics, runner.notes)
+
+
+def simulate_until(
+    bar: int, strategy: Strategy, market: Market, settings: Settings, decisions: np.ndarray, around: Around
+) -> Ledger:
+    """`simulate` for the sake of its last decision, on or before `bar`, whatever the settings' end."""
+    if bar < (first := replace(settings, end=None).span(market.clock)[0]):
+        raise InputError(
+            f"The run opens on {market.dates[first]:%Y-%m-%d}, after {market.dates[bar]:%Y-%m-%d}. Choose a "
+            "later date or an earlier start."
+        )
+    # A run needs a bar after its first decision.
+    end = market.dates[min(bar + 1, len(market.dates) - 1)]
+    return simulate(strategy, market, replace(settings, end=end), decisions, around=around).ledger
 
 
 def backtest(

@@ -1,5 +1,8 @@
 """From scores to weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numba
@@ -7,6 +10,18 @@ import numpy as np
 import pandas as pd
 
 from btfactor.errors import InputError
+
+_seen: ContextVar[list[tuple[np.ndarray, pd.Index | None, np.ndarray]]] = ContextVar("scores")
+
+
+@contextmanager
+def scores_seen() -> Iterator[list[tuple[np.ndarray, pd.Index | None, np.ndarray]]]:
+    """Collect each score that is ranked inside the block, with its labels, if any, and its mask."""
+    token = _seen.set([])
+    try:
+        yield _seen.get()
+    finally:
+        _seen.reset(token)
 
 
 @numba.njit(cache=True)
@@ -56,6 +71,8 @@ def _book(score: Any, fraction: float, where: Any, long: float, short: float) ->
         raise InputError(
             f"score has shape {values.shape} and where {mask.shape}. Give one of each per asset."
         )
+    if (seen := _seen.get(None)) is not None:
+        seen.append((values.copy(), index, mask.copy()))
     ranked = _scored(values, mask)
     ranked.sort()  # numpy's vectorised sort is several times faster than numba's
     weights = _tails(values, mask, ranked, float(fraction), long, short)

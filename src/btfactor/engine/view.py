@@ -186,8 +186,8 @@ class View:
         if (ledger := self._scope.ledger) is not None:
             bars = np.union1d(bars, [ledger.first])
         bars = bars[(bars >= self.bar - self.train) & (bars + self.delay <= self.bar)]
-        rule = self.delay, self._scope.setting("stale_exit_return")
-        earned, ended = forward_returns(self._scope.feed.market, bars[:-1], bars[1:], *rule, self.bar)
+        rule = self.delay, self._scope.setting("stale_exit_return"), self.bar, self._scope.setting("fill")
+        earned, ended = forward_returns(self._scope.feed.market, bars[:-1], bars[1:], *rule)
         return bars[:-1], earned[:, : self._count].copy(), ended[:, : self._count]
 
     def labels(self) -> pd.DataFrame:

@@ -109,7 +109,8 @@ class FactorStudy(FactorTables):
     def _rules(self) -> Bullets:
         about = self.about
         text = (
-            f"Members are scored at each {self._period}'s last close and bought after a delay of "
+            f"Members are scored at each {self._period}'s last close and bought at the {about['fill']} "
+            "after a delay of "
             f"{counted(about['delay'], about['frequency'] + ' bar')}. A blocked order waits. A delisting "
             f"ends a holding at its declared return, or else at {show(about['stale_exit_return'], '.0%')}."
         )

@@ -1,0 +1,96 @@
+"""btfactor explain"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from btfactor.cli.console import print_table
+from btfactor.cli.options import DataFolder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from btfactor.workflow.explain import Explanation
+
+_MOST_ROWS = 20
+_FORMATS = dict.fromkeys(("held", "requested", "achieved", "return"), ".2%") | dict.fromkeys(
+    ("traded", "profit", "amount", "cost", "commission", "spread", "tax", "impact"), ",.2f"
+)
+
+
+def _cell(name: str, value: Any) -> str:
+    from btfactor.report.formats import show
+
+    large = isinstance(value, float) and abs(value) >= 1e5
+    return show(value, _FORMATS.get(name, ",.0f" if large else ",.6g"))
+
+
+def _print(table: pd.DataFrame, title: str) -> None:
+    if len(table):
+        rows = table.head(_MOST_ROWS).itertuples(index=False)
+        more = f" (the first {_MOST_ROWS} of {len(table):,})" if len(table) > _MOST_ROWS else ""
+        print_table(list(table), (list(map(_cell, table.columns, row)) for row in rows), title + more)
+
+
+def _print_asset(found: Explanation, asset: str) -> None:
+    for title, table in (
+        ("Known then", found.known),
+        ("Signal", found.signals),
+        ("Weights and result", found.assets),
+    ):
+        if table.shape[1]:
+            print_table([title, asset], ((name, _cell(name, table.at[asset, name])) for name in table))
+    _print(found.fills[found.fills["asset"] == asset].drop(columns="asset"), "Fills")
+    # Of the whole book's events, those of the days on which this name was due or traded.
+    events, days = found.events, [found.filled, *found.fills["date"][found.fills["asset"] == asset]]
+    events = events[(events["asset"] == asset) | ((events["asset"] == "") & events["date"].isin(days))]
+    _print(events[["date", "kind", "detail"]], "Limits and events")
+
+
+def _print_book(found: Explanation) -> None:
+    assets = found.signals.iloc[:, :3].assign(**found.assets)
+    assets = assets[found.assets.fillna(0).any(axis=1)].sort_values("profit")
+    title = f"All {len(assets)} names"
+    if len(assets) > _MOST_ROWS:
+        title = f"The {_MOST_ROWS // 2} worst and best of {len(assets):,} names; --asset shows any one"
+        assets = assets.iloc[[*range(_MOST_ROWS // 2), *range(-_MOST_ROWS // 2, 0)]]
+    _print(assets.rename_axis("asset").reset_index(), title)
+    events = found.events.groupby(["kind", "detail"], sort=False).size().rename("count").reset_index()
+    _print(events, "Limits and events")
+    steps = found.bridge[found.bridge != 0]
+    if len(steps):
+        rows = [[_cell("return", value) for value in steps]]
+        print_table(list(steps.index), rows, "The holding period's returns, summed, from paper to net")
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.", show_default=False)],
+    date: Annotated[
+        str, typer.Option("--date", metavar="DATE", help="The last decision on or before this day is shown.")
+    ],
+    asset: Annotated[str | None, typer.Option("--asset", metavar="NAME", help="One name in full.")] = None,
+    data: DataFolder = None,
+    no_rerun: Annotated[
+        bool, typer.Option("--no-rerun", help="Run no strategy code, and show only what the folder holds.")
+    ] = False,
+) -> None:
+    """Show what a run knew, asked for, traded and paid on a date."""
+    from btfactor.workflow.explain import explain, require_asset
+
+    found = explain(folder, date, data=data, rerun=not no_rerun)
+    if asset is not None:
+        require_asset(found, asset)
+    fill = "The run ends before its fill."
+    if found.filled is not None:
+        cost = found.fills["cost"].sum()
+        fill = (
+            f"Due on {found.filled:%Y-%m-%d} and held to {found.until:%Y-%m-%d}: {len(found.fills):,} "
+            f"fill(s) cost {cost:,.2f}, and the book earned {found.assets['profit'].sum():,.2f}."
+        )
+    print(f"Decided at the close of {found.decided:%Y-%m-%d}. {fill}")
+    _print_book(found) if asset is None else _print_asset(found, asset)
+    for note in found.notes:
+        print(note)

@@ -1,0 +1,83 @@
+"""A user's table of holdings as the ledger counts it: currency per asset, and cash."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.market import Market
+from btfactor.data.panels import labels
+from btfactor.errors import InputError, did_you_mean
+from btfactor.ledger.estimates import Estimates, has_prices
+from btfactor.ledger.rules import require_number
+
+_SIZES = ("shares", "amount", "weight")
+
+
+class Account(NamedTuple):
+    """Currency along the market's assets, with the price per share behind it (NaN if there is none)."""
+
+    positions: np.ndarray
+    prices: np.ndarray
+    cash: float
+    equity: float
+
+
+def _last_prices(market: Market, bar: int) -> pd.Series:
+    if not has_prices(market):
+        return pd.Series(np.nan, market.assets)
+    closes = pd.DataFrame(Estimates(market).closes[: bar + 1], columns=market.assets)
+    return closes.ffill().iloc[-1].mask(market.self_financing)
+
+
+def _checked(holdings: pd.DataFrame, source: str) -> pd.DataFrame:
+    if not isinstance(holdings, pd.DataFrame) or (len(holdings) and not holdings.columns.isin(_SIZES).any()):
+        raise InputError(f"{source}: give a table by asset with a column of shares, amount or weight.")
+    table = holdings.set_index("asset") if "asset" in holdings else holdings
+    table = table.set_axis(labels(table.index)).reindex(columns=[*_SIZES, "price"])
+    table = table.apply(pd.to_numeric, errors="coerce").astype(float)
+    for problem, rows in (
+        ("has two rows. Add them up", table.index.duplicated()),
+        (
+            "has no shares, amount or weight. Give a number; 0 holds none",
+            table[list(_SIZES)].isna().all(axis=1),
+        ),
+        ("has an infinite value. Give a number", np.isinf(table).any(axis=1)),
+        ("has a price that is not above 0. Correct it", table["price"] <= 0),
+    ):
+        if rows.any():
+            raise InputError(f"{source}: {table.index[rows][0]} {problem}.")
+    return table
+
+
+def account(
+    holdings: pd.DataFrame, market: Market, bar: int, cash: float | None, equity: float | None, source: str
+) -> Account:
+    """Value `holdings` at the close of `bar`. The rest of the account is `cash`, `equity` or a row `cash`."""
+    table = _checked(holdings, source)
+    is_cash = (table.index.str.lower() == "cash") & ~table.index.isin(market.assets)
+    listed, table = table[is_cash], table[~is_cash]
+    listed_cash = listed["amount"].fillna(listed["shares"]).dropna()
+    if (cash is not None) + (equity is not None) + (len(listed_cash) > 0) != 1:
+        raise InputError(
+            f"{source}: orders are sized on the whole account, so give exactly one of a row named cash, "
+            "--cash and --equity."
+        )
+    for name in table.index[~table.index.isin(market.assets) & table[list(_SIZES)].any(axis=1)]:
+        raise InputError(f"{source}: '{name}' is not in the data. {did_you_mean(name, market.assets)}")
+
+    prices = _last_prices(market, bar).fillna(table["price"])
+    amounts = (table["shares"] * prices.reindex(table.index)).fillna(table["amount"])
+    amounts = amounts.fillna(table["weight"] * (math.nan if equity is None else equity))
+    for name, row in table[amounts.isna() & table[list(_SIZES)].any(axis=1)].iterrows():
+        remedy = "Give --equity." if math.isnan(row["shares"]) else "Add a column `price`, or `amount`."
+        raise InputError(f"{source}: the value of {name} cannot be worked out. {remedy}")
+    positions = amounts.reindex(market.assets).fillna(0.0).to_numpy()
+    invested = float(positions[~market.self_financing].sum())
+    if equity is None:
+        cash = float(listed_cash.sum()) if cash is None else cash
+        require_number(cash, "cash", -math.inf)
+        equity = invested + cash
+    require_number(equity, f"{source}: the account's equity", 1e-9)
+    return Account(positions, prices.to_numpy(), equity - invested, float(equity))

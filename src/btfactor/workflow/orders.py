@@ -1,0 +1,189 @@
+"""The next orders for a real account, from the strategy, fits, limits and kernel of its backtest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from btfactor.data.files.load import read_holdings
+from btfactor.data.market import Market
+from btfactor.engine.loop import simulate_until
+from btfactor.engine.settings import Settings
+from btfactor.engine.strategy import Strategy
+from btfactor.engine.view import Scope
+from btfactor.errors import InputError
+from btfactor.ledger import codes, tables
+from btfactor.ledger.estimates import has_prices
+from btfactor.ledger.ledger import Ledger
+from btfactor.workflow.config import Config, load_config
+from btfactor.workflow.disk import spreadsheet_csv, write_whole
+from btfactor.workflow.document import Overrides
+from btfactor.workflow.holdings import Account, account
+from btfactor.workflow.sessions import current_bar, with_next_bar
+
+COLUMNS = ("date", "asset", "side", "shares", "lots", "price", "amount", "estimated_cost", "weight_after")
+
+
+@dataclass(frozen=True, eq=False)
+class Orders:
+    """`table` has a row of `COLUMNS` per order. Shares, lots and amounts are negative for a sale."""
+
+    table: pd.DataFrame
+    events: pd.DataFrame
+    """The limits that bound, and the names that cannot be traded as asked."""
+    rebalance: bool
+    """Whether a decision is due. If not, the only orders are those that still stand."""
+    equity: float
+    notes: list[str]
+
+    def to_csv(self) -> str:
+        table = self.table.round({"amount": 2, "estimated_cost": 2, "price": 6, "weight_after": 6})
+        # Brokers read 100, but not always 100.0.
+        for name in ("shares", "lots"):
+            table[name] = pd.Series([int(n) if n % 1 == 0 else n for n in table[name]], table.index, object)
+        return spreadsheet_csv(table)
+
+    def save(self, path: str | Path) -> None:
+        """Write the CSV whole. It replaces earlier orders, and no other file."""
+        path = Path(path).expanduser()
+        if path.exists() and not (
+            path.is_file() and path.read_bytes().startswith(",".join(COLUMNS).encode())
+        ):
+            raise InputError(f"{path} exists and is not a file of orders. Choose another --out.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, self.to_csv())
+
+
+def _at_holdings(simulated: Ledger, bar: int) -> Ledger:
+    """The backtest's account at the moment that holdings describe, before the next fills."""
+    ledger = replace(simulated, last=bar)
+    ledger.close_bar(bar) if ledger.delay else ledger.open_bar(bar)
+    if ledger.ruined:
+        raise InputError(
+            f"The backtest is ruined on {ledger.market.dates[ledger.last]:%Y-%m-%d}, so the strategy "
+            "makes no later decision. Set a later start."
+        )
+    return ledger
+
+
+def _simulated(
+    strategy: Strategy, market: Market, settings: Settings, decisions: np.ndarray, bar: int, held: Account
+) -> Ledger:
+    """The backtest up to `bar`. A decision on that bar sees the real account in place of its own."""
+
+    @contextmanager
+    def real_account(deciding: Strategy, scope: Scope) -> Iterator[None]:
+        # A blend's strategies keep their own books: the real one is their sum, and cannot be split.
+        if deciding is strategy and decisions[-1] == bar and (ledger := scope.ledger) is not None:
+            # A decision comes before the fills at its own close, which the holdings already include.
+            book, ours = ledger.book, _at_holdings(ledger, bar).book
+            book.positions[:] += held.positions - ours.positions
+            book.totals[bar, codes.EQUITY] += held.equity - ours.totals[bar, codes.EQUITY]
+        yield
+
+    return simulate_until(bar, strategy, market, settings, decisions, real_account)
+
+
+def _filled(simulated: Ledger, bar: int, decided: int | None, held: Account) -> Ledger:
+    """A ledger that opens with the real account on `bar`, and makes the next fills."""
+    market, delay = simulated.market, min(simulated.delay, 1)
+    ours = _at_holdings(simulated, bar).book
+    rows = np.flatnonzero(simulated.decisions == decided)
+    ledger = replace(
+        simulated,
+        market=with_next_bar(market) if bar + delay == len(market.dates) else market,
+        first=bar,
+        last=bar + delay,
+        delay=delay,
+        decisions=np.full(len(rows), bar),
+        targets=simulated.targets[rows],
+        hold=simulated.hold[rows],
+        capital=held.equity,
+        detailed=True,
+    )
+    ledger.book.positions[:], ledger.book.totals[bar, codes.CASH] = held.positions, held.cash
+    if delay:
+        ledger.close_bar(bar)
+    ledger.book.standing[:], ledger.book.goals[:] = ours.standing, ours.goals
+    return ledger.finish()
+
+
+def _table(ledger: Ledger, held: Account) -> pd.DataFrame:
+    trades, market, bar = tables.trades(ledger), ledger.market, ledger.last
+    # Data without prices leaves those of the holdings file, moved on to the fill.
+    prices = held.prices * (1 + np.nan_to_num(market.returns[bar]) * (bar > ledger.first))
+    if has_prices(market) and ledger.estimates is not None:
+        prices = np.where(market.self_financing, np.nan, ledger.estimates.closes[bar])
+        prices = prices / (1 + ledger.estimates.session_returns[bar]) if ledger.fill == "open" else prices
+    columns = market.assets.get_indexer(trades["asset"])
+    shares = (trades["amount"] / prices[columns]).round(6)
+    after = tables.after_fills(ledger, bar) / (ledger.book.totals[bar, codes.TRADE_EQUITY] or np.nan)
+    return trades.assign(
+        side=np.where(trades["amount"] > 0, "buy", "sell"),
+        shares=shares,
+        lots=(shares / (ledger.limits.lot_size or np.nan)).round(6),
+        price=prices[columns],
+        estimated_cost=trades["cost"],
+        weight_after=after[columns],
+    )[list(COLUMNS)]
+
+
+def _notes(ledger: Ledger, table: pd.DataFrame, market: Market, held: Account) -> Iterator[str]:
+    sized = f"{market.dates[min(ledger.last, len(market.dates) - 1)]:%Y-%m-%d}"
+    if len(table):
+        due = f"{ledger.market.dates[ledger.last]:%Y-%m-%d}"
+        yield f"Orders are for the {ledger.fill} of {due}, at the prices of {sized}."
+    if count := table["shares"].isna().sum():
+        yield f"{count} order(s) have an amount but no shares, since no price per share is known."
+    if not ledger.limits.lot_size and (table["shares"] % 1 > 0).any():
+        yield "Shares are fractional, as in the backtest. Set limits.lot_size to round them."
+    if len(table) and not ledger.costs.configured:
+        yield "No costs are configured, so the estimated cost is 0."
+    if len(silent := market.assets[(held.positions != 0) & ~market.quoted[ledger.first]]):
+        yield f"Held without a quote, and valued at an older price: {', '.join(silent)}."
+
+
+def orders(
+    config: str | Path | Config,
+    holdings: str | Path | pd.DataFrame,
+    *,
+    date: Any = None,
+    cash: float | None = None,
+    equity: float | None = None,
+    rebalance: bool = False,
+    data: str | Path | None = None,
+    overrides: Overrides | None = None,
+) -> Orders:
+    """The orders that follow the close of `date`, by default the latest, for an account with `holdings`.
+
+    They fill on the next bar, or with a delay of 0 at that close. If the data has the bar, they are sized on
+    it, as the backtest's are. `rebalance` decides now, whatever the schedule. The YAML's `end` is ignored.
+    """
+    config = config if isinstance(config, Config) else load_config(config, data, overrides)
+    source = str(holdings) if isinstance(holdings, str | Path) else "holdings"
+    holdings = read_holdings(holdings) if isinstance(holdings, str | Path) else holdings
+    strategy, market = config.strategy, config.market()
+    bar, moved_on = current_bar(market, config.data.calendar, date)
+    settings = replace(config.settings, end=None).on(market.clock)
+    held, schedule = (
+        account(holdings, market, bar, cash, equity, source),
+        settings.decision_bars(market.clock),
+    )
+    decided = bar if rebalance else bar - max((settings.delay or 0) - 1, 0)
+    decisions = np.union1d(schedule[schedule <= decided], np.array([bar] if rebalance else [], int))
+    simulated = _simulated(strategy, market, settings, decisions, bar, held)
+
+    over = moved_on and not rebalance
+    due = decided in simulated.decisions and not over
+    ledger = _filled(simulated, bar, decided, held)
+    table, events = _table(ledger, held), tables.events(ledger)
+    if over:
+        table, events = table.iloc[:0], events.iloc[:0]
+    verdict = f"The decision of {market.dates[decided]:%Y-%m-%d} is due."
+    if not due:
+        verdict = f"No {settings.rebalance} rebalance is due after the bar of {market.dates[bar]:%Y-%m-%d}."
+    return Orders(table, events, due, held.equity, [verdict, *_notes(ledger, table, market, held)])
