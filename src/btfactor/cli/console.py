@@ -14,7 +14,9 @@ def print_table(header: Sequence[object], rows: Iterable[Sequence[object]], titl
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(
+        title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+    )
     for position, name in enumerate(header):
         table.add_column(str(name), justify="right" if position else "left", overflow="fold")
     for row in rows:

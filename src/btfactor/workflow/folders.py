@@ -56,8 +56,11 @@ def claim(folder: Path, kind: str = FORMAT) -> dict[str, Any]:
 
 def claim_for_run(folder: Path) -> list[str]:
     """The files of an earlier run in `folder`, which a new one may replace."""
-    if Path.cwd().is_relative_to(folder.resolve()):
-        raise InputError(f"{folder} holds the current folder, and a run replaces it whole. Give a subfolder.")
+    if Path.cwd().is_relative_to(folder.resolve()) or os.path.ismount(folder.resolve()):
+        raise InputError(
+            f"{folder} is the current folder, a parent of it or a mount point, so a run cannot take its "
+            "place. Give --out a folder inside it."
+        )
     return claim(folder).get("files", [])
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, get_args, get_type_hints
@@ -51,7 +51,7 @@ class Configuration(Settings):
     sweep: Space | None = None
 
 
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def json_schema() -> dict[str, Any]:
@@ -67,7 +67,11 @@ def json_schema() -> dict[str, Any]:
                 }
             elif name == "DataSpec" and key in ("fields", "signals"):
                 model["properties"][key] = {"anyOf": [field, text, {"type": "object"}]}
-        forms = {"Source": [text, texts], "Entry": [text], "Synthetic": [{"const": True}]}
+        forms: dict[str, list[Any]] = {
+            "Source": [text, texts],
+            "Entry": [text],
+            "Synthetic": [{"const": True}],
+        }
         if short := forms.get("Source" if name.endswith("Source") else name):
             schema["$defs"][name] = {"anyOf": [model, *short]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -106,7 +106,7 @@ _kept: dict[str, Market] = {}
 
 
 def _attempt(
-    strategy: Strategy, settings: Settings, market: Market, token: str, cache: Cache, jobs: int | None
+    strategy: Strategy, settings: Settings, market: Market, token: str, cache: Cache, *, jobs: int | None
 ) -> pd.DataFrame | str:
     """What the Store keeps of a backtest, or why it failed."""
     if token not in _kept:
@@ -129,7 +129,7 @@ def _attempt(
 
 def _attempt_quietly(*task: Any) -> pd.DataFrame | str:
     with showing(None):
-        return _attempt(*task, 1)
+        return _attempt(*task, jobs=1)
 
 
 def _features(variant: Variant) -> str | None:
@@ -179,7 +179,7 @@ def _outcomes(
         tasks = [(variant.strategy, variant.settings, market, token, cache) for variant in wave]
         if heavy and len(wave) < workers and all(map(_splits, wave)):
             # Too few variants to fill the workers, so they get the fits and features instead.
-            yield from zip(wave, (_attempt(*task, jobs) for task in tasks), strict=True)
+            yield from zip(wave, (_attempt(*task, jobs=jobs) for task in tasks), strict=True)
             continue
         if cluster:
             cluster.share(cache)
