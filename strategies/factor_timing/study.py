@@ -15,7 +15,7 @@ from btfactor.strategies.factor_timing.models import Network, choose_drivers
 MODELS = ("network", "ridge", "cross_momentum", "momentum", "buy_and_hold")
 
 
-def scores(config: str, data: Path, overrides: dict[str, Any]) -> dict[str, float]:
+def scores(config: str, data: Path, overrides: dict[str, Any]) -> dict[str, Any]:
     result = bf.run(Path(__file__).with_name(config), data=data, overrides=overrides)
     sharpe = sharpe_estimate(result.measured["return"] - result.measured["risk_free"], 12)
     row = {"Sharpe": sharpe.value, "error": sharpe.standard_error, "turnover": result.metrics["turnover"]}

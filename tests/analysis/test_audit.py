@@ -3,6 +3,7 @@
 import time
 from typing import ClassVar
 
+import full_market
 import numpy as np
 import pandas as pd
 import pytest
@@ -264,6 +265,7 @@ def test_a_field_that_only_survivors_have_is_flagged():
         (BySignal(formula=lambda h: h["return"].rolling(6).sum().where(h.universe).rank(axis=1)), {}),
         (Learner(), LEARNING),
         (Learner(), {"start": "2020-01-31"}),
+        (bf.Blend([(Momentum(), 0.5), (Learner(), 0.5)]), LEARNING),
         (Random(), {}),
         (BuysOnce(), {}),
     ],
@@ -279,6 +281,19 @@ def test_no_alarm_on_a_long_book_in_a_soaring_daily_market():
     market = bf.synthetic_market(assets=30, years=4, premium=1.0, factors=True)
     assert bf.backtest(EqualWeight(), market).metrics["sharpe"] > 4
     assert bf.audit(EqualWeight(), market, rebalance="weekly").passed
+
+
+def test_a_field_of_text_is_audited_too(market):
+    labelled = with_field(
+        market, "venue", market.frame("close").map(lambda price: "AB"[price > 30]).astype(object)
+    )
+    assert bf.audit(Momentum(), labelled, cuts=1).passed
+
+
+def test_no_alarm_with_every_friction():
+    terms = {"costs": full_market.COSTS, "limits": full_market.LIMITS, "fill": "open", "capital": 1e7}
+    report = bf.audit(Momentum(lookback=60), full_market.full_market(), start="2024-03-01", cuts=2, **terms)
+    assert {finding.verdict for finding in report.findings.values()} <= {"pass", "warning"}, report
 
 
 def test_an_unseeded_strategy_is_not_passed_and_not_called_a_leak(market):

@@ -10,7 +10,7 @@ import numpy as np
 from btfactor.analysis.audit_data import check_coverage, check_foresight, check_survivors
 from btfactor.analysis.audit_findings import BLIND_SPOTS, Audit, Finding
 from btfactor.analysis.audit_markets import no_signal, parts, scrambled
-from btfactor.analysis.audit_runs import WEIGHTS, Difference, Rerun, differences
+from btfactor.analysis.audit_runs import WEIGHTS, Difference, Rerun, differences, sleeves
 from btfactor.data.market import Market
 from btfactor.engine.account import run_settings
 from btfactor.engine.result import Result
@@ -46,10 +46,10 @@ def audit(
     if cuts is not None and not (isinstance(cuts, int) and 1 <= cuts <= 1000):
         raise InputError(f"cuts is {cuts!r}. Give a whole number from 1 to 1,000.")
     settings, name = run_settings(market, terms), name or type(strategy).__name__
-    market, blind_spots = market.replace(benchmark=None), BLIND_SPOTS
+    blind_spots = BLIND_SPOTS
     if strategy.learns and not all_fits:
         settings, blind_spots = _fewer_fits(settings, market)
-    heavy = strategy.learns or bool(strategy.fresh().features())
+    heavy = strategy.learns or any(sleeve.features() for sleeve in sleeves(strategy.fresh()))
     checks: list[Callable[[], Finding]]
     try:
         auditor = _Auditor(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pandas as pd
 
 from btfactor.analysis.audit_findings import Finding
 from btfactor.analysis.inference import newey_west_mean
@@ -50,7 +51,7 @@ def _fields(market: Market, bars: np.ndarray) -> Iterator[tuple[str, np.ndarray]
 def check_coverage(market: Market, first: int, last: int) -> Finding:
     """Whether having a value in a field, whatever the value, tells which members will still be there."""
     bars, gone = np.linspace(first, last, 5, endpoint=False).astype(int), _gone(market)
-    present = {name: np.isfinite(values) for name, values in _fields(market, bars)}
+    present = {name: pd.notna(values) for name, values in _fields(market, bars)}
     for name, labels in () if market.groups is None else market.groups.items():
         present[str(name)] = np.tile(labels.notna().to_numpy(), (len(bars), 1))
     found: dict[str, tuple[float, str]] = {}
@@ -99,6 +100,8 @@ def _foresight(market: Market, settings: Settings) -> dict[str, tuple[float, str
     found: dict[str, tuple[float, str]] = {}
     earlier = _fields(market, np.maximum(bars - 1, 0))
     for (name, now), (_, before) in zip(_fields(market, bars), earlier, strict=True):
+        if now.dtype == object:
+            continue
         # A price that is dated a bar early gives itself away by its change, not by its level.
         change = now / np.where(before > 0, before, np.nan)
         for form, values in ((f"'{name}'", now), (f"The change in '{name}'", change)):

@@ -9,7 +9,7 @@ import pandas as pd
 
 Verdict = Literal["pass", "warning", "leak", "not run"]
 
-BLIND_SPOTS = (
+BLIND_SPOTS: tuple[str, ...] = (
     "Hindsight in the design: rules, parameters or asset lists chosen after seeing this period's results.",
     "Data dated earlier than it was known, such as restated accounts, today's sectors or back-adjusted "
     "price levels, unless it foretells returns outright.",

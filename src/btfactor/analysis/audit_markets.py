@@ -20,7 +20,7 @@ def no_signal(market: Market, seed: int = 0) -> Market:
     returns = signs * market.returns.clip(-LARGEST_MOVE, LARGEST_MOVE)
     real = market.field("index")
     scale = total_return_index(returns, market.quoted) / np.where(real > 0, real, np.nan)
-    panels = dict(market.panels)
+    panels, benchmark = dict(market.panels), market.benchmark
     for name in panels.keys() & PRICE_FIELDS:
         panels[name] = panels[name] * np.nan_to_num(scale, nan=1.0)
     if {"open", "close"} <= panels.keys():
@@ -31,7 +31,7 @@ def no_signal(market: Market, seed: int = 0) -> Market:
         returns=returns,
         panels=panels,
         risk_free=np.zeros(len(market.dates)),
-        benchmark=None,
+        benchmark=signs[:, 0] * benchmark if isinstance(benchmark, np.ndarray) else benchmark,
         delistings=None if market.delistings is None else market.delistings.assign(**{"return": 0.0}),
         synthetic=True,
     )

@@ -8,12 +8,20 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.market import Market
+from btfactor.engine.blend import Blend
 from btfactor.engine.loop import backtest
 from btfactor.engine.result import Result
 from btfactor.engine.settings import Settings
 from btfactor.engine.strategy import Strategy
 
 WEIGHTS = "the requested weight"
+
+
+def sleeves(strategy: Strategy) -> list[Strategy]:
+    """The strategies of a blend, or else the strategy itself."""
+    if not isinstance(strategy, Blend):
+        return [strategy]
+    return [sleeve for part, _ in strategy.sleeves for sleeve in sleeves(part)]
 
 
 def _no_summary(view: Any, records: Any) -> Mapping[str, Any]:
@@ -31,7 +39,8 @@ class Rerun:
     def __call__(self, market: Market, **changes: Any) -> Result:
         # A summary may rightly look back over the whole run. Without it the raw records are left to compare.
         strategy = self.strategy.fresh()
-        vars(strategy)["summarize"] = _no_summary
+        for sleeve in sleeves(strategy):
+            vars(sleeve)["summarize"] = _no_summary
         return backtest(strategy, market, cache=False, jobs=self.jobs, **(vars(self.settings) | changes))
 
 
@@ -81,7 +90,7 @@ def _same(was: pd.DataFrame, became: pd.DataFrame) -> np.ndarray:
         [a.kind in "biuf" and b.kind in "biuf" for a, b in zip(was.dtypes, became.dtypes, strict=True)], bool
     )
     same = was.isna().to_numpy(bool) & became.isna().to_numpy(bool)
-    numbers = (table.iloc[:, numeric].to_numpy(float, na_value=np.nan) for table in (was, became))
-    same[:, numeric] |= np.isclose(*numbers, rtol=1e-6, atol=1e-9)
+    left, right = (table.iloc[:, numeric].to_numpy(float, na_value=np.nan) for table in (was, became))
+    same[:, numeric] |= np.isclose(left, right, rtol=1e-6, atol=1e-9)
     same[:, ~numeric] |= was.iloc[:, ~numeric].to_numpy(str) == became.iloc[:, ~numeric].to_numpy(str)
     return same

@@ -4,12 +4,14 @@ Each function takes three dates x assets DataFrames (or Series by date), dated w
 what came true, the forecast, and the naive forecast. Only cells that all three have are counted.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 
 from btfactor.analysis.inference import Estimate, newey_west_mean
 
-Table = pd.DataFrame | pd.Series
+Table: TypeAlias = pd.DataFrame | pd.Series
 
 
 def _from_naive(actual: Table, forecast: Table, naive: Table) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -1,7 +1,7 @@
 """Many small networks of one shape, trained as one batched model."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Self
 
@@ -13,7 +13,10 @@ from btfactor.errors import InputError, did_you_mean
 from btfactor.learn.training import as_tensor, seeded, shuffled, train
 
 ACTIVATIONS = {"tanh": torch.tanh_, "relu": torch.relu_, "sigmoid": torch.sigmoid_}
-LOSSES = {"squared": functional.mse_loss, "logistic": functional.binary_cross_entropy_with_logits}
+LOSSES: dict[str, Callable[..., torch.Tensor]] = {
+    "squared": functional.mse_loss,
+    "logistic": functional.binary_cross_entropy_with_logits,
+}
 
 
 class Ensemble(torch.nn.Module):
