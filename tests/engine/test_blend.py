@@ -96,3 +96,18 @@ def test_a_ruined_strategy_is_closed_and_the_blend_goes_on():
 def test_a_malformed_blend_is_refused(sleeves, message):
     with pytest.raises(bf.InputError, match=message):
         bf.Blend(sleeves)
+
+
+class Counting(Reversal):
+    def summarize(self, view, records):
+        return {"bars in all": pd.Series(view.bar, view.dates)}
+
+
+def test_an_honest_blend_passes_the_audit_with_limits_on_names_that_enter_later():
+    market = bf.synthetic_market(40, 3)
+    late = market.assets[-1]
+    market = market.replace(groups=market.groups.assign(own=np.where(market.assets == late, "late", "early")))
+    limits = {"no_short": [late], "groups": {"own": {"late": 0.01}}}
+    blend = bf.Blend([(Counting(), 0.5), (Momentum(), 0.5)])
+    assert late not in market.until("2023-06-30").assets
+    assert bf.audit(blend, market, start="2022-06-01", limits=limits).passed

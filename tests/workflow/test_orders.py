@@ -111,6 +111,7 @@ def test_the_calendar_knows_that_good_friday_makes_thursday_the_rebalance(desk, 
     ("holdings", "options"),
     [
         ("Symbol,Market Value\nAAA,75000\nOLD,1300\n", ["--cash", "23700"]),
+        ('asset,shares\nAAA,"1,500"\nOLD,130\n', ["--cash", "23700", "--decimal", "."]),
         ("asset,weight\nAAA,0.75\nOLD,0.013\n", ["--equity", "100000"]),
     ],
 )

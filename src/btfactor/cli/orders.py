@@ -14,7 +14,10 @@ _MOST_NAMES = 10
 def command(
     path: ConfigPath,
     holdings: Annotated[
-        Path, typer.Option("--holdings", metavar="FILE", help="Assets with their shares, amount or weight.")
+        Path,
+        typer.Option(
+            "--holdings", metavar="FILE", exists=True, help="Assets with their shares, amount or weight."
+        ),
     ],
     date: Annotated[
         str | None, typer.Option("--date", metavar="DATE", help="Act as of this day's close. Default: now.")
@@ -32,6 +35,9 @@ def command(
     out: Annotated[
         Path | None, typer.Option("--out", metavar="FILE", help="The CSV to write. Default: print it.")
     ] = None,
+    decimal: Annotated[
+        str | None, typer.Option("--decimal", metavar="MARK", help="The holdings' decimal mark, if unclear.")
+    ] = None,
     data: DataFolder = None,
     overrides: Overrides = None,
 ) -> None:
@@ -45,6 +51,7 @@ def command(
         cash=cash,
         equity=equity,
         rebalance=rebalance,
+        decimal=decimal,
         data=data,
         overrides=overrides,
     )

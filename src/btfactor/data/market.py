@@ -55,6 +55,8 @@ class Market:
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
     synthetic: bool = False
+    truncated: bool = False
+    """Made by `until`, so a name that it lacks may yet enter."""
 
     @classmethod
     def from_prices(cls, prices: pd.DataFrame, **options: Unpack[Options]) -> Market:
@@ -154,6 +156,7 @@ class Market:
         cut = self._select(slice(bar + 1), slice(self.known[bar]))
         return dataclasses.replace(
             cut,
+            truncated=True,
             clock=self.clock.until(bar),
             risk_free=self.risk_free[: bar + 1],
             benchmark=self.benchmark[: bar + 1] if isinstance(self.benchmark, np.ndarray) else self.benchmark,

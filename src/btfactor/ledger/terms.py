@@ -41,7 +41,7 @@ def _group_ranges(market: Market, name: str, bounds: Any) -> tuple[np.ndarray, l
     if isinstance(bounds, Mapping):
         own = dict(zip(labels(list(bounds)), bounds.values(), strict=True))
     for label in own:
-        if label not in groups:
+        if label not in groups and not market.truncated:
             raise InputError(f"{place}: no asset is in '{label}'. {did_you_mean(label, names)}")
     return numbers % len(groups), [as_range(own.get(label), place) for label in groups]
 
@@ -131,7 +131,8 @@ class Terms:
 
     def _shortable(self, limits: Limits) -> np.ndarray:
         market, banned = self._market, labels(list(limits.no_short))
-        for name in banned[~banned.isin(market.assets)]:
+        if len(unknown := banned.difference(market.assets)) and not market.truncated:
+            name = unknown[0]
             raise InputError(f"limits.no_short: '{name}' is no asset. {did_you_mean(name, market.assets)}")
         allowed = np.ones(market.returns.shape, bool)
         if limits.shortable_only:

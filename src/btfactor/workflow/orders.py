@@ -155,6 +155,7 @@ def orders(
     cash: float | None = None,
     equity: float | None = None,
     rebalance: bool = False,
+    decimal: str | None = None,
     data: str | Path | None = None,
     overrides: Overrides | None = None,
 ) -> Orders:
@@ -162,10 +163,11 @@ def orders(
 
     They fill on the next bar, or with a delay of 0 at that close. If the data has the bar, they are sized on
     it, as the backtest's are. `rebalance` decides now, whatever the schedule. The YAML's `end` is ignored.
+    `decimal` is the mark in a holdings file whose numbers could be read both ways.
     """
     config = config if isinstance(config, Config) else load_config(config, data, overrides)
     source = str(holdings) if isinstance(holdings, str | Path) else "holdings"
-    holdings = read_holdings(holdings) if isinstance(holdings, str | Path) else holdings
+    holdings = read_holdings(holdings, decimal=decimal) if isinstance(holdings, str | Path) else holdings
     strategy, market = config.strategy, config.market()
     bar, moved_on = current_bar(market, config.data.calendar, date)
     settings = replace(config.settings, end=None).on(market.clock)
