@@ -179,3 +179,13 @@ def test_risk_limits_hold_on_every_bar_and_beat_the_turnover_cap(seed):
 def test_a_limit_that_cannot_be_applied_is_refused(world, limits, message):
     with pytest.raises(bf.InputError, match=message):
         bf.replay(pd.DataFrame({"A00": 1.0}, DATES[:1]), world[0], delay=0, limits=limits)
+
+
+def test_the_projection_leaves_no_dust_to_pay_commission_on():
+    random = np.random.default_rng(0)
+    market, returns = random_market(random, 8)[:2]
+    requests = pd.DataFrame(random.normal(0.05, 0.2, returns.shape), DATES, returns.columns)
+    result = bf.replay(
+        requests, market, limits={"net": 0, "long_only": True}, costs={"minimum_commission": 5}
+    )
+    assert result.trades.empty and (result.equity == 1e6).all()

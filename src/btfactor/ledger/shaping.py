@@ -206,5 +206,8 @@ def shape(
 
     code |= 0 if _is_safe(weights, boxes[2], bounds.gross, strict) else codes.RISK_BREACHED
     for i in range(count):
-        weights[i] = np.nan if weights[i] == held[i] else weights[i]
+        # What the solvers leave over must be no position and no trade, or it would pay a minimum commission.
+        weight = 0.0 if abs(weights[i]) < TOLERANCE else weights[i]
+        unchanged = weights[i] == held[i] or (weight != 0 and abs(weight - held[i]) < TOLERANCE)
+        weights[i] = np.nan if unchanged else weight
     return code
