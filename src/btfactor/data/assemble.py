@@ -14,6 +14,7 @@ from btfactor.data.clock import (
     BARS_PER_YEAR,
     Clock,
     Frequency,
+    as_dates,
     days,
     finished_bars,
     infer_frequency,
@@ -129,7 +130,11 @@ def aligned_field(
     panel = tidy_panel(table, source)
     if panel.empty or not panel.columns.isin(assets).any():
         raise InputError(f"{source}: '{name}' has none of the market's assets. Use the same names in both.")
-    carry = carry or typical_gap_days(panel.index) > 2 * 365 / clock.bars_per_year
+    if not carry and (gap := typical_gap_days(panel.index)) > 2 * 365 / clock.bars_per_year:
+        carry = True
+        if gap <= 35:
+            # Like any weekly or monthly bar, a row is known only at the end of its period.
+            panel = panel.set_axis(as_dates(period_stamps(panel.index, "weekly" if gap < 25 else "monthly")))
     values = on_clock(panel, clock, assets, source, carry)
     if carry and len(panel) > 1:
         # A table that stops must not go on giving its last row for years.

@@ -1,8 +1,5 @@
 """The two ends that `backtest` and `replay` share: opening a ledger, and turning it into a Result."""
 
-import dataclasses
-import datetime
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,6 +12,7 @@ from btfactor.engine.attribution import Attribution
 from btfactor.engine.benchmark import benchmark_label, benchmark_returns
 from btfactor.engine.diagnostics import Diagnostic
 from btfactor.engine.parameters import Parameterised
+from btfactor.engine.plain import plain
 from btfactor.engine.result import LazyTables, Result
 from btfactor.engine.settings import Settings, build
 from btfactor.errors import InputError
@@ -88,27 +86,6 @@ def _friction_notes(ledger: Ledger) -> Iterator[str]:
             f"{count:,} fill(s) lacked a spread, fee, volume, volatility or price. Each took the name's last "
             "known value, or else an estimate from the other members."
         )
-
-
-def plain(value: Any) -> Any:
-    """`value` as JSON can hold it."""
-    if isinstance(value, Parameterised):
-        return {"class": type(value).__name__, **plain(value.parameters)}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
-    if isinstance(value, np.ndarray) and value.ndim == 1:
-        return plain(value.tolist())
-    if isinstance(value, datetime.date):
-        return f"{value:%Y-%m-%d}"
-    value = value.item() if isinstance(value, np.generic) else value
-    is_plain = isinstance(value, bool | int | str | None) or (
-        isinstance(value, float) and math.isfinite(value)
-    )
-    return value if is_plain else str(value)[:200]
 
 
 def close_ledger(

@@ -8,9 +8,9 @@ from typing import Any
 
 from btfactor.data.files.spec import DataSpec
 from btfactor.data.market import Market
-from btfactor.engine.account import plain
 from btfactor.engine.blend import Blend
 from btfactor.engine.loop import backtest
+from btfactor.engine.plain import plain
 from btfactor.engine.result import Result
 from btfactor.engine.settings import Settings
 from btfactor.engine.strategy import Strategy

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from btfactor.engine.account import plain
+from btfactor.engine.plain import plain
 from btfactor.errors import InputError
 
 MAX_BYTES = 200_000

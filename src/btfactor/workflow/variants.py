@@ -16,7 +16,6 @@ import pyarrow as pa
 from joblib import cpu_count
 
 from btfactor.data.market import Market
-from btfactor.engine.account import plain
 from btfactor.engine.blame import FRAMEWORK
 from btfactor.engine.blend import Blend
 from btfactor.engine.cache import Cache
@@ -24,6 +23,7 @@ from btfactor.engine.fingerprint import Fingerprint, source_digest
 from btfactor.engine.jobs import send_by_value
 from btfactor.engine.loop import backtest
 from btfactor.engine.parallel import current_cluster, parallel_map
+from btfactor.engine.plain import plain
 from btfactor.engine.settings import Settings
 from btfactor.engine.strategy import Strategy
 from btfactor.errors import BtfactorError
