@@ -71,6 +71,8 @@ def test_synthetic_markets():
     "text",
     [
         "Ticker,Start Date,End Date\nA,2020-01-01,\nB,2020-01-01,2023-06-14\nC,2023-06-15,9999-12-31\n",
+        "ticker,entry,exit\nA,2020-01-01,\nB,2020-01-01,2023-06-14\nC,2023-06-15,\n",
+        "date,asset,in\n2020-01-01,A,Y\n2020-01-01,B,Y\n2023-06-15,A,Y\n2023-06-15,B,N\n2023-06-15,C,Y\n",
         "date,asset\n2020-01-01,A\n2020-01-01,B\n2023-06-15,A\n2023-06-15,C\n",
         "date,asset,member\n2020-01-01,A,1\n2020-01-01,B,1\n2023-06-15,A,1\n2023-06-15,B,0\n2023-06-15,C,1\n",
         "date,A,B,C\n2020-01-01,True,True,False\n2023-06-15,True,False,True\n",
@@ -81,6 +83,32 @@ def test_every_form_of_universe(folder, write, text):
     member = read_market(folder, returns="returns.csv", universe=write(text)).frame("universe")
     assert member.loc["2023-06-14"].to_dict() == {"A": True, "B": True, "C": False}
     assert member.loc["2023-06-15"].to_dict() == {"A": True, "B": False, "C": True}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ticker,start,keluar\nA,2020-01-01,\nB,2020-01-01,2023-06-14\n", "line 3: keluar is '2023-06-14'"),
+        ("ticker,masuk,keluar\nA,20200101,\nB,20210101,20230614\n", "a date whose meaning is not known"),
+        ("date,ticker,action\n2020-01-01,A,Add\n2020-01-01,B,Add\n2023-06-15,A,Remove\n", "line 4: action"),
+        ("date,asset,in\n2020-01-01,A,1\n2020-01-01,B,1\n2023-03-01,C,1\n2023-06-15,A,0\n", "log of changes"),
+        ("ticker,since\nA,2020-01-01\nB,2021-01-01\nC,2023-06-15\n", "columns: {start"),
+        ("A\nB\nC\n", "with the line `asset`"),
+    ],
+)
+def test_a_universe_that_would_be_misread_is_refused(folder, write, text, message):
+    with pytest.raises(InputError, match=message):
+        read_market(folder, returns="returns.csv", universe=write(text))
+
+
+def test_other_columns_of_a_universe_can_be_named_or_passed_over(folder, write):
+    path = write(
+        "ticker,masuk,keluar,name,CIK\nA,2020-01-01,,A Inc,320193\nB,2020-01-01,2023-06-14,B,789019\n"
+    )
+    named = {"path": path, "columns": {"start": "masuk", "end": "keluar"}}
+    ignored = {"path": path, "columns": {"start": "masuk"}, "ignore": "keluar"}
+    assert read_market(folder, returns="returns.csv", universe=named).member[-1].sum() == 1
+    assert read_market(folder, returns="returns.csv", universe=ignored).member[-1].sum() == 2
 
 
 def test_a_list_of_names_is_a_universe_and_groups_stay_text(folder, write):

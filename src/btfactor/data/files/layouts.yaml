@@ -27,8 +27,8 @@ names:
   risk_free:
     risk_free: [risk_free, risk_free_rate, rf]
   universe:
-    start: [start, start_date, from, from_date, added, date_added, mbrstartdt]
-    end: [end, end_date, to, to_date, thru, ending, removed, date_removed, mbrenddt]
+    start: [start, start_date, from, from_date, added, date_added, entry, entry_date, joined, mbrstartdt]
+    end: [end, end_date, to, to_date, thru, ending, removed, date_removed, exit, exit_date, left, mbrenddt]
     members: [members, tickers, symbols, constituents]
   groups:
     sector: [sector, gics_sector]

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
-from btfactor.data.files.cells import Column
+from btfactor.data.files.cells import BLANKS, Column
 from btfactor.data.files.layouts import Layout, key, spellings, vocabulary
 from btfactor.data.files.roles import ACTIONS, PRICES, ROLES, Role
 from btfactor.data.files.spec import Source
@@ -15,7 +16,12 @@ from btfactor.errors import InputError, did_you_mean
 _DATES = ("date", "start", "end", "period_end", "available_at")
 _LABELS = ("asset", "delisted", "members")
 _DATE_LIKE = re.compile(r"\d{6}|\d{8}|\d{4}-\d\d|\w+[-/. ]+\w+[-/., ]+\d{2,4}\b.*|\d\d?[A-Za-z]{3}\d\d+")
+_WHOLE_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}\b.*|(19|20|99)\d\d[01]\d[0-3]\d")
+_REMOVAL = re.compile(r"(remov|delet|drop|exclu|exit)[a-z]*|out", re.IGNORECASE)
 MARKET_FACTOR = "Mkt-RF"
+LOG_OF_CHANGES = (
+    "the file looks like a log of changes. Give `asset, start, end`, or list every member on each date."
+)
 
 
 @dataclass(frozen=True)
@@ -155,6 +161,24 @@ def _value(numeric: dict[str, Column], role: Role, name: str, source: Source, fi
     )
 
 
+def _refuse_unread_membership(named: dict[str, Column], others: Sequence[Column], source: Source) -> None:
+    """A column that says when names join or leave cannot be passed over like a company's name."""
+    filters = set(map(key, source.where))
+    for column in (column for column in others if key(column.name) not in filters):
+        texts = column.texts()
+        filled = [text for text in texts if text.lower() not in BLANKS]
+        if filled and all(map(_WHOLE_DATE.fullmatch, filled)) and not named.keys() >= {"start", "end"}:
+            column.refuse_distinct(
+                np.isin(texts, filled),
+                ", a date whose meaning is not known. Name the dates of membership with "
+                "`columns: {start: ..., end: ...}`, or list this column under `ignore:`.",
+            )
+        if "date" in named and len(filled) <= 4:
+            column.refuse_distinct(
+                np.array([bool(_REMOVAL.fullmatch(text)) for text in texts]), f", so {LOG_OF_CHANGES}"
+            )
+
+
 def plan_columns(
     columns: Sequence[Column], layout: Layout, name: str, source: Source, file: str, files: int
 ) -> Plan:
@@ -168,6 +192,13 @@ def plan_columns(
     optional = {column.name: column for column in others if column.name not in (*named, *_DATES, *_LABELS)}
     if name == "groups":
         return Plan(dates, labels | required | optional, {}, {})
+    if name == "universe" and not named:
+        raise InputError(
+            f"{file} has no asset column among: {', '.join(list(optional)[:12])[:200]}. Begin a bare list of "
+            "names with the line `asset`, or say which column it is, with `columns: {asset: ...}`."
+        )
+    if name == "universe" and "asset" in labels:
+        _refuse_unread_membership(named, others, source)
     if name == "universe" and (dates.keys() != {"date"} or "members" in labels):
         return Plan(dates, labels, {}, {})
 
