@@ -296,3 +296,23 @@ def test_real_raw_prices_match_the_vendor(real_data):
     errors = (ours - vendor).abs().max()
     # In these three the vendor's adjusted series does not follow from its own actions.
     assert sorted(errors.index[errors > 1e-8]) == ["BTU", "CHK", "DNB"]
+
+
+@pytest.mark.parametrize("role", ["prices", "returns"])
+def test_days_filled_forward_over_the_calendar_are_not_bars(tmp_path, role):
+    sessions = DAYS.drop("2023-07-04")
+    moves = np.random.default_rng(0).normal(0, 0.01, (len(sessions), 5))
+    prices = pd.DataFrame(1 + moves, sessions, list("ABCDE")).cumprod()
+    filled = prices.asfreq("D").ffill()
+    (filled if role == "prices" else filled.pct_change()).to_csv(tmp_path / "filled.csv")
+    market = read_market(tmp_path, **{role: "filled.csv"})
+    assert list(market.dates[-len(sessions) + 1 :]) == list(sessions[1:])
+    np.testing.assert_allclose(market.returns[-len(sessions) + 1 :], moves[1:], atol=1e-12)
+    assert "117 weekend days and holidays" in " ".join(market.notes)
+
+
+def test_a_market_that_trades_on_weekends_keeps_them(tmp_path):
+    dates = pd.date_range("2023-01-01", periods=60, name="date")
+    prices = pd.DataFrame({"stock": 10.0 + np.is_busday(dates.to_numpy("M8[D]")).cumsum()}, dates)
+    prices.assign(coin=100.0 + np.arange(60)).to_csv(tmp_path / "mixed.csv")
+    assert len(read_market(tmp_path, prices="mixed.csv").dates) == 60
