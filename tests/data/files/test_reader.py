@@ -231,3 +231,31 @@ def test_holdings(write):
         read_holdings(write(text + "Total,,,5100.5\n"))
     with pytest.raises(InputError, match="NA has two rows"):
         read_holdings(write(text + "NA,Bank,1,5\n"))
+
+
+@pytest.mark.parametrize("name", ["log_return", "LogRet"])
+def test_log_returns_are_made_simple(tmp_path, name):
+    logs = np.log(PRICES).diff().rename_axis(columns="asset").stack().rename(name)
+    logs.to_csv(tmp_path / "logs.csv")
+    market = read_market(tmp_path, returns="logs.csv")
+    np.testing.assert_allclose(market.frame("return")[PRICES.columns][-11:], PRICES.pct_change()[1:])
+    assert "log returns" in market.notes[0]
+
+
+@pytest.mark.parametrize("form", ["{asset}_{field}", "{field} {asset}", "{asset}.{field}"])
+def test_fields_in_a_flattened_header_are_not_traded_as_assets(tmp_path, form):
+    close = form.format(asset="AAPL", field="Adj Close")
+    wide = PRICES.iloc[:, :2].set_axis([close, form.format(asset="AAPL", field="Volume")], axis=1)
+    wide.to_csv(tmp_path / "flat.csv")
+    with pytest.raises(InputError, match="two fields of one asset"):
+        read_market(tmp_path, prices="flat.csv")
+    assert list(read_market(tmp_path, prices={"path": "flat.csv", "assets": [close]}).assets) == [close]
+
+
+@pytest.mark.parametrize("table", [PRICES, LONG.set_index("date")])
+def test_an_asset_as_the_benchmark_is_told_how(tmp_path, table):
+    table.to_csv(tmp_path / "prices.csv")
+    with pytest.raises(InputError, match=r"path: FILE, assets: \[ON\]"):
+        read_market(tmp_path, prices="prices.csv", benchmark="ON")
+    market = read_market(tmp_path, prices="prices.csv", benchmark={"path": "prices.csv", "assets": ["ON"]})
+    np.testing.assert_allclose(market.benchmark[1:], PRICES["ON"].pct_change()[1:])

@@ -110,7 +110,7 @@ class Loader:
         recognised = all(layout.self_financing for layout in main.layouts)
         options: dict[str, Any] = {
             "universe": self.listed,
-            "benchmark": self._benchmark(),
+            "benchmark": self._benchmark(values.columns),
             "risk_free": self._risk_free(),
             "fields": fields | self._named_panels("fields", spec.fields),
             "signals": self._named_panels("signals", spec.signals),
@@ -174,9 +174,14 @@ class Loader:
             )
         return panel.iloc[:, 0].dropna()
 
-    def _benchmark(self) -> pd.Series | str | None:
+    def _benchmark(self, assets: pd.Index) -> pd.Series | str | None:
         if not isinstance(self.spec.benchmark, Source):
             return self.spec.benchmark
+        if (written := self.spec.benchmark.path[0]) in assets and not (self.folder / written).exists():
+            raise InputError(
+                f"benchmark: {written} is an asset, not a file. Write `benchmark: {{path: FILE, assets: "
+                f"[{written}]}}`, with the file that holds it."
+            )
         table = self.read("benchmark")
         found = panels(table)
         series = self._series(table, found)

@@ -1,5 +1,6 @@
 """The one reader: files of any layout as a long table with our column names."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from pandas.api.types import union_categoricals
 
 from btfactor.data.files import units, vendor
 from btfactor.data.files.batch import Batch
-from btfactor.data.files.layouts import Layout
+from btfactor.data.files.layouts import Layout, key, spellings
 from btfactor.data.files.naming import MARKET_FACTOR, pick
 from btfactor.data.files.roles import ACTIONS, PRICES, guess_role
 from btfactor.data.files.sheets import Sheet, read_sheets, refuse_cells
@@ -19,6 +20,7 @@ from btfactor.progress import track
 
 # Built-in fields, and prices whose level reveals later splits.
 _NOT_FIELDS = ("value", "return", "index", "universe", "adj_close")
+_LOG_RETURN = re.compile(r"(log|ln)ret|ret(urns?)?log$")
 
 
 @dataclass
@@ -89,6 +91,7 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> Table:
         if role is None and not _are_levels(table):
             table.role = "returns"
         _settle_unit(table, batch)
+        _undo_logarithm(table, batch)
     if plan.dates.keys() == {"date"} and table.role not in ("delistings", "actions", "groups", "holdings"):
         table.notes += units.restamp(table.frame, source.stamped or layout.stamped, table.role, table.label)
     return table
@@ -104,6 +107,8 @@ def _melt(table: Table, batch: Batch) -> None:
         raise InputError(
             f"{file}: {min(batch.percent)} has percent signs and {plain[0]} has none. Use one unit."
         )
+    if table.role in ("prices", "returns") and batch.source.assets is None:
+        _refuse_fields_as_assets(list(frame), file)
     table.unit = _written_unit(bool(batch.percent), list(frame))
     if table.role == "prices" and _looks_like_one_bar(frame):
         table.notes.append(
@@ -122,6 +127,22 @@ def _melt(table: Table, batch: Batch) -> None:
         "value": frame.to_numpy().ravel(),
     }
     table.frame = pd.DataFrame(long, copy=False)
+
+
+def _refuse_fields_as_assets(names: list[str], file: str) -> None:
+    """Stop at a header such as `AAPL_Close, AAPL_Volume`, whose volumes would be traded as prices."""
+    # High and low are left out: "Low Beta" and "High Beta" are two portfolios.
+    words = spellings("bars", *PRICES, "return", "open", "volume")
+    first: dict[tuple[str, ...], str] = {}
+    for name in names:
+        parts = re.findall(r"[^\W_]+", name.casefold())
+        asset = tuple(part for part in parts if part not in words and part != "adj")
+        if 0 < len(asset) < len(parts) and first.setdefault(asset, name) != name:
+            raise InputError(
+                f"{file}: {first[asset]} and {name} look like two fields of one asset, and both would be "
+                "traded. Keep one column for each asset, as with `assets:`, or give a row for each date and "
+                "asset. In one asset's file, name its price with `columns: {close: ...}`."
+            )
 
 
 def _looks_like_one_bar(frame: pd.DataFrame) -> bool:
@@ -188,6 +209,15 @@ def _settle_unit(table: Table, batch: Batch) -> None:
         if table.delistings is not None:
             table.delistings["return"] /= 100
         table.facts.append("unit: percent")
+
+
+def _undo_logarithm(table: Table, batch: Batch) -> None:
+    """Make simple returns of a column whose name says that it holds log returns."""
+    plan = batch.plan
+    names = [plan.required[plan.value].name] if plan.value else list(plan.optional)
+    if table.kind == "return" and all(_LOG_RETURN.search(key(name)) for name in names):
+        table.frame["value"] = np.expm1(table.frame["value"])
+        table.notes.append(f"{table.label}: '{names[0]}' is read as log returns, and made simple.")
 
 
 def _joined(tables: list[Table]) -> Table:
