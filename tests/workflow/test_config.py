@@ -43,7 +43,7 @@ def test_a_yaml_gives_what_the_python_call_gives(tmp_path):
         ("delay: true", "line 4: delay is true or false"),
         ("delay: -1", "line 4: delay is -1"),
         ("delay: 1.5", "line 4: delay is 1.5"),
-        ("capital: 1,000,000", "line 4: capital is '1,000,000'"),
+        ("capital: 1,000,000", "line 4: capital is '1,000,000'. Give a plain number"),
         ("rebalance: montly", "line 4: rebalance is 'montly'. Give 'daily', 'weekly', 'monthly'"),
         ("costs: 5", "line 4: costs is 5. Give indented keys"),
         ("costs:\n  buy_bps: 1\n  trade_bps: -5", "line 6: costs.trade_bps is -5"),
@@ -120,3 +120,10 @@ def test_every_shipped_yaml_is_valid_and_fits_the_json_schema():
         assert isinstance(config.strategy, bf.Strategy)
         validator.validate(config.document.values)
     assert not validator.is_valid({"data": {"prices": "a.csv"}, "costs": {"trade_bp": 1}})
+
+
+def test_a_parameter_without_a_type_is_told_to_get_one(tmp_path):
+    write(tmp_path / "rule.py", "import btfactor as bf\nclass Rule(bf.Strategy):\n    lookback = 20\n")
+    path = write(tmp_path / "a.yaml", "data: {synthetic: true}\nstrategy: {class: ./rule.py, lookback: 3}\n")
+    with pytest.raises(bf.InputError, match="Declare one with its type, as in `lookback: "):
+        bf.run(path)

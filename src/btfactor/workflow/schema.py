@@ -133,6 +133,8 @@ def _retold(fault: Any, model: type, values: Any, at: Key) -> tuple[Key, str]:
         named = tuple(re.split(r"[^\w.]", message)[0].split("."))
         return (named, message) if named[: len(full)] == full else (full, f"{name}: {message}")
     problem = fault["msg"].replace("Input should be", "Give")
+    if kind in ("float_parsing", "int_parsing"):
+        problem = "Give a plain number, such as 1000000 or 0.05, with no commas, units or percent sign."
     if kind in ("model_type", "dataclass_type", "dict_type"):
         problem = f"Give indented keys below it. {did_you_mean('', _keys(model, key))}".removesuffix(
             " There is nothing to choose from."
@@ -165,4 +167,6 @@ def _suggestion(model: type, key: Key) -> str:
     suggestion = did_you_mean(key[-1], _keys(model, key[:-1]))
     if key[-1] in homes and not suggestion.startswith("Did you mean"):
         return f"It belongs {homes[key[-1]]}: check the indentation."
+    if not _keys(model, key[:-1]) and model is not Configuration:
+        return f"The class has no parameters. Declare one with its type, as in `{key[-1]}: float = 1`."
     return suggestion
