@@ -52,6 +52,7 @@ def test_new_run_compare(call):
 
     write(Path("mine.html"), "mine")
     assert "did not write it" in call("compare", "runs/my_idea", "--out", "mine.html", code=1)
+    assert "is a file" in call("new", "mine.html", code=1)
     write(Path("my idea/strategy.py"), "mine")
     assert "nothing was written" in call("new", "my idea", code=1)
     assert Path("mine.html").read_text() == Path("my idea/strategy.py").read_text() == "mine"
@@ -105,6 +106,23 @@ def test_sweep_and_open_a_variant(call, tmp_path):
     call(*printed.splitlines()[-1].partition("btfactor ")[2].split(), "--out", "best", "--no-report")
     assert f"best Sharpe ratio, {bf.load('best').metrics['sharpe']:.2f}" in printed
     assert "from 1 to 3" in call("run", "runs/study-sweep/config.yaml", "--variant", 4, code=1)
+
+
+def test_the_terminal_gives_the_caveats_that_the_pages_give(call, tmp_path):
+    flattering = [project(tmp_path / "project"), "--set", "costs=null", "--set", "delay=0", "--no-report"]
+    run = call("run", *flattering)
+    sweep = call("sweep", *flattering, "--vary", "strategy.skip=0,2", "--jobs", 1)
+    for printed in (run, sweep, call("compare", "runs/study")):
+        assert "No costs." in printed
+        assert "Same-close fills." in printed
+    for printed in (run, sweep):
+        assert "Notes on the data:\n  - No risk-free rate was given" in printed
+        assert "end of the report" not in printed
+    call("run", *flattering, "--set", "end=2020-09-30", "--out", "short")
+    assert "Under a year in common" in call("compare", "runs/study", "short")
+    explained = call("explain", "runs/study", "--date", "2020-09-15", "--no-rerun")
+    assert " -" in explained
+    assert "\N{MINUS SIGN}" not in explained
 
 
 def test_cache_shows_and_clears_only_its_own(call, tmp_path):

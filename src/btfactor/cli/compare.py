@@ -28,7 +28,7 @@ def command(
 
 def write_comparison(results: "dict[str, Result]", out: Path) -> None:
     """Save the page, and print its table."""
-    from btfactor.cli.metrics import print_runs
+    from btfactor.cli.metrics import print_notices, print_runs
     from btfactor.report.comparison import compare
     from btfactor.workflow.disk import page_path
 
@@ -41,6 +41,5 @@ def write_comparison(results: "dict[str, Result]", out: Path) -> None:
     print_runs("Run", comparison.table.to_dict("index"))
     for verdict in comparison.verdicts:
         print(verdict)
-    for flag in comparison.page.flags:
-        print(f"{flag}.")
+    print_notices(comparison.notices())
     print(f"Open {path}")

@@ -22,10 +22,10 @@ _FORMATS = dict.fromkeys(("held", "requested", "achieved", "return"), ".2%") | d
 
 
 def _cell(name: str, value: Any) -> str:
-    from btfactor.report.formats import show
+    from btfactor.report.formats import MINUS, show
 
     large = isinstance(value, float) and abs(value) >= 1e5
-    return show(value, _FORMATS.get(name, ",.0f" if large else ",.6g"))
+    return show(value, _FORMATS.get(name, ",.0f" if large else ",.6g")).replace(MINUS, "-")
 
 
 def _print(table: pd.DataFrame, title: str) -> None:
@@ -88,7 +88,8 @@ def command(
         cost = found.fills["cost"].sum()
         fill = (
             f"Due on {found.filled:%Y-%m-%d} and held to {found.until:%Y-%m-%d}: {len(found.fills):,} "
-            f"fill(s) cost {cost:,.2f}, and the book earned {found.assets['profit'].sum():,.2f}."
+            f"fill(s) cost {cost:,.2f}, and the book earned {found.assets['profit'].sum():,.2f} "
+            "before costs and interest."
         )
     print(f"Decided at the close of {found.decided:%Y-%m-%d}. {fill}")
     _print_book(found) if asset is None else _print_asset(found, asset)

@@ -1,12 +1,13 @@
 """Metrics as the terminal shows them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from btfactor.cli.console import print_table
 from btfactor.engine.result import Result
-from btfactor.report.caveats import caveats, stale_exit_notice
+from btfactor.report.caveats import DATA_NOTES, caveats, stale_exit_notice
 from btfactor.report.formats import METRICS, MINUS, MISSING, show
+from btfactor.report.page import Notice
 
 HEADLINE = {
     "sharpe": "Sharpe",
@@ -28,8 +29,16 @@ def print_run(result: Result) -> None:
     keys = ["sharpe", "gross_sharpe", *list(HEADLINE)[1:]]
     print(f"{result.name}: {len(dates):,} {result.frequency} returns, {show(dates[0])} to {show(dates[-1])}")
     print_table(["Metric", "Value"], [[METRICS[key][0], cell(result.metrics, key)] for key in keys])
-    for notice in filter(None, [*caveats(result), stale_exit_notice(result)]):
-        print(f"{notice.title}. {notice.text}".replace(MINUS, "-"))
+    print_notices([*caveats(result), stale_exit_notice(result)], result.about["notes"])
+
+
+def print_notices(notices: Iterable[Notice | None], data_notes: Sequence[str] = ()) -> None:
+    """Caveats as on the page. Given `data_notes`, they stand in place of the caveat that points to them."""
+    for notice in filter(None, notices):
+        text = f"{notice.title}. {notice.text}"
+        if notice.title == DATA_NOTES and data_notes:
+            text = "\n  - ".join([f"{DATA_NOTES}:", *data_notes])
+        print(text.replace(MINUS, "-"))
 
 
 def print_runs(first_heading: str, rows: Mapping[Any, Mapping[str, Any]]) -> None:

@@ -22,6 +22,8 @@ def command(
 ) -> None:
     """Write a working strategy and YAML to start from."""
     texts = _starter(folder) if built_in is None else _studies(built_in)
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, and nothing was written. Give a folder.")
     for name in texts:
         if (folder / name).exists():
             raise InputError(f"{folder / name} exists, and nothing was written. Choose another folder.")

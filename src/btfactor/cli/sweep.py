@@ -37,8 +37,8 @@ def command(
     cluster: Cluster = None,
 ) -> None:
     """Try many variants, and test whether the best is luck. Rerun it to resume."""
-    from btfactor.cli.metrics import print_runs
-    from btfactor.report.sweep_page import conclusion, dates_differ, values_of
+    from btfactor.cli.metrics import print_notices, print_runs
+    from btfactor.report.sweep_page import best_facts, conclusion, dates_differ, notices, values_of
     from btfactor.workflow.config import load_config
     from btfactor.workflow.disk import default_output
     from btfactor.workflow.sweeps import sweep
@@ -54,10 +54,9 @@ def command(
         rows["Chosen walk-forward"] = result.walk_forward.metrics
     print_runs("Variant", rows)
     if dates_differ(result):
-        print(
-            "Each variant's figures are over its own dates. The order and the tests use those that all share."
-        )
+        print("Each variant's figures are over its own dates, so the ranking may differ from them.")
     print(conclusion(result))
+    print_notices(notices(result), best_facts(result)["notes"])
     if len(failed := result.table["error"].dropna()):
         print(
             f"{len(failed):,} of {len(result.table):,} variants failed; see variants.csv. "

@@ -6,7 +6,7 @@ from btfactor.engine.result import Result
 from btfactor.report.formats import counted, show
 from btfactor.report.page import Notice
 
-SAME_CLOSE, SYNTHETIC = "same-close fills", "Synthetic data"
+SAME_CLOSE, SYNTHETIC, DATA_NOTES = "same-close fills", "Synthetic data", "Notes on the data"
 
 
 def flags(result: Result) -> list[str]:
@@ -60,7 +60,7 @@ def caveats(result: Result) -> list[Notice]:
         ),
         (
             about["notes"] and not about["synthetic"],
-            "Notes on the data",
+            DATA_NOTES,
             "Read them, at the end of the report, before relying on these figures.",
         ),
     ]

@@ -90,7 +90,7 @@ class Comparison:
     def page(self) -> Page:
         tests = [block for sentence, tables in self._tests for block in (Text(sentence), tables)]
         sections = [
-            Section("Summary", [self._metrics(), *self._notices(), *self._charts(), self._stale_exits()]),
+            Section("Summary", [self._metrics(), *self.notices(), *self._charts(), self._stale_exits()]),
             Section("Is the difference more than noise?", tests),
             Section("Correlations", [self._correlations()]),
             Section("Configurations", [self._configurations(), self._notes()]),
@@ -132,7 +132,7 @@ class Comparison:
         """A statement, followed by the runs that it concerns unless that is all of them."""
         return text if len(names) == len(self.results) else f"{text} [{', '.join(names)}]"
 
-    def _notices(self) -> list[Block]:
+    def notices(self) -> list[Notice]:
         """Each caveat once, with the runs that it concerns."""
         concerned: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for name, result in self.results.items():
@@ -159,6 +159,11 @@ class Comparison:
                 cut,
                 "Common dates",
                 self._about(cut, "Cut to the dates that all share, so figures differ from the tear sheets."),
+            ),
+            (
+                cut and len(self.returns) < year,
+                "Under a year in common",
+                f"Annual figures are scaled up from {counted(len(self.returns), 'shared return')}.",
             ),
             (
                 merged,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import combinations, islice
 from typing import TYPE_CHECKING, Any
 
@@ -24,10 +25,10 @@ SHOWN = ("sharpe", "information_ratio", "annual_return", "annual_volatility", "m
 
 def sweep_page(sweep: Sweep) -> Page:
     table, dates = sweep.table, sweep.verdict.dates
-    facts = sweep.returns(sweep.best or table["first_date"].first_valid_index()).attrs
-    notices = [*_footing(sweep), *(Notice(title, text) for title, text in facts["caveats"])]
+    facts = best_facts(sweep)
+    verdict: list[Block] = [_tiles(sweep), Text(conclusion(sweep)), *notices(sweep)]
     sections = [
-        Section("Is the best variant more than luck?", [_tiles(sweep), Text(conclusion(sweep)), *notices]),
+        Section("Is the best variant more than luck?", verdict),
         Section("Parameters", _maps(sweep)),
         Section("The best beside the rest", _spread(sweep)),
         Section("Chosen walk-forward", _walk_forward(sweep)),
@@ -38,6 +39,16 @@ def sweep_page(sweep: Sweep) -> Page:
     return Page(sweep.name, sections, subtitle, kind, ["Synthetic data"] * facts["synthetic"])
 
 
+def best_facts(sweep: Sweep) -> Mapping[Any, Any]:
+    """What was stored with the best variant's returns, or with the first that ran."""
+    return sweep.returns(sweep.best or sweep.table["first_date"].first_valid_index()).attrs
+
+
+def notices(sweep: Sweep) -> list[Notice]:
+    """The sweep's own caveats, then those of its best variant."""
+    return [*_footing(sweep), *(Notice(title, text) for title, text in best_facts(sweep)["caveats"])]
+
+
 def conclusion(sweep: Sweep) -> str:
     """What the tests say, in words."""
     if sweep.deflated is None or sweep.overfitting_probability is None:
@@ -45,7 +56,7 @@ def conclusion(sweep: Sweep) -> str:
     test = sweep.deflated
     return (
         f"Variant {test.best} has the best Sharpe ratio, {test.sharpe:.2f}. Luck alone would give the best "
-        f"of {counted(test.trials, 'such trial')} about {test.hurdle:.2f}, so it is "
+        f"of {counted(test.trials, 'such trial')} about {test.hurdle:.2f}. Measured against that, it is "
         f"{'significant' if test.significant else 'not significant'} at 95% (deflated Sharpe ratio "
         f"{test.probability:.1%}). The winner of one half of the history falls below the median in the other "
         f"half in {sweep.overfitting_probability:.0%} of splits; picking at random gives 50%."
