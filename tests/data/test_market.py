@@ -160,3 +160,51 @@ def test_the_synthetic_market_is_seeded_and_has_every_kind_of_gap():
     assert 0 < market.exits.declared.sum() < len(market.exits.bars)
     assert (market.quoted[:-11] & ~market.quoted[1:-10] & market.quoted[11:]).any()
     assert (market.member[:-1] & ~market.member[1:] & market.quoted[1:]).any()
+
+
+def test_stacked_tables_and_text_with_utc_offsets_are_read():
+    prices = random_prices(0)
+    for data in (
+        prices.rename_axis("Date").stack(),
+        prices.unstack(),
+        prices.rename_axis(index="date", columns="permno").stack().to_frame("price"),
+        prices.stack().to_frame("price").assign(filed=pd.Timestamp("2019-12-31")),
+        prices.set_axis(prices.index.tz_localize("America/New_York").astype(str)),
+    ):
+        market = bf.Market.from_prices(data)
+        assert market.dates.equals(prices.index)
+        np.testing.assert_allclose(market.returns[1:], prices.pct_change().iloc[1:], atol=1e-15)
+
+
+def test_fridays_row_does_not_reach_a_week_that_ends_on_wednesday():
+    fridays = table("2020-01-10", "W-FRI", A=[10, 17, 24])
+    market = bf.Market.from_prices(table("2020-01-08", "W-WED", A=[1] * 4), signals={"day": fridays})
+    np.testing.assert_array_equal(market.field("day")[:, 0], [np.nan, 10, 17, 24])
+
+
+def test_a_sparse_field_is_not_seen_before_its_date_or_its_quarters_end():
+    prices, dates = random_prices(0, bars=200), ["2020-01-14", "2020-01-31", "2020-02-11", "2020-02-25"]
+    fields = {"day": pd.DataFrame({"A0": [14, 31, 11, 25]}, dates), "last": prices.resample("QS").last()}
+    market = bf.Market.from_prices(prices, fields=fields)
+    assert market.frame("day").loc["2020-01-30":"2020-01-31", "A0"].tolist() == [14, 31]
+    seen = market.frame("last").loc["2020-06-29":"2020-06-30", "A0"]
+    assert seen.tolist() == prices.loc[["2020-03-31", "2020-06-30"], "A0"].tolist()
+
+
+def test_a_capitalised_volume_field_silences_a_bar():
+    market = bf.Market.from_prices(table(A=[1, 1]), fields={"Volume": table(A=[0, 5])})
+    assert market.universe[:, 0].tolist() == [False, True]
+
+
+def test_a_delisting_loss_is_not_dropped_for_its_spelling():
+    prices = table(A=[1, 1, 1]).set_axis([10001], axis=1)
+    delistings = pd.DataFrame({"asset": [10001.0], "date": ["2020-01-07"], "return": [-0.9]})
+    assert bf.Market.from_prices(prices, delistings=delistings).exits.returns.tolist() == [-0.9]
+    with pytest.raises(bf.InputError, match="Rename 'dlret'"):
+        bf.Market.from_prices(prices, delistings=delistings.rename(columns={"return": "dlret"}))
+
+
+def test_annual_rates_are_refused_even_if_most_are_near_zero():
+    prices = random_prices(0)
+    with pytest.raises(bf.InputError, match="a year"):
+        bf.Market.from_prices(prices, risk_free=pd.Series([0.001] * 90 + [0.04] * 30, prices.index))

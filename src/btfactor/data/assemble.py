@@ -92,12 +92,7 @@ def _split(table: pd.DataFrame, kind: str, source: str) -> tuple[pd.DataFrame, d
     if name is None:
         raise InputError(f"{source}: no column holds the {kind}. Name one '{_VALUE_COLUMNS[kind][0]}'.")
     main = panels.pop(name)
-    # A capitalised Volume must still silence a bar.
-    return main, {
-        name.lower() if name.lower() == "volume" else name: panel
-        for name, panel in panels.items()
-        if name not in RESERVED_FIELDS
-    }
+    return main, {name: panel for name, panel in panels.items() if name not in RESERVED_FIELDS}
 
 
 def _bars(dates: pd.DatetimeIndex, options: Options, source: str, notes: list[str]) -> Clock:
@@ -121,6 +116,15 @@ def _bars(dates: pd.DatetimeIndex, options: Options, source: str, notes: list[st
     return Clock.of(stamps, frequency, options.get("calendar"))
 
 
+def _known_from(dates: pd.DatetimeIndex, gap: float) -> pd.DatetimeIndex:
+    """A sparse field's row is known at the end of its period, and never before its date."""
+    if gap <= 35:
+        return as_dates(np.maximum(period_stamps(dates, "weekly" if gap < 25 else "monthly"), days(dates)))
+    if gap <= 366 and dates.is_month_start.all():
+        return dates + pd.offsets.MonthEnd(round(gap / 30.4))
+    return dates
+
+
 def aligned_field(
     name: str, table: pd.DataFrame, clock: Clock, assets: pd.Index, source: str, carry: bool
 ) -> np.ndarray:
@@ -131,10 +135,7 @@ def aligned_field(
     if panel.empty or not panel.columns.isin(assets).any():
         raise InputError(f"{source}: '{name}' has none of the market's assets. Use the same names in both.")
     if not carry and (gap := typical_gap_days(panel.index)) > 2 * 365 / clock.bars_per_year:
-        carry = True
-        if gap <= 35:
-            # Like any weekly or monthly bar, a row is known only at the end of its period.
-            panel = panel.set_axis(as_dates(period_stamps(panel.index, "weekly" if gap < 25 else "monthly")))
+        panel, carry = panel.set_axis(_known_from(panel.index, gap)), True
     values = on_clock(panel, clock, assets, source, carry)
     if carry and len(panel) > 1:
         # A table that stops must not go on giving its last row for years.
@@ -203,7 +204,11 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
         first_prices = np.where(is_factor, np.nan, returns[quoted.argmax(axis=0), np.arange(len(assets))])
         _prices_to_returns(returns, ~is_factor)
 
-    fields |= options.get("fields") or {}
+    # A capitalised Volume must still silence a bar.
+    fields = {
+        "volume" if str(name).lower() == "volume" else name: table
+        for name, table in (*fields.items(), *(options.get("fields") or {}).items())
+    }
     panels = {
         name: aligned_field(name, table, clock, assets, source, False) for name, table in fields.items()
     }

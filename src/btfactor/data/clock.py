@@ -173,15 +173,16 @@ class Clock:
             )
         return np.diff(period_numbers(self.calendar[: len(self) + 1], schedule)) != 0
 
-    def locate(self, dates: Any) -> np.ndarray:
+    def locate(self, dates: Any, gap: float | None = None) -> np.ndarray:
         """The bar at which each sorted date of a table takes effect; `len(self)` or more is after the last.
 
         That is the first bar on or after the date. But a weekly or monthly table's stamp for the end of a
-        period means the period's last session, so Sunday 31 May meets Friday 29 May.
+        period means the period's last session, so Sunday 31 May meets Friday 29 May. `gap` is the table's
+        typical gap in days, if `dates` are only a part of it.
         """
         dates = days(dates)
         bars = np.searchsorted(self.calendar, dates)
-        gap = typical_gap_days(dates)
+        gap = gap or typical_gap_days(dates)
         if gap < 5 or self.frequency == "monthly":
             return bars
         before = self.calendar[np.maximum(bars - 1, 0)]
@@ -189,6 +190,8 @@ class Clock:
         between &= self.calendar[np.minimum(bars, len(self.calendar) - 1)] != dates
         if gap <= 10:
             ends = (_weekdays(dates) >= _FRIDAY) & (dates - before <= np.timedelta64(3, "D"))
+            # A week that ends on Wednesday is followed by sessions that Friday's row has seen.
+            ends &= (self.frequency == "daily") | (_weekdays(before) == _FRIDAY)
         else:
             ends = np.busday_count(dates + 1, _month_ends(dates) + 1) == 0
             ends &= (_month_ends(before) == _month_ends(dates)) & (self.frequency == "daily")

@@ -12,6 +12,7 @@ from btfactor.errors import InputError
 MAXIMUM_CELLS = 400_000_000
 
 _KEYS = {"date": ("date",), "asset": ("asset", "ticker", "symbol")}
+_UTC_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$"
 
 
 def to_days(values: Any, source: str) -> np.ndarray:
@@ -21,7 +22,9 @@ def to_days(values: Any, source: str) -> np.ndarray:
         index = index.end_time
     if not isinstance(index, pd.DatetimeIndex):
         given = index.notna() & (index != "")
-        parsed = pd.to_datetime(index.astype(str), format="ISO8601", errors="coerce")
+        # Offsets change with summer time, and pandas refuses a mixture.
+        local = index.astype(str).str.replace(_UTC_OFFSET, r"\1", regex=True)
+        parsed = pd.to_datetime(local, format="ISO8601", errors="coerce")
         if (unreadable := given & parsed.isna()).any():
             raise InputError(
                 f"{source}: '{index[unreadable][0]}' is not a date. Give dates as datetimes or as 2020-01-31."
@@ -31,8 +34,11 @@ def to_days(values: Any, source: str) -> np.ndarray:
 
 
 def labels(values: Any) -> pd.Index:
-    """Asset names as text."""
-    return pd.Index(values).astype(str).rename("asset")
+    """Asset names as text. The number 10001 is one name, also where a missing value has made it a float."""
+    index = pd.Index(values)
+    if index.dtype.kind == "f" and (index.dropna().to_numpy() % 1 == 0).all():
+        index = index.astype("Int64")
+    return index.astype(str).rename("asset")
 
 
 def refuse_oversized(dates: int, assets: int, source: str) -> None:
@@ -43,10 +49,23 @@ def refuse_oversized(dates: int, assets: int, source: str) -> None:
         )
 
 
+def _level_names(table: pd.DataFrame) -> list[Any] | None:
+    """`date` and `asset` for an index of two levels, such as `stack` and `unstack` give."""
+    names = [None if name is None else str(name).lower() for name in table.index.names]
+    columns = {str(column).lower() for column in table.columns}
+    if len(names) != 2 or columns & {*_KEYS["date"], *_KEYS["asset"]}:
+        return None
+    second = table.index.get_level_values(1)
+    dated = int(names[1] == "date" or isinstance(second, pd.DatetimeIndex | pd.PeriodIndex))
+    if names[dated] not in (None, "date"):
+        return None
+    return ["asset", "date"] if dated else ["date", "asset"]
+
+
 def with_keys(table: pd.DataFrame) -> pd.DataFrame:
     """`table` with its date and asset columns, in any letter case or in a MultiIndex, so named."""
     if isinstance(table.index, pd.MultiIndex):
-        table = table.reset_index(names=["date", "asset"] if table.index.names == [None, None] else None)
+        table = table.reset_index(names=_level_names(table))
     found = {str(column).lower(): column for column in table.columns.tolist()}
     names = {}
     for key, spellings in _KEYS.items():
@@ -79,6 +98,8 @@ def pivot(long: pd.DataFrame, source: str) -> dict[str, pd.DataFrame]:
     repeats = np.count_nonzero(taken) < len(cells)
     panels = {}
     for name, column in values.items():
+        if column.dtype.kind == "M":
+            column = column.astype(str).where(column.notna())
         kind = np.float64 if pd.api.types.is_numeric_dtype(column) else object
         cell_values, places = column.to_numpy(kind, na_value=np.nan), cells
         if repeats:
@@ -159,9 +180,11 @@ def gather(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.nd
     return out
 
 
-def on_clock(panel: pd.DataFrame, clock: Clock, assets: pd.Index, source: str, carry: bool) -> np.ndarray:
+def on_clock(
+    panel: pd.DataFrame, clock: Clock, assets: pd.Index, source: str, carry: bool, gap: float | None = None
+) -> np.ndarray:
     """A tidy panel as bars x assets, by label. With `carry`, a row holds until the next one."""
-    bars = clock.locate(panel.index)
+    bars = clock.locate(panel.index, gap)
     rows = np.searchsorted(bars, np.arange(len(clock)), side="right") - 1
     if not carry and len(bars):
         rows[bars[rows] != np.arange(len(clock))] = -1

@@ -62,6 +62,12 @@ def membership(universe: Any, clock: Clock, assets: pd.Index, source: str) -> np
 def declared_delistings(table: pd.DataFrame, clock: Clock, assets: pd.Index, source: str) -> pd.DataFrame:
     """`bar` and `return` by asset, for the delistings of `assets` that fall on or before the last bar."""
     table = _columns(table, ("asset", "date"), source)
+    others = table.drop(columns=["asset", "date"]).select_dtypes("number").columns
+    if "return" not in table and len(others):
+        raise InputError(
+            f"{source}: there is no column 'return'. Rename '{others[0]}' if it holds the delisting "
+            "returns, or else drop it."
+        )
     given = table["return"] if "return" in table else pd.Series(np.nan, table.index)
     returns = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
     names, dates = labels(table["asset"]), to_days(table["date"], source)

@@ -116,9 +116,11 @@ def risk_free_returns(rate: pd.Series | pd.DataFrame | float, clock: Clock, sour
         return np.full(len(clock), (1 + rate) ** (1 / clock.bars_per_year) - 1)
     panel = _one_column(rate, source)
     dates, values, frequency = _restamped(panel, checked_returns(panel, source)[:, 0], source)
-    if (annual := np.median(values) * BARS_PER_YEAR[frequency]) > 0.5:
+    # Years of rates near zero must not hide the others, nor a weekend's accrual raise an alarm.
+    highest = pd.Series(values).rolling(min(len(values), 5)).median().max()
+    if (annual := highest * BARS_PER_YEAR[frequency]) > 0.5:
         raise InputError(
-            f"{source}: a {frequency} return of {np.median(values):g} is {annual:.0%} a year. "
+            f"{source}: a {frequency} return of {highest:g} is {annual:.0%} a year. "
             "Give decimal returns per period, not percentages or annual rates."
         )
     if BARS_PER_YEAR[frequency] >= clock.bars_per_year:
