@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import btfactor as bf
+from small_markets import random_prices
 
 MARKET = bf.synthetic_market(assets=40, years=3, seed=1)
 
@@ -50,6 +51,36 @@ def test_a_leaky_signal_stops_the_run_and_is_named(name):
 def test_an_honest_signal_passes(name):
     (scores,) = bf.backtest(FromSignal(rule=HONEST[name]), MARKET).diagnostics
     assert scores.table.iloc[-1].count() > 20
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda h: -1.0 * (h["return"].shift(-2) < -0.3),
+        lambda h: h["index"].mask(h["return"].shift(-2) < -0.3),
+    ],
+)
+def test_foreseeing_one_rare_crash_is_a_leak(rule):
+    prices = random_prices(0, bars=300)
+    prices.iloc[101:, 0] *= 0.5
+    with pytest.raises(bf.LeakError, match="A0"):
+        bf.backtest(FromSignal(rule=rule), bf.Market.from_prices(prices))
+
+
+def test_a_weekly_signal_passes_when_the_data_begins_on_a_friday():
+    market = bf.Market.from_prices(random_prices(0, start="2015-01-02"))
+    (scores,) = bf.backtest(FromSignal(rule=lambda h: h["index"].resample("W").last()), market).diagnostics
+    assert (scores.table.loc["2015-01-02"] == 1).all()
+
+
+def test_a_signal_from_outside_the_history_is_said_to_be_unchecked():
+    def unchecked(rule):
+        return any(
+            "not checked" in note for note in bf.backtest(FromSignal(rule=rule), MARKET).about["notes"]
+        )
+
+    assert unchecked(lambda h: MARKET.frame("return").shift(-2))
+    assert not unchecked(HONEST["month ends"])
 
 
 def test_a_month_end_signal_is_there_on_the_months_last_session():

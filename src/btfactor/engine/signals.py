@@ -1,16 +1,19 @@
 """Whole-history signals, and the check that they do not change when later data is removed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
+from btfactor.data.clock import typical_gap_days
 from btfactor.data.market import Market
 from btfactor.data.panels import on_clock, tidy_panel
 from btfactor.engine.blame import blamed
 from btfactor.engine.feed import Fields
 from btfactor.engine.strategy import Strategy
 from btfactor.errors import InputError, LeakError
+
+_MOST_ONSETS = 4
 
 
 class History:
@@ -41,13 +44,16 @@ class History:
         return self["universe"]
 
 
-def _compute(strategy: Strategy, market: Market, history: History) -> dict[str, np.ndarray]:
+def _compute(
+    strategy: Strategy, market: Market, history: History, whole: Mapping[str, pd.Index]
+) -> tuple[dict[str, np.ndarray], dict[str, pd.Index]]:
+    """Each signal as bars x assets, and its table's dates. A cut is aligned like the `whole` run."""
     bar, owner = len(history.dates) - 1, f"{type(strategy).__name__}.signals"
     with blamed(owner, market.dates[bar]):
         tables = strategy.fresh().signals(history)
     if not isinstance(tables, dict):
         raise InputError(f"{owner} returned a {type(tables).__name__}. Return {{name: DataFrame}}.")
-    signals = {}
+    signals, dates = {}, {}
     for name, table in tables.items():
         Fields(market).require_new(name, owner)
         source = f"{owner}['{name}']"
@@ -58,8 +64,9 @@ def _compute(strategy: Strategy, market: Market, history: History) -> dict[str, 
             raise InputError(
                 f"{source}: none of its columns is an asset. Keep the columns of history['return']."
             )
-        signals[name] = on_clock(panel, market.clock.until(bar), assets, source, carry=True)
-    return signals
+        dates[name], gap = panel.index, typical_gap_days(whole.get(name, panel.index))
+        signals[name] = on_clock(panel, market.clock.until(bar), assets, source, carry=True, gap=gap)
+    return signals, dates
 
 
 def _spread(bars: np.ndarray, count: int) -> list[int]:
@@ -91,6 +98,18 @@ def _cuts(market: Market, history: History, first: int, last: int) -> Iterator[i
         )
 
 
+def _onsets(signals: Mapping[str, np.ndarray], market: Market, first: int, last: int) -> list[int]:
+    """Where each signal first goes missing or moves after standing still: a rare flag leaks only there."""
+    bars, start = set[int](), max(first - 2, 0)
+    for values in signals.values():
+        values = values[start:last]
+        missing, moved = pd.isna(values), values[1:] != values[:-1]
+        onset = ~missing[1:-1] & (missing[2:] | (moved[1:] & ~moved[:-1]))
+        onset &= market.universe[start + 2 : last, : values.shape[1]]
+        bars.update((start + 2 + np.flatnonzero(onset.any(axis=1))[:1]).tolist())
+    return sorted(bars)[-_MOST_ONSETS:]
+
+
 def _first_difference(whole: np.ndarray, cut: np.ndarray) -> tuple[int, int] | None:
     rows, columns = np.nonzero((whole != cut) & ~(pd.isna(whole) & pd.isna(cut)))
     if len(rows) and whole.dtype != object and cut.dtype != object:
@@ -101,14 +120,27 @@ def _first_difference(whole: np.ndarray, cut: np.ndarray) -> tuple[int, int] | N
     return (rows[0], columns[0]) if len(rows) else None
 
 
-def checked_signals(strategy: Strategy, market: Market, first: int, last: int) -> dict[str, np.ndarray]:
-    """The strategy's signals up to bar `last`. Raises `LeakError` if one needs data after its own date."""
+def checked_signals(
+    strategy: Strategy, market: Market, first: int, last: int, notes: list[str] | None = None
+) -> dict[str, np.ndarray]:
+    """The strategy's signals up to bar `last`. Raises `LeakError` if one needs data after its own date.
+
+    `notes` is told of those that cannot be checked.
+    """
     if type(strategy).signals is Strategy.signals:
         return {}
     history = History(market, last)
-    signals = _compute(strategy, market, history)
-    for bar in sorted(set(_cuts(market, history, first, last))) if signals else ():
-        then = _compute(strategy, market, History(market, bar))
+    signals, dates = _compute(strategy, market, history, {})
+    cuts = sorted({*_cuts(market, history, first, last), *_onsets(signals, market, first, last)})
+    for bar in cuts if signals else ():
+        then, dates_then = _compute(strategy, market, History(market, bar), dates)
+        if notes is not None and bar == cuts[0]:
+            notes += [
+                f"The signal '{name}' was not checked for look-ahead: it uses data from outside `history`. "
+                "Pass that data to the market under `fields`, and read it from `history`."
+                for name, index in dates.items()
+                if index.equals(dates_then.get(name)) and (index > market.dates[bar]).sum() > 1
+            ]
         for name, values in signals.items():
             whole = values[: bar + 1, : market.known[bar]]
             cut = then.get(name, np.full(whole.shape, np.nan))
