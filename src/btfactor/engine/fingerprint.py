@@ -1,5 +1,6 @@
 """Digests of code and parameters, by content, for cache keys."""
 
+import copyreg
 import dis
 import functools
 import hashlib
@@ -7,9 +8,9 @@ import importlib
 import importlib.metadata
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import ItemsView, Iterator, KeysView, ValuesView
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,9 @@ def source_digest(folder: Path) -> str:
 @functools.cache
 def _environment() -> list[str]:
     """What a fit runs on: the parts of btfactor that it can call, and the numerical libraries."""
-    layers = [
-        source_digest(FRAMEWORK / layer) for layer in ("data", "engine", "features", "learn", "analysis")
-    ]
-    return [*layers, sys.version, *map(importlib.metadata.version, _LIBRARIES)]
+    layers = ("data", "ledger", "engine", "features", "learn", "analysis")
+    sources = [source_digest(FRAMEWORK / layer) for layer in layers]
+    return [*sources, sys.version, *map(importlib.metadata.version, _LIBRARIES)]
 
 
 def _code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -49,6 +49,12 @@ def _code_objects(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _code_objects(constant)
+
+
+def _globals(code: CodeType) -> Iterator[str]:
+    """Not `co_names`, in which `self.model` would tie a fit to any `model` in the user's notebook."""
+    steps = dis.get_instructions(code)
+    return (step.argval for step in steps if "GLOBAL" in step.opname or step.opname == "LOAD_NAME")
 
 
 def _imports(code: CodeType, package: str | None) -> Iterator[str]:
@@ -72,6 +78,8 @@ class Fingerprint:
         """The user's classes that were met, by module and name."""
         self.modules: set[str] = set()
         """The modules that hold the user's code."""
+        self.imports: set[str] = set()
+        """What that code imports inside its functions."""
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, Any]] = {}
         self._own = {type(root).__module__.partition(".")[0] for root in roots if hasattr(root, "fresh")} - {
@@ -112,6 +120,8 @@ class Fingerprint:
             self._text(value)
         elif isinstance(value, tuple):
             self._text(type(value).__name__, len(value))
+            if type(value).__module__ != "builtins":  # a named tuple may have methods
+                self._add(type(value))
             for item in value:
                 self._add(item)
         elif id(value) in self._seen:
@@ -122,9 +132,9 @@ class Fingerprint:
             self._add_new(value)
 
     def _add_new(self, value: Any) -> None:
-        if isinstance(value, list):
+        if type(value) is list or isinstance(value, KeysView | ValuesView | ItemsView):
             self._add(("list", *value))
-        elif isinstance(value, dict):
+        elif type(value) in (dict, MappingProxyType):
             self._add(("dict", *value.items()))
         elif isinstance(value, set | frozenset):
             self._text(sorted(Fingerprint(item).digest for item in value))
@@ -146,7 +156,7 @@ class Fingerprint:
         elif isinstance(value, MethodType):
             self._add((value.__func__, value.__self__))
         elif isinstance(value, property | functools.cached_property):
-            self._add(value.fget if isinstance(value, property) else value.func)
+            self._add((value.fget, value.fset) if isinstance(value, property) else value.func)
         elif "__wrapped__" in dir(value):  # static and class methods, lru_cache, numba
             self._add(value.__wrapped__)
         elif hasattr(value, "untyped_storage"):  # a torch tensor
@@ -179,7 +189,7 @@ class Fingerprint:
         self.modules.add(function.__module__)
         codes, scope = list(_code_objects(function.__code__)), function.__globals__
         names = sorted(
-            {name for code in codes for name in code.co_names if name in scope and name[:2] != "__"}
+            {name for code in codes for name in _globals(code) if name in scope and name[:2] != "__"}
         )
         self._add((function.__code__, function.__defaults__, function.__kwdefaults__, cells))
         self._add(tuple((name, scope[name]) for name in names))
@@ -189,6 +199,7 @@ class Fingerprint:
     def _add_import(self, name: str) -> None:
         """A helper imported inside a function counts like one imported at the top."""
         top = name.partition(".")[0]
+        self.imports.add(name)
         try:
             if top not in sys.modules:
                 spec = importlib.util.find_spec(top)
@@ -202,7 +213,8 @@ class Fingerprint:
     def _add_object(self, value: Any) -> None:
         self._add(type(value))
         try:
-            recipe = value.__reduce_ex__(4)
+            reduce = copyreg.dispatch_table.get(type(value))
+            recipe = reduce(value) if reduce else value.__reduce_ex__(4)
         except (TypeError, RuntimeError, NotImplementedError):
             return  # locks, open files and the like have no content to go by
         if isinstance(recipe, str):

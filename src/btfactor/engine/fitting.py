@@ -9,7 +9,7 @@ from btfactor.engine.feed import Fields
 from btfactor.engine.fingerprint import Fingerprint
 from btfactor.engine.jobs import Job, Runner
 from btfactor.engine.parallel import seeded
-from btfactor.engine.strategy import Strategy
+from btfactor.engine.strategy import ASSIGNED, Strategy
 from btfactor.engine.view import Scope, View
 from btfactor.errors import InputError
 
@@ -21,17 +21,18 @@ def _fit(scope: Scope, strategy: Strategy, bar: int, previous: Model) -> Model:
     before = {
         name: Fingerprint(value).digest for name, value in vars(learner).items() if name not in previous
     }
-    vars(learner).update(deepcopy(previous))
+    vars(learner).update(deepcopy(previous), **{ASSIGNED: set()})
     with seeded(view.seed), blamed(f"{type(strategy).__name__}.fit", view.date):
         returned = learner.fit(view)  # type: ignore[func-returns-value]
         if returned is not None and returned is not learner:
             raise InputError(
                 "It returned a value, which decide would never see. Write self.model = ... instead."
             )
+    assigned = vars(learner).pop(ASSIGNED)
     return {
         name: value
         for name, value in vars(learner).items()
-        if name not in before or Fingerprint(value).digest != before[name]
+        if name in assigned or name not in before or Fingerprint(value).digest != before[name]
     }
 
 
@@ -43,6 +44,11 @@ def fitted_models(
     On one core a fit runs only when the event loop asks for it, so even one that writes to a global cannot
     reach an earlier decision.
     """
+    if any(vars(base).get("__slots__") for base in type(strategy).__mro__):
+        raise InputError(
+            f"{type(strategy).__name__} has slots, so what fit sets would not reach decide. Remove "
+            "__slots__ or slots=True."
+        )
     if not strategy.warm_start:
         yield from runner.run(
             _fit, strategy, [Job(bar, train, (bar, {})) for bar, train in windows.items()], fields

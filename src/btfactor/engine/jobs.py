@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -25,6 +27,9 @@ _READABLE = ("costs", "delay", "fill", "limits", "rebalance", "seed", "stale_exi
 _SUBSETS = [
     subset for size in range(len(_READABLE) + 1) for subset in itertools.combinations(_READABLE, size)
 ]
+
+# Seeds and thread limits reach only the libraries that are loaded when a job starts.
+_LOADED_AHEAD = ("torch", "sklearn", "scipy")
 
 
 class Job(NamedTuple):
@@ -57,11 +62,15 @@ def _perform(
     cache: Cache | None,
     base: str,
     classes: dict[str, type],
+    imports: Sequence[str],
 ) -> tuple[Any, str | None]:
     """The job's value and records, and why they were not cached, if so.
 
     A worker stores its own result at once, so that a run killed later keeps it.
     """
+    for name in imports:
+        with suppress(ImportError):  # a member that is no module, or a fault that the job will report
+            importlib.import_module(name)
     scope = Scope(Feed(fields, job.last), settings, train=job.train)
     with one_thread():
         outcome = work(scope, owner, *job.arguments), scope.records
@@ -97,8 +106,9 @@ class Runner:
                 for job, digest in zip(jobs, data, strict=True)
             ]
         keys = [self._find(base) for base in bases]
+        imports = sorted(name for name in code.imports if name.partition(".")[0] in _LOADED_AHEAD)
         tasks = [
-            (work, owner, job, fields, self.settings, self.cache, base, classes)
+            (work, owner, job, fields, self.settings, self.cache, base, classes, imports)
             for job, base in zip(jobs, bases, strict=True)
         ]
         computed = parallel_map(

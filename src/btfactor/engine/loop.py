@@ -20,6 +20,7 @@ from btfactor.engine.feed import Feed, Fields
 from btfactor.engine.fitting import Model, fitted_models, install
 from btfactor.engine.jobs import Runner
 from btfactor.engine.parallel import seeded
+from btfactor.engine.portfolios import deciding
 from btfactor.engine.result import Result
 from btfactor.engine.settings import Settings
 from btfactor.engine.signals import checked_signals
@@ -49,7 +50,7 @@ def write_weights(answer: Any, row: np.ndarray, assets: pd.Index, count: int) ->
             )
         row[columns] = answer.to_numpy()
     elif np.shape(answer) == (count,):
-        row[:count] = answer
+        row[:count] = answer.filled(0) if isinstance(answer, np.ma.MaskedArray) else answer
     else:
         raise InputError(
             f"it returned a {type(answer).__name__} of shape {np.shape(answer)}. Return one weight for "
@@ -115,7 +116,7 @@ def simulate(
     ledger = _open(market, settings, decisions, limited)
     runner = Runner(settings, Cache() if cache is True else cache or None, jobs)
     with seeded(settings.seed):
-        fields = Fields(market, checked_signals(strategy, market, first, last))
+        fields = Fields(market, checked_signals(strategy, market, first, last, runner.notes))
     fields = with_features(strategy, fields, last, runner)
     models = fitted_models(strategy, fields, dict(fits.values()), runner)
 
@@ -127,6 +128,7 @@ def simulate(
     model: Model = {}
     previous = None
     with seeded(settings.seed), ExitStack() as stack:
+        stack.callback(deciding.reset, deciding.set(None))
         for row, bar in enumerate(
             track(decisions.tolist(), "Fitting and trading" if fits else "Trading", len(decisions))
         ):
@@ -138,8 +140,9 @@ def simulate(
                 install(model, outgoing, trader, strategy)
             if around is not None and row == len(decisions) - 1:
                 stack.enter_context(around(strategy, scope))
+            deciding.set(view := View(scope, bar, previous))
             try:
-                answer = trader.decide(View(scope, bar, previous)) if scope.feed.known[bar] else None
+                answer = trader.decide(view) if scope.feed.known[bar] else None
             except Exception as error:
                 raise retold(error, hook, market.dates[bar]) from error
             if answer is None:
@@ -147,11 +150,12 @@ def simulate(
             else:
                 try:
                     write_weights(answer, ledger.targets[row], market.assets, scope.feed.known[bar])
-                except (TypeError, ValueError) as error:
+                except (TypeError, ValueError, RuntimeError) as error:
                     raise InputError(f"{hook} on {market.dates[bar]:%Y-%m-%d}: {error}") from None
             previous = bar
         else:
             row = len(decisions)
+        deciding.set(None)
         ledger.hold[row:] = True
         ledger.finish()
         diagnostics = [] if around else _summary(trader, scope, ledger, runner.records + scope.records)

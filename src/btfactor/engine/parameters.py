@@ -27,6 +27,14 @@ def _is_shared(hint: Any) -> bool:
 class Parameterised:
     """`lookback: int = 252` in a subclass makes `lookback` a keyword of its constructor and its YAML."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if any(base.__module__.startswith("torch.nn.") for base in cls.__mro__):
+            raise InputError(
+                f"{cls.__name__} cannot also be a torch module: both have `parameters`. Keep the network in "
+                "an attribute, as in self.network = Network()."
+            )
+
     def __init__(self, **parameters: Any) -> None:
         cls, names = type(self), self.parameter_names()
         for name in parameters:

@@ -1,16 +1,22 @@
 """From scores to weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
 import pandas as pd
 
+from btfactor.data.panels import labels
 from btfactor.errors import InputError
 
+if TYPE_CHECKING:
+    from btfactor.engine.view import View
+
+deciding: ContextVar["View | None"] = ContextVar("view", default=None)
+"""The view of the decision in progress. Its assets are the labels that a plain mask lacks."""
 _seen: ContextVar[list[tuple[np.ndarray, pd.Index | None, np.ndarray]]] = ContextVar("scores")
 
 
@@ -59,14 +65,37 @@ def _tails(
     return weights
 
 
+def _along(index: pd.Index, where: Any) -> Any:
+    """`where` in the order of a Series of scores, which pandas may have sorted or shortened."""
+    if isinstance(where, pd.Series):
+        return where.reindex(index, fill_value=False)
+    view = deciding.get()
+    if view is None or np.shape(where) != view.assets.shape or index.equals(view.assets):
+        return where
+    columns, mask = view.assets.get_indexer(labels(index)), np.asarray(where)
+    if (columns < 0).all():
+        return where
+    by_label = np.where(columns >= 0, mask[columns], False)
+    is_clear = np.array_equal(mask, view.universe) or np.array_equal(mask, by_label)
+    if len(index) == len(mask) and not is_clear:
+        raise InputError(
+            "score is not in the order of view.assets, and where has no labels. Use "
+            "score.reindex(view.assets), or give where as a Series."
+        )
+    return by_label
+
+
 def _book(score: Any, fraction: float, where: Any, long: float, short: float) -> Any:
     if not 0 < fraction <= (0.5 if short else 1):
         raise InputError(f"fraction is {fraction!r}. Give a share above 0, up to {0.5 if short else 1}.")
-    index = score.index if isinstance(score, pd.Series) else None
-    if index is not None and isinstance(where, pd.Series):
-        where = where.reindex(index, fill_value=False)
+    index = None
+    if type(score) is not np.ndarray and isinstance(score, Mapping | pd.Series):
+        score = pd.Series(score, dtype=float)
+        index, where = score.index, _along(score.index, where)
     values = np.asarray(score, np.float64)
-    mask = np.ones(values.shape, bool) if where is None else np.asarray(where, bool)
+    mask = np.ones(values.shape, bool) if where is None else np.asarray(where)
+    if mask.dtype != bool:
+        mask = np.where(pd.isna(mask), False, mask).astype(bool)
     if values.ndim != 1 or mask.shape != values.shape:
         raise InputError(
             f"score has shape {values.shape} and where {mask.shape}. Give one of each per asset."
@@ -83,7 +112,8 @@ def long_short(score: Any, fraction: float = 0.1, where: Any = None) -> Any:
     """0.5 long the top `floor(fraction * n)` of the n finite scores in `where`, and 0.5 short the bottom.
 
     Each side has at least one name, equally weighted, and names tied at a cut share its weight. Without two
-    distinct scores the book is flat. A Series gives a Series; anything else, an array.
+    distinct scores the book is flat. A Series or dict gives a Series, and meets `view.universe` by name;
+    anything else gives an array.
     """
     return _book(score, fraction, where, 0.5, 0.5)
 

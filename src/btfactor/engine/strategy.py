@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from btfactor.engine.view import View
 
 Weights: TypeAlias = np.ndarray | pd.Series | Mapping[str, float] | None
+ASSIGNED = "_assigned_in_fit"
 
 
 class Feature(Parameterised):
@@ -45,6 +46,14 @@ class Strategy(Parameterised):
     """
 
     warm_start = False
+
+    if not TYPE_CHECKING:  # or type checkers would accept any attribute
+
+        def __setattr__(self, name, value):
+            # A fit that resets an attribute to its first value leaves no other trace of having done so.
+            if ASSIGNED in self.__dict__:
+                self.__dict__[ASSIGNED].add(name)
+            super().__setattr__(name, value)
 
     def decide(self, view: View) -> Weights:
         """Fractions of equity: an array along `view.assets`, a Series or dict by asset, or None to hold."""
