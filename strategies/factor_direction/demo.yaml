@@ -1,3 +1,5 @@
+# The market of the other demos, whose momentum is too faint to learn from five years.
+# With --set data.synthetic.momentum=3 the network learns it.
 name: factor_direction
 data:
   synthetic: {seed: 0}
