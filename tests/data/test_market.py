@@ -69,6 +69,11 @@ def test_bad_data_is_refused_with_its_place(kind, data, message):
         getattr(bf.Market, f"from_{kind}")(data, sources={kind: "x.csv"})
 
 
+def test_days_that_were_only_filled_forward_are_no_bars():
+    prices = random_prices(0).drop(pd.Timestamp("2020-01-20"))
+    assert bf.Market.from_prices(prices.asfreq("D").ffill()).dates.equals(prices.index)
+
+
 def test_identical_duplicates_and_empty_dates_are_dropped():
     prices = table(A=[1, np.nan, 2])
     assert bf.Market.from_prices(pd.concat([prices, prices])).dates.equals(prices.index[[0, 2]])

@@ -128,6 +128,7 @@ def test_none_holds_but_a_leaver_is_still_sold():
         ({"A1": np.nan}, "2020-01-01: it gave A1 a weight of nan"),
         (np.full(6, np.inf), "A0 a weight of inf"),
         ({"a1": 1}, "Did you mean 'A1'"),
+        (np.ones(6, bool), "returned a mask"),
         (np.ones(2), "each of the 6 view.assets"),
     ],
 )
@@ -146,6 +147,11 @@ def test_an_exception_shows_the_users_line_and_the_date():
         match=r'(?s)test_loop.py, line \d+: Broken.decide failed on 2020-03-31.*"retrun".*mean \'return\'',
     ):
         bf.backtest(Broken(), bf.Market.from_prices(random_prices(0)))
+
+
+def test_exiting_inside_a_strategy_is_a_failure():
+    with pytest.raises(bf.StrategyError, match="SystemExit"):
+        watch(bf.Market.from_prices(random_prices(0)), lambda view: sys.exit())
 
 
 def test_parameters_and_settings_are_checked():

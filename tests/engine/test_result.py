@@ -45,6 +45,12 @@ def test_drawdown_counts_starting_capital():
     assert result.metrics["max_drawdown"] == pytest.approx(-0.2)
 
 
+def test_a_ruined_run_has_no_sharpe_ratio_however_high_its_mean():
+    result = bf.replay(table(A=[10] * 4), bf.Market.from_prices(table(A=[10, 20, 40, 35])), delay=0)
+    assert result.returns.mean() > 0
+    assert (result.metrics["sharpe"], result.metrics["annual_return"]) == (None, -1)
+
+
 def test_undefined_metrics_are_none():
     metrics = bf.replay(table(A=[0]), bf.Market.from_prices(table(A=[10, 8, 9, 7]), risk_free=0.05)).metrics
     assert (metrics["sharpe"], metrics["information_ratio"], metrics["turnover"]) == (None, None, 0)

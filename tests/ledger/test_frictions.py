@@ -172,19 +172,19 @@ def test_a_sale_at_the_open_does_not_escape_that_days_delisting():
 @pytest.mark.parametrize(
     ("terms", "fields", "message"),
     [
-        ({"costs": {"quoted_spreads": True}}, {}, "needs a 'half_spread' field"),
+        ({"costs": {"quoted_spreads": True}}, {}, "needs the field 'half_spread'"),
         ({"costs": {"quoted_spreads": True}}, {"half_spread": [5] * 4}, "0.0005 for 5 bps"),
         ({"costs": {"quoted_spreads": True}}, {"half_spread": [NAN, NAN, 0.1, 0.1]}, "start to 2024-01-03"),
         ({"costs": {"quoted_spreads": 5}}, {}, "Give true or false"),
         ({"costs": {"quoted_borrow": True}}, {"borrow_bps_per_year": [-1] * 4}, "never has enough"),
-        ({"costs": {"impact": 1}}, {}, "needs a 'traded_value' field"),
+        ({"costs": {"impact": 1}}, {}, "needs the field 'traded_value'"),
         ({"limits": {"participation": 10}}, {}, "0.1 for 10%"),
         ({"limits": {"lot_size": 0}}, {}, "limits.lot_size is 0"),
         ({"limits": {"no_short": ["Z"]}}, {}, "'Z' is no asset"),
         ({"limits": {"no_short": "A"}}, {}, "Give a list"),
         ({"limits": {"beta": 0}}, {}, "needs a benchmark"),
         ({"fill": "open"}, {"open": [50] * 4}, "would trade before the decision"),
-        ({"fill": "open", "delay": 1}, {}, "needs a 'open' field"),
+        ({"fill": "open", "delay": 1}, {}, "needs the field 'open'"),
     ],
 )
 def test_a_friction_that_cannot_be_priced_is_refused(terms, fields, message):

@@ -75,7 +75,7 @@ def _named(
     fields, (first, last) = Fields(market), runner.settings.span(market.clock)
     if strategy is not None:
         with seeded(runner.settings.seed):
-            fields = replace(fields, signals=checked_signals(strategy, market, first, last))
+            fields = replace(fields, signals=checked_signals(strategy, market, first, last, runner.notes))
     if names is None:
         columns = [name for name, panel in market.panels.items() if panel.dtype.kind in "fb"]
         names = [

@@ -98,7 +98,8 @@ class FactorTables:
         groups = None if neutralise is None else cross_section.grouping(market.groups, neutralise)
         earned = {horizon: _earned(market, bars, horizon, settings) for horizon in horizons}
         bars = bars[: len(earned[1].values)]
-        scores, notes = factor_scores(factors, market, strategy, bars, Runner(settings, Cache(), None))
+        runner = Runner(settings, Cache(), None)
+        scores, notes = factor_scores(factors, market, strategy, bars, runner)
 
         dates, members, parts = market.dates[bars], market.universe[bars].sum(axis=1), {}
         for factor, values in track(scores.items(), "Measuring", len(scores)):
@@ -133,7 +134,7 @@ class FactorTables:
         return cls(
             name=name,
             about=about,
-            notes=[*notes, *market.notes],
+            notes=[*notes, *runner.notes, *market.notes],
             summary=across("summary").T.rename_axis("factor"),
             by_horizon=across("by_horizon", "horizon").T,
             ic=across("ic", "horizon"),

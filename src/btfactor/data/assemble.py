@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 BUILT_BENCHMARKS = ("equal_weight", "cap_weight")
 RESERVED_FIELDS = ("return", "index", "universe")
+_DAYS_THAT_SHOW_FILLING = 21
+# Fewer prices than this may all stand still on an open day.
+_NAMES_THAT_SHOW_A_HOLIDAY = 5
 _VALUE_COLUMNS = {
     "prices": ("adj_close", "adj close", "price", "prices", "close"),
     "returns": ("return", "returns", "ret"),
@@ -93,6 +96,23 @@ def _split(table: pd.DataFrame, kind: str, source: str) -> tuple[pd.DataFrame, d
         raise InputError(f"{source}: no column holds the {kind}. Name one '{_VALUE_COLUMNS[kind][0]}'.")
     main = panels.pop(name)
     return main, {name: panel for name, panel in panels.items() if name not in RESERVED_FIELDS}
+
+
+def _filled_days(dates: pd.DatetimeIndex, values: np.ndarray, kind: str) -> np.ndarray:
+    """A mask of the closed days in a table that was filled forward over every calendar day.
+
+    Kept as bars, they would let Friday's decision fill on Saturday at Friday's price, and stretch the year.
+    """
+    weekend, none = ~np.is_busday(days(dates)), np.zeros(len(dates), bool)
+    if len(dates) < _DAYS_THAT_SHOW_FILLING or not 0.2 < weekend.mean() < 0.4:
+        return none
+    table = pd.DataFrame(values)
+    changes = table if kind == "returns" else table.ffill().diff().where(table.notna())
+    still = (changes.fillna(0) == 0).all(axis=1).to_numpy()
+    # Made-up prices that hardly ever move say nothing about which days were open.
+    if not still[weekend].all() or still[~weekend].mean() > 0.5:
+        return none
+    return weekend | (still & (changes.count(axis=1).to_numpy() >= _NAMES_THAT_SHOW_A_HOLIDAY))
 
 
 def _bars(dates: pd.DatetimeIndex, options: Options, source: str, notes: list[str]) -> Clock:
@@ -169,6 +189,9 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
     # A date on which nothing is quoted is a holiday, not a bar.
     quoted = ~np.isnan(values)
     rows = np.flatnonzero(quoted.any(axis=1))
+    if (filled := _filled_days(panel.index, values, kind)[rows]).any():
+        notes.append(f"{source}: {filled.sum():,} weekend days and holidays, filled forward, are left out.")
+        rows = rows[~filled]
     clock = _bars(panel.index[rows], options, source, notes)
     rows, assets = rows[: len(clock)], panel.columns
     quoted = quoted if len(rows) == len(quoted) else quoted[rows]

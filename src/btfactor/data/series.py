@@ -29,7 +29,7 @@ def checked_returns(panel: pd.DataFrame, source: str) -> np.ndarray:
 
 def checked_prices(panel: pd.DataFrame, source: str) -> np.ndarray:
     values = numbers(panel, source)
-    remedy = "A price is positive and finite. Leave the cell empty if there was no quote."
+    remedy = "A price is positive and finite. Leave it empty for no quote, or give returns as `returns`."
     refuse((values <= 0) | (values == np.inf), panel, source, "price", remedy)
     return values
 

@@ -37,7 +37,7 @@ def _filename(frame: FrameType) -> str:
     return name
 
 
-def retold(error: Exception, hook: str, date: pd.Timestamp) -> BtfactorError:
+def retold(error: BaseException, hook: str, date: pd.Timestamp) -> BtfactorError:
     """`error` as a message that starts at the innermost line of the user's code."""
     steps = list(traceback.walk_tb(error.__traceback__))
     modules = [frame.f_globals.get("__name__", "") for frame, _ in steps]
@@ -66,5 +66,5 @@ def blamed(hook: str, date: pd.Timestamp) -> Iterator[None]:
         yield
     except (StrategyError, LeakError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise retold(error, hook, date) from error

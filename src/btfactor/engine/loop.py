@@ -32,11 +32,14 @@ from btfactor.ledger.ledger import Ledger
 from btfactor.ledger.rules import Limits
 from btfactor.progress import track
 
+_MASK = np.dtype(bool)
 Around = Callable[[Strategy, Scope], AbstractContextManager[object]]
 
 
 def write_weights(answer: Any, row: np.ndarray, assets: pd.Index, count: int) -> None:
     """Write what `decide` returned into a row of zeros along `assets`, of which `count` are known."""
+    if getattr(answer, "dtype", None) is _MASK:
+        raise InputError("it returned a mask. Return weights, such as mask / mask.sum().")
     if type(answer) is not np.ndarray and isinstance(answer, Mapping | pd.Series):
         answer = pd.Series(answer, dtype=float)
         names = labels(answer.index)
@@ -143,7 +146,7 @@ def simulate(
             deciding.set(view := View(scope, bar, previous))
             try:
                 answer = trader.decide(view) if scope.feed.known[bar] else None
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise retold(error, hook, market.dates[bar]) from error
             if answer is None:
                 ledger.hold[row] = True

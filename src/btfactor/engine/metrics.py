@@ -7,6 +7,7 @@ from btfactor.data.clock import BARS_PER_YEAR
 
 # A standard deviation below this is the rounding of a constant series.
 _NO_RISK = 1e-13
+_VOID_AFTER_RUIN = ("sharpe", "gross_sharpe", "sortino", "information_ratio", "alpha", "appraisal_ratio")
 HOLDING_COSTS = ("cost_borrow", "cost_financing")
 
 
@@ -99,4 +100,7 @@ def headline_metrics(measured: pd.DataFrame, frequency: str) -> dict[str, float 
             "annual_cost": (gross - returns).sum() / years,
             **_against_benchmark(returns, benchmark, risk_free, year),
         }
+    if (returns <= -1).any():
+        # Large gains and then the loss of everything can have a positive mean.
+        metrics |= dict.fromkeys(_VOID_AFTER_RUIN, np.nan)
     return {name: float(value) if np.isfinite(value) else None for name, value in metrics.items()}

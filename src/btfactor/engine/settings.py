@@ -130,8 +130,8 @@ class Settings:
         last = len(clock) - 1 if end is None else clock.bar_on_or_before(end)
         if last <= first:
             raise InputError(
-                f"No bar lies between start ({self.start}) and end ({self.end}). The data runs from "
-                f"{clock.dates[0]:%Y-%m-%d} to {clock.dates[-1]:%Y-%m-%d}: choose dates within it."
+                f"No bar lies between {self.start or 'the start'} and {self.end or 'the end'}. The data "
+                f"runs from {clock.dates[0]:%Y-%m-%d} to {clock.dates[-1]:%Y-%m-%d}: choose dates within it."
             )
         return first, last
 

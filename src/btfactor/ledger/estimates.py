@@ -93,7 +93,7 @@ class Estimates:
     def _field(self, name: str, setting: str) -> np.ndarray:
         if name not in self.market.fields:
             raise InputError(
-                f"{setting} needs a '{name}' field, and the data has none. Add a column of that name, or a "
+                f"{setting} needs the field '{name}', and the data has none. Add a column of that name, or a "
                 "file under `fields`."
             )
         values = self.market.field(name)

@@ -31,7 +31,12 @@ def caveats(result: Result) -> list[Notice]:
             "Ruin",
             f"Equity was gone on {show(measured.index[-1])}, and the run ended there.",
         ),
-        (not measured["turnover"].any(), "No trades", "The strategy never held a position."),
+        (
+            not measured["turnover"].any(),
+            "No trades",
+            "The strategy never held a position. Check that decide returns weights, and that its lookback is "
+            "shorter than the data.",
+        ),
         (
             not about["costs_configured"],
             "No costs",

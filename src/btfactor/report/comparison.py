@@ -124,7 +124,9 @@ class Comparison:
             + (f", {SAME_CLOSE}" if self.results[name].about["delay"] == 0 else "")
             for name, excess in self._excess("sharpe").items()
         ]
-        table.insert(1, "95% interval", ranges)
+        table.insert(
+            1, "95% interval", pd.Series(ranges, table.index).where(self.table["sharpe"].notna(), "")
+        )
         note = "Net of costs, over the common dates only. Click a heading to sort."
         return Table("", table.rename_axis("Run"), dict(METRICS.values()), note, sortable=True)
 

@@ -56,6 +56,8 @@ def _tiles(result: Result) -> Tiles:
         return Tile(name, show(metrics[key], spec), detail, flag)
 
     def confidence(over: str) -> str:
+        if about["ruined"]:
+            return "undefined after ruin"
         estimate = sharpe_estimate(measured["return"] - measured[over], BARS_PER_YEAR[result.frequency])
         return f"95%: {interval(*estimate.interval(), '.2f')}"
 
@@ -108,7 +110,7 @@ def _against_benchmark(result: Result) -> Table:
     rows = {}
     for key, bounds in ranges.items():
         name, spec = METRICS[key]
-        rows[name] = (metrics[key], interval(*bounds, spec) if bounds else "")
+        rows[name] = (metrics[key], interval(*bounds, spec) if bounds and metrics[key] is not None else "")
     rows["Periods ahead of the benchmark"] = (float((excess > market).mean()), "")
     rows["Variance explained by the benchmark"] = (fit.r_squared, "")
     table = pd.DataFrame(list(rows.values()), list(rows), ["Net", "95% interval"])

@@ -10,6 +10,7 @@ from btfactor.data.files.spec import DataSpec
 from btfactor.data.market import Market
 from btfactor.engine.blend import Blend
 from btfactor.engine.loop import backtest
+from btfactor.engine.parallel import seeded
 from btfactor.engine.plain import plain
 from btfactor.engine.result import Result
 from btfactor.engine.settings import Settings
@@ -114,7 +115,8 @@ class Config:
         if cls.__init__ is Strategy.__init__:
             checked(cls.schema(), parameters, self.document, key)
         try:
-            return cls(**parameters)
+            with seeded(self.settings.seed):
+                return cls(**parameters)
         except Exception as error:
             raise InputError(f"{self.document.place(key)}: {cls.__name__}: {error}") from error
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btfactor.data.clock import days
 from btfactor.data.files import paths, units
 from btfactor.data.files.actions import total_return_prices
 from btfactor.data.files.naming import LOG_OF_CHANGES
@@ -25,7 +24,6 @@ from btfactor.errors import InputError
 
 FilePath = str | os.PathLike[str]
 _MAXIMUM_FIELD_CELLS = 1_000_000_000
-_NAMES_THAT_SHOW_A_HOLIDAY = 5
 
 
 def read_market(folder: FilePath = ".", /, **data: Any) -> Market:
@@ -98,22 +96,20 @@ class Loader:
         values = fields.pop("value")
         if main.kind != "return":
             values = self._adjusted(values, fields, main)
-        if len(closed := _filled_days(values, main.kind == "return")):
-            values = values.drop(closed)
-            fields = {name: panel.drop(closed, errors="ignore") for name, panel in fields.items()}
-            self.notes.append(
-                f"{main.label}: {len(closed):,} weekend days and holidays, filled forward, are left out."
-            )
         self._forget_unreported_volume(fields, main.label)
         if spec.universe:
             self.listed = universe_table(self.read("universe"))
         recognised = all(layout.self_financing for layout in main.layouts)
+        # A field that was known on its dates is a signal, which does not wait for a period's end.
+        bars, dated = (
+            [each for each in spec.fields if (each.stamped == "end") is end] for end in (False, True)
+        )
         options: dict[str, Any] = {
             "universe": self.listed,
             "benchmark": self._benchmark(values.columns),
             "risk_free": self._risk_free(),
-            "fields": fields | self._named_panels("fields", spec.fields),
-            "signals": self._named_panels("signals", spec.signals),
+            "fields": fields | self._named_panels("fields", bars),
+            "signals": self._named_panels("fields", dated) | self._named_panels("signals", spec.signals),
             "factors": self._factors(values.columns),
             "groups": self._groups(),
             "delistings": self._delistings(main),
@@ -278,23 +274,6 @@ class Loader:
         if table.layouts[0].max_age_months and "available_at" not in source.columns:
             settings.setdefault("max_age_months", table.layouts[0].max_age_months)
         return Fundamentals(table.frame.dropna(axis=1, how="all"), **settings, source=source.label)
-
-
-def _filled_days(values: pd.DataFrame, are_returns: bool) -> pd.Index:
-    """The closed days of a table that was filled forward over every calendar day; otherwise none.
-
-    Kept as bars, they would let Friday's decision fill on Saturday at Friday's price, and stretch the year.
-    """
-    weekend = ~np.is_busday(days(values.index))
-    if not 0.2 < weekend.sum() / max(len(weekend), 1) < 0.4:
-        return values.index[:0]
-    changes = values if are_returns else values.ffill().diff().where(values.notna())
-    still = (changes.fillna(0) == 0).all(axis=1).to_numpy()
-    if not still[weekend].all() or still.all():
-        return values.index[:0]
-    # A few prices may all stand still on an open day.
-    closed = weekend | (still & (changes.count(axis=1).to_numpy() >= _NAMES_THAT_SHOW_A_HOLIDAY))
-    return values.index[closed & values.notna().any(axis=1).to_numpy()]
 
 
 def _synthetic(spec: Synthetic) -> Market:
