@@ -1,4 +1,4 @@
-"""How a Sharpe ratio above 10 appears on a market with nothing to predict.
+"""How a large Sharpe ratio appears on a market with nothing to predict.
 
 Subtract a rolling regression's intercept from the residuals, and count scores times residuals as profit.
 The intercept is known in advance, so such residuals are predictable, but no position earns it.
@@ -7,6 +7,7 @@ The intercept is known in advance, so such residuals are predictable, but no pos
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -68,11 +69,12 @@ def measure(market: bf.Market, intercept: bool, start: str | None = None) -> dic
 
 
 def main() -> None:
-    rows: dict[tuple[int, bool], dict] = {}
-    for stocks in 30, 100, 500:
-        market = bf.synthetic_market(stocks, years=9, momentum=0, reversal=0, premium=0, factors=True)
-        rows |= {(stocks, intercept): measure(market, intercept) for intercept in (False, True)}
-    print(pd.DataFrame(rows).T.rename_axis(["stocks", "intercept"]).round(1))
+    rows = []
+    for stocks, seed in product((100, 500), range(5)):
+        market = bf.synthetic_market(stocks, 9, seed=seed, momentum=0, reversal=0, premium=0, factors=True)
+        rows += [{"stocks": stocks, "intercept": each, **measure(market, each)} for each in (False, True)]
+    over_seeds = {"on paper": "mean", "best window on paper": "max", "in the ledger": ["mean", "min", "max"]}
+    print(pd.DataFrame(rows).groupby(["stocks", "intercept"]).agg(over_seeds).round(1).to_string())
 
 
 if __name__ == "__main__":
