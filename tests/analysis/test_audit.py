@@ -247,6 +247,12 @@ def test_a_universe_of_survivors_is_flagged(market):
     assert finding.verdict == "warning" and finding.detail.startswith("0 of")
 
 
+def test_the_end_of_a_list_of_members_is_no_exit():
+    market = bf.synthetic_market(assets=30, years=6, frequency="monthly", gaps=False)
+    listed = market.replace(member=market.member & (market.dates.year < 2024)[:, None])
+    assert bf.audit(Momentum(), listed, cuts=1).findings["survivors"].verdict == "warning"
+
+
 def test_a_field_that_only_survivors_have_is_flagged():
     market = bf.synthetic_market(assets=150, years=15, frequency="monthly")
     size = market.frame("market_cap")

@@ -20,8 +20,13 @@ SAMPLED_DATES = 60
 
 
 def _gone(market: Market) -> np.ndarray:
-    """Per asset: no member at the end of the data, or without a quote in its last quarter."""
-    return ~(market.member[-1] & market.quoted[-(market.clock.bars_per_year // 4) :].any(axis=0))
+    """Per asset: no member at the end, or without a quote in the last quarter.
+
+    A list of members that stops before the prices do ends there: its end is no exit.
+    """
+    last = np.flatnonzero(market.member.any(axis=1))[-1]
+    quarter = market.quoted[max(last + 1 - market.clock.bars_per_year // 4, 0) : last + 1]
+    return ~(market.member[last] & quarter.any(axis=0))
 
 
 def check_survivors(market: Market, first: int) -> Finding:
