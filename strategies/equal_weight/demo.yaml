@@ -1,6 +1,6 @@
 name: equal_weight
 data:
-  synthetic: {seed: 0}
+  synthetic: {momentum: 2.5, reversal: 4}
 strategy:
   class: equal_weight
 start: 2019-12-31

@@ -1,8 +1,6 @@
-# The market of the other demos, whose momentum is too faint to learn from five years.
-# With --set data.synthetic.momentum=3 the network learns it.
 name: factor_direction
 data:
-  synthetic: {seed: 0}
+  synthetic: {momentum: 2.5, reversal: 4}
 strategy:
   class: factor_direction
   selection: ic

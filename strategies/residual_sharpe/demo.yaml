@@ -1,7 +1,7 @@
-# A short training of the published network. The synthetic market has a weak planted reversal.
+# A short training of the published network.
 name: residual_sharpe
 data:
-  synthetic: {seed: 0}
+  synthetic: {momentum: 2.5, reversal: 4}
 strategy:
   class: residual_sharpe
   epochs: 10

@@ -1,6 +1,6 @@
 name: reversal
 data:
-  synthetic: {seed: 0}
+  synthetic: {momentum: 2.5, reversal: 4}
 strategy:
   class: reversal
   lookback: 5
