@@ -172,11 +172,11 @@ def gather(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.nd
 
     It works in tiles because pandas keeps columns contiguous, and the ledger wants rows.
     """
-    for first in range(0, len(columns), 32):
-        for t in range(len(rows)):
-            row = rows[t]
-            for i in range(first, min(first + 32, len(columns))):
-                out[t, i] = values[row, columns[i]] if row >= 0 and columns[i] >= 0 else np.nan
+    for first in range(0, len(rows), 32):
+        for i in range(len(columns)):
+            column = columns[i]
+            for t in range(first, min(first + 32, len(rows))):
+                out[t, i] = values[rows[t], column] if rows[t] >= 0 and column >= 0 else np.nan
     return out
 
 
