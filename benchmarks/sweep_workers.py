@@ -21,7 +21,7 @@ import numpy as np
 import btfactor as bf
 
 class Forest(bf.Strategy):
-    trees: int = 40
+    trees: int = 120
 
     def fit(self, view):
         samples = view.samples("return", "index")
