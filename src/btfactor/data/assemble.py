@@ -21,7 +21,7 @@ from btfactor.data.clock import (
     period_stamps,
     typical_gap_days,
 )
-from btfactor.data.panels import gather, on_clock, pivot, tidy_panel, with_keys
+from btfactor.data.panels import first_bars, gather, on_clock, pivot, tidy_panel, with_keys
 from btfactor.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Options(TypedDict, total=False):
 
 def entry_order(entered: np.ndarray, assets: pd.Index) -> np.ndarray:
     """The columns by first bar in `entered`, then by name. Those that never enter come last."""
-    entries = np.where(entered.any(axis=0), entered.argmax(axis=0), len(entered))
+    entries = first_bars(entered)
     by_name = assets.argsort()
     return by_name[np.argsort(entries[by_name], kind="stable")]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.market import Market
+from btfactor.data.panels import first_bars
 
 # A move is examined once it is this large, as a ratio. Monthly moves of 40% are ordinary.
 _LARGE_MOVE = {"daily": 1.4, "weekly": 1.6, "monthly": 1.9}
@@ -41,10 +42,7 @@ def many(count: int | np.integer, noun: str) -> str:
 
 def first_and_last(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's first and last marked bar. With none, the first is after the last."""
-    found = mask.any(axis=0)
-    return np.where(found, mask.argmax(axis=0), len(mask)), np.where(
-        found, len(mask) - 1 - mask[::-1].argmax(axis=0), -1
-    )
+    return first_bars(mask), len(mask) - 1 - first_bars(mask[::-1])
 
 
 def _worst(market: Market, counts: np.ndarray) -> list[str]:

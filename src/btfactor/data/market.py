@@ -14,6 +14,7 @@ import pandas as pd
 
 from btfactor.data.assemble import Options, assemble, entry_order
 from btfactor.data.clock import Clock, Frequency, as_date
+from btfactor.data.panels import first_bars
 from btfactor.data.records import Exits, find_exits
 from btfactor.errors import InputError, did_you_mean
 
@@ -102,7 +103,7 @@ class Market:
     def known(self) -> np.ndarray:
         """Per bar: how many assets have entered."""
         entered = self.quoted & (self.member | self.is_factor)
-        entries = np.where(entered.any(axis=0), entered.argmax(axis=0), len(self.dates))
+        entries = first_bars(entered)
         return np.searchsorted(entries, np.arange(len(self.dates)), side="right")
 
     @cached_property

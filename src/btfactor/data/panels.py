@@ -156,6 +156,11 @@ def numbers(panel: pd.DataFrame, source: str) -> np.ndarray:
         return converted.to_numpy()
 
 
+def first_bars(mask: np.ndarray) -> np.ndarray:
+    """The first true row of each column, or `len(mask)` where there is none."""
+    return np.where(mask.any(axis=0), mask.argmax(axis=0), len(mask))
+
+
 def refuse(bad: np.ndarray, panel: pd.DataFrame, source: str, what: str, remedy: str) -> None:
     """Raise for the first cell marked `bad`, naming its source, date, asset and value."""
     if bad.any():
