@@ -23,9 +23,8 @@ class DenoisedCharacteristics(features.Characteristics):
     def inputs(self) -> tuple[str, ...]:
         return (*super().inputs, "denoised_index")
 
-    def compute(self, view: bf.View) -> Mapping[str, np.ndarray]:
-        raw = features.characteristics(view, self.names, levels=view.latest("denoised_index").T)
-        return {self.prefix + name: values.to_numpy() for name, values in self.scaled(raw, view).items()}
+    def levels(self, view: bf.View) -> np.ndarray:
+        return view.latest("denoised_index").T
 
 
 class FactorDirection(bf.Strategy):

@@ -8,8 +8,9 @@ The backward pass repeats the forward pass, which is quicker than fetching its r
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
+
+from btfactor.compiled import kernel
 
 from .lanes import LANES, exp, gate, maximum, sqrt, total, zeros
 
@@ -275,7 +276,7 @@ def allocate_back(w: Any, g: Any, s: Any) -> None:
     s.d_values[0] = dense_back(w.mix, g.mix, g.mix_bias, s.values, s.d_mix)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def transformer_pass(w: Any, g: Any, s: Any, arrays: tuple, key: int, rate: float, backward: bool) -> None:
     """Write the windows' `scores` or, going `backward`, read their slopes there and add to `g`.
 
@@ -302,7 +303,7 @@ def transformer_pass(w: Any, g: Any, s: Any, arrays: tuple, key: int, rate: floa
             store(s.score.floats, scores, start)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def fourier_pass(w: Any, g: Any, s: Any, arrays: tuple, key: int, rate: float, backward: bool) -> None:
     """As `transformer_pass`, for three ReLU layers with dropout."""
     inputs, previous, scores = arrays

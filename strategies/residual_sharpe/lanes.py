@@ -5,7 +5,6 @@ named arrays whose shapes are known when the kernel compiles; indexing one down 
 Left to vectorise plain loops, the compiler keeps every partial sum in memory instead.
 
 Indices are neither checked nor wrapped, so a kernel takes every loop bound from `len(table)`.
-numba's cache watches only the kernels' file: after an edit here, touch kernels.py.
 """
 
 import math

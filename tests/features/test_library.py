@@ -33,7 +33,7 @@ ACCOUNTS = {
 
 def view_on(market, date, only=None):
     bar = market.clock.bar_on_or_before(date)
-    return View(Scope(Feed(Fields(market).only(only), bar), Settings()), bar)
+    return View(Scope(Feed(Fields(market).only(only)), Settings()), bar)
 
 
 def firm(without=(), **changes):

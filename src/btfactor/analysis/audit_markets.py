@@ -3,6 +3,8 @@
 import numpy as np
 
 from btfactor.data.market import Market, total_return_index
+from btfactor.data.panels import row_blocks
+from btfactor.engine.parallel import in_threads
 
 PRICE_FIELDS = ("open", "high", "low", "close", "market_cap")
 # A gain of more than 100% has no mirror image, so moves are capped short of it in both directions.
@@ -53,7 +55,10 @@ def scrambled(market: Market, bar: int, seed: int = 0, only: str | None = None) 
     def shuffle(name: str, values: np.ndarray) -> np.ndarray:
         if name not in chosen:
             return values
-        return np.concatenate([values[: bar + 1], values[later].ravel()[order].reshape(values[later].shape)])
+        mixed = np.empty(values.shape, values.dtype)
+        mixed[: bar + 1] = values[: bar + 1]
+        values[later].take(order, out=mixed[later].reshape(-1), mode="clip")
+        return mixed
 
     risk_free, fundamentals = market.risk_free.copy(), market.fundamentals
     if "risk_free" in chosen:
@@ -64,9 +69,12 @@ def scrambled(market: Market, bar: int, seed: int = 0, only: str | None = None) 
         rows = _shuffled_within(random, unknown)
         figures = {item: table[item].to_numpy()[rows] for item in fundamentals.items}
         fundamentals = fundamentals.with_table(table.assign(**figures))
+    returns, *panels = in_threads(
+        shuffle, ["return", *market.panels], [market.returns, *market.panels.values()]
+    )
     shuffled = market.replace(
-        returns=shuffle("return", market.returns),
-        panels={name: shuffle(name, values) for name, values in market.panels.items()},
+        returns=returns,
+        panels=dict(zip(market.panels, panels, strict=True)),
         risk_free=risk_free,
         fundamentals=fundamentals,
     )
@@ -74,12 +82,18 @@ def scrambled(market: Market, bar: int, seed: int = 0, only: str | None = None) 
 
 
 def _swap_futures(market: Market, bar: int, random: np.random.Generator) -> Market:
-    """Give each current member another one's exit, and each later entrant another one's listing."""
+    """Give each current member another one's exit, and each later entrant another one's listing.
+
+    The market's returns and panels are used up.
+    """
     entrants = (np.arange(len(market.assets)) >= market.known[bar]) & market.member[bar + 1 :].any(axis=0)
     donors = _shuffled_within(random, market.universe[bar], entrants)
 
     def swap(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values[: bar + 1], values[bar + 1 :, donors]])
+        later = values[bar + 1 :]
+        for rows in row_blocks(later.shape):
+            later[rows] = later[rows].take(donors, axis=1)
+        return values
 
     delistings = market.delistings
     if delistings is not None:
@@ -87,8 +101,8 @@ def _swap_futures(market: Market, bar: int, random: np.random.Generator) -> Mark
         delistings = delistings.set_axis(delistings.index.where(delistings["bar"] <= bar, heirs))
     return market.replace(
         returns=swap(market.returns),
-        quoted=swap(market.quoted),
-        member=swap(market.member),
+        quoted=swap(market.quoted.copy()),
+        member=swap(market.member.copy()),
         panels={name: swap(values) for name, values in market.panels.items()},
         delistings=delistings,
     )

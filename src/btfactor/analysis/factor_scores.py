@@ -54,11 +54,12 @@ def factor_scores(
             f"Not checked for look-ahead: {', '.join(unchecked)}. A value that arrives in a table is taken "
             "as known at the close of its date."
         )
-    usable = {}
+    usable, universe = {}, market.universe[bars]
     for name, values in scores.items():
         if values.ndim != 2 or values.dtype.kind not in "fb":
             raise InputError(f"The factor '{name}' is not one number per date and asset. Choose another.")
-        values = np.where(market.universe[bars] & np.isfinite(values), values, np.nan)
+        values = values.astype(float, copy=False)
+        values[~(universe & np.isfinite(values))] = np.nan
         if np.isnan(values).all():
             notes.append(f"Left out: {name} has no value for a member on any date of the study.")
         else:
@@ -108,7 +109,7 @@ def _widened(values: np.ndarray, assets: int) -> np.ndarray:
 def _built_in(
     names: list[str], market: Market, bars: np.ndarray, settings: Settings
 ) -> dict[str, np.ndarray]:
-    scope = Scope(Feed(Fields(market), int(bars[-1])), settings)
+    scope = Scope(Feed(Fields(market)), settings)
     scores = np.full((len(names), len(bars), len(market.assets)), np.nan)
     for row, bar in enumerate(track(bars.tolist(), "Characteristics", len(bars))):
         if market.known[bar]:

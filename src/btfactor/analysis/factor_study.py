@@ -13,10 +13,12 @@ from scipy.special import stdtrit
 from btfactor.analysis.factor_scores import Factors, factor_scores
 from btfactor.analysis.inference import NORMAL, Estimate, newey_west_mean
 from btfactor.data.market import Market
+from btfactor.data.panels import positive, row_blocks
 from btfactor.engine.account import run_settings
 from btfactor.engine.cache import Cache
 from btfactor.engine.jobs import Runner
 from btfactor.engine.labels import forward_returns
+from btfactor.engine.parallel import in_threads
 from btfactor.engine.settings import Settings
 from btfactor.engine.strategy import Strategy
 from btfactor.errors import InputError
@@ -101,14 +103,16 @@ class FactorTables:
         runner = Runner(settings, Cache(), None)
         scores, notes = factor_scores(factors, market, strategy, bars, runner)
 
-        dates, members, parts = market.dates[bars], market.universe[bars].sum(axis=1), {}
-        for factor, values in track(scores.items(), "Measuring", len(scores)):
-            statistics = _describe(values)
+        dates, members = market.dates[bars], market.universe[bars].sum(axis=1)
+
+        def measured(factor: str) -> dict[str, Any]:
+            statistics = _describe(values := scores[factor])
             if groups is not None:
                 values = cross_section.winsorise(values, where=True)
                 values = cross_section.neutralise(values, groups, where=True)
-            parts[factor] = _measure(ordered(values), earned, quantiles, members, dates)
-            parts[factor]["statistics"] = statistics
+            return _measure(ordered(values), earned, quantiles, members, dates) | {"statistics": statistics}
+
+        parts = dict(zip(scores, track(in_threads(measured, scores), "Measuring", len(scores)), strict=True))
 
         def across(table: str, *levels: str) -> pd.DataFrame:
             return pd.concat(
@@ -221,7 +225,7 @@ def _measure(
 
     means, book = quantile_books(score, earned[1].values, quantiles)
     spread, turnover = means[:, -1] - means[:, 0], pd.Series(_turnover(book, earned[1].values), dates)
-    coverage = pd.Series(np.isfinite(score.values).sum(axis=1) / np.where(members, members, np.nan), dates)
+    coverage = pd.Series(score.counts / np.where(members, members, np.nan), dates)
     mean_spread, ranks = overlap_aware_mean(spread, 1), rank_ic[1].dropna()
     summary = {
         **{key: by_horizon[1][key] for key in ("rank_ic", "rank_ic_t", "ic", "ic_t")},
@@ -252,14 +256,16 @@ def _measure(
 
 def _turnover(book: np.ndarray, returns: np.ndarray) -> np.ndarray:
     """Absolute trades from each drifted book to the next; NaN where either holds nothing."""
-    profit = book[:-1] * np.where(np.isfinite(returns[:-1]), returns[:-1], 0)
-    equity = 1 + profit.sum(axis=1, keepdims=True)
-    trades = np.abs(book[1:] - (book[:-1] + profit) / np.where(equity > 0, equity, np.nan)).sum(axis=1)
-    held = np.count_nonzero(book, axis=1) > 0
+    trades, before, after = np.empty(len(book) - 1), book[:-1], book[1:]
+    for rows in row_blocks(before.shape):
+        profit = before[rows] * np.where(np.isfinite(returns[rows]), returns[rows], 0)
+        drifted = (before[rows] + profit) / positive(1 + profit.sum(axis=1, keepdims=True))
+        trades[rows] = np.abs(after[rows] - drifted).sum(axis=1)
+    held = book.any(axis=1)
     return np.r_[np.nan, np.where(held[1:] & held[:-1], trades, np.nan)]
 
 
 def _describe(values: np.ndarray) -> pd.Series:
-    pooled = pd.Series(values[np.isfinite(values)])
+    pooled = pd.Series(np.sort(values[np.isfinite(values)]), copy=False)  # sorting speeds the percentiles
     shape = pd.Series({"skew": pooled.skew(), "excess_kurtosis": pooled.kurt()})
     return pd.concat([pooled.describe(percentiles=[0.05, 0.5, 0.95]), shape])

@@ -17,10 +17,14 @@ def command(
     ] = Path("runs/comparison.html"),
 ) -> None:
     """Compare runs over their common dates."""
-    from btfactor.workflow.folders import load
+    from btfactor.workflow.folders import peek
 
     # `runs/*` also matches the pages that were written there.
-    results = {folder: load(folder) for folder in folders if folder.suffix != ".html" or folder.is_dir()}
+    results = {
+        folder: peek(folder, diagnostics=False)
+        for folder in folders
+        if folder.suffix != ".html" or folder.is_dir()
+    }
     counts = Counter(result.name for result in results.values())
     named = {str(folder) if counts[run.name] > 1 else run.name: run for folder, run in results.items()}
     write_comparison(named, out)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-import numba
 import numpy as np
 import pandas as pd
 
+from btfactor.compiled import kernel
 from btfactor.data import records, series
 from btfactor.data.clock import (
     BARS_PER_YEAR,
@@ -73,7 +73,7 @@ def entry_order(entered: np.ndarray, assets: pd.Index) -> np.ndarray:
     return by_name[np.argsort(entries[by_name], kind="stable")]
 
 
-@numba.njit(cache=True)
+@kernel
 def _prices_to_returns(values: np.ndarray, is_price: np.ndarray) -> None:
     """In place. The move across a gap is booked when quotes resume."""
     last = np.full(values.shape[1], np.nan)

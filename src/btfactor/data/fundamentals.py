@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Iterable
 from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from btfactor.compiled import kernel
 from btfactor.data.clock import days
 from btfactor.data.panels import labels, with_keys
 from btfactor.data.trailing import DAYS_PER_MONTH, replay
@@ -27,11 +29,32 @@ STRIDE = 1 << 32
 
 
 class _Steps(NamedTuple):
-    """One field of every asset: each value holds from the key `since` to the key `until`, inclusive."""
+    """One field of every asset: each value holds from the day `since` to the day `until`, inclusive."""
 
     since: np.ndarray
     until: np.ndarray
     value: np.ndarray
+    starts: np.ndarray
+    """The steps of asset i are `starts[i]:starts[i + 1]`."""
+    latest: np.ndarray
+    """Per asset: the step that was last looked up, where the next search begins."""
+
+
+@kernel
+def _look_up(steps: _Steps, dates: np.ndarray, codes: np.ndarray, panel: np.ndarray) -> None:
+    since, until, value, starts, latest = steps
+    for t in range(len(dates)):
+        for i in range(len(codes)):
+            code, panel[t, i] = codes[i], np.nan
+            if code >= 0 and starts[code] < starts[code + 1]:
+                step = latest[code]
+                while step + 1 < starts[code + 1] and since[step + 1] <= dates[t]:
+                    step += 1
+                while step > starts[code] and since[step] > dates[t]:
+                    step -= 1
+                latest[code] = step
+                if since[step] <= dates[t] <= until[step]:
+                    panel[t, i] = value[step]
 
 
 class Fundamentals:
@@ -85,15 +108,21 @@ class Fundamentals:
 
     def panel(self, name: str, dates: Iterable[object], assets: Iterable[Hashable]) -> np.ndarray:
         """The field as known at each date's close: dates x assets, NaN where unknown or too old."""
+        return self.by_code(name, dates, self.codes(assets))
+
+    def codes(self, assets: Iterable[Hashable]) -> np.ndarray:
+        """Each asset's number here, or -1."""
+        return self.assets.get_indexer(labels(assets))
+
+    def by_code(self, name: str, dates: Iterable[object], codes: np.ndarray) -> np.ndarray:
+        """`panel` for assets that were looked up once with `codes`."""
         if name not in self._fields:
             raise InputError(f"{self.source} has no field '{name}'. {did_you_mean(name, self.names)}")
         if name not in self._steps:
             self._steps[name] = self._replay(*self._fields[name])
-        steps = self._steps[name]
-        codes = self.assets.get_indexer(labels(assets))
-        keys = codes[:, None] * STRIDE + _days(pd.DatetimeIndex(dates))
-        step = np.searchsorted(steps.since, keys, side="right") - 1
-        return np.ascontiguousarray(np.where(keys <= steps.until[step], steps.value[step], np.nan).T)
+        steps, numbers = self._steps[name], _days(pd.DatetimeIndex(dates))
+        _look_up(steps, numbers, codes, panel := np.empty((len(numbers), len(codes))))
+        return panel
 
     def covered(self, dates: Iterable[object], assets: Iterable[Hashable]) -> np.ndarray:
         """Dates x assets: whether any item is known and not too old."""
@@ -116,6 +145,15 @@ class Fundamentals:
     def _index(self) -> None:
         self._codes, self.assets = pd.factorize(self.table["asset"], sort=True)
         self._steps: dict[str, _Steps] = {}
+        vars(self).pop("_days", None)
+
+    @cached_property
+    def _days(self) -> np.ndarray:
+        """Each row's period end, publication and expiry, as day numbers."""
+        ends = self.table["period_end"]
+        return np.stack(
+            [_days(ends), _days(self.table["available_at"]), _days(_months_after(ends, self.max_age_months))]
+        )
 
     def _replay(self, item: str, trailing: bool, year_ago: bool) -> _Steps:
         given = self.table[item].notna().to_numpy()
@@ -127,17 +165,16 @@ class Fundamentals:
                     "a period_months column if it differs by row."
                 )
             given = given & (self.table["period_months"].to_numpy() != UNKNOWN_MONTHS)
-        rows, offset = self.table[given], self._codes[given] * STRIDE
-        months = rows["period_months"].to_numpy()
-        ends, since = offset + _days(rows["period_end"]), offset + _days(rows["available_at"])
-        _, first, period = np.unique(ends * 16 + (12 - months), return_index=True, return_inverse=True)
-        oldest = since - 31 * (self.max_age_months + 1)
-        figures = rows[item].to_numpy(copy=True)
-        value, anchor = replay(ends[first], months[first], period, figures, oldest, trailing, year_ago)
-        expiry = (offset + _days(_months_after(rows["period_end"], self.max_age_months)))[first]
-        until = np.where(anchor < 0, since, expiry[anchor])
-        # An opening step, long over, answers for the keys before any publication and for unknown assets.
-        return _Steps(np.r_[-2 * STRIDE, since], np.r_[-2 * STRIDE, until], np.r_[np.nan, value])
+        codes, (ends, since, expiry) = self._codes[given], self._days[:, given]
+        months, offset = self.table["period_months"].to_numpy()[given], codes * STRIDE
+        keys = offset + ends
+        _, first, period = np.unique(keys * 16 + (12 - months), return_index=True, return_inverse=True)
+        oldest = offset + since - 31 * (self.max_age_months + 1)
+        figures = self.table[item].to_numpy()[given]
+        value, anchor = replay(keys[first], months[first], period, figures, oldest, trailing, year_ago)
+        until = np.where(anchor < 0, since, expiry[first][anchor])
+        starts = np.searchsorted(codes, np.arange(len(self.assets) + 1))
+        return _Steps(since.astype(np.int32), until.astype(np.int32), value, starts, starts[:-1].copy())
 
     def _read(self, table: pd.DataFrame) -> pd.DataFrame:
         """The key columns and the numeric items, typed and checked."""
@@ -153,10 +190,12 @@ class Fundamentals:
             cells = table[column]
             if column in ("period_end", "available_at"):
                 # Bars are in local time, and offsets that change with the season cannot share a column.
-                local = cells.astype("string").str.replace(r"(Z|[+-]\d\d:\d\d)$", "", regex=True)
-                dates = pd.to_datetime(local, format="ISO8601", errors="coerce")
+                dates = cells
+                if cells.dtype.kind != "M":
+                    local = cells.astype("string").str.replace(r"(Z|[+-]\d\d:\d\d)$", "", regex=True)
+                    dates = pd.to_datetime(local, format="ISO8601", errors="coerce")
                 self._refuse(table, dates.isna() & cells.notna(), column, "Write dates as 2020-12-31.")
-                dates = dates.dt.tz_localize(None)
+                dates = dates.dt.tz_localize(None).astype("datetime64[us]")
                 # A time of day may be after the close, so such a row counts from the next day.
                 rows[column] = dates.dt.ceil("D") if column == "available_at" else dates.dt.normalize()
                 continue

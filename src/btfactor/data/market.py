@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
-import numba
 import numpy as np
 import pandas as pd
 
+from btfactor.compiled import kernel
 from btfactor.data.assemble import Options, assemble, entry_order
 from btfactor.data.clock import Clock, Frequency, as_date
 from btfactor.data.panels import first_bars
@@ -144,7 +144,7 @@ class Market:
         market = dataclasses.replace(self, **changes)
         if changes.keys() & {"member", "quoted"}:
             order = entry_order(market.quoted & (market.member | market.is_factor), market.assets)
-            return market._select(slice(None), order)
+            return market._select(slice(None), order) if (np.diff(order) < 0).any() else market
         return market
 
     def until(self, date: Any) -> Market:
@@ -167,7 +167,9 @@ class Market:
 
     def _select(self, bars: slice, columns: slice | np.ndarray) -> Market:
         def copy(values: np.ndarray) -> np.ndarray:
-            return np.array(values[bars, columns], order="C")
+            return (
+                values[bars, columns].copy() if isinstance(columns, slice) else values[bars].take(columns, 1)
+            )
 
         assets, gone = self.assets[columns].copy(deep=True), self.delistings
         return dataclasses.replace(
@@ -185,7 +187,7 @@ class Market:
         )
 
 
-@numba.njit(cache=True)
+@kernel
 def _grow(returns: np.ndarray, quoted: np.ndarray, index: np.ndarray) -> None:
     level = np.ones(returns.shape[1])
     for t in range(returns.shape[0]):

@@ -1,15 +1,17 @@
 """Users' DataFrames as tidy panels: sorted, distinct dates by text asset labels."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import numba
 import numpy as np
 import pandas as pd
 
+from btfactor.compiled import kernel
 from btfactor.data.clock import Clock, as_dates, days
 from btfactor.errors import InputError
 
 MAXIMUM_CELLS = 400_000_000
+_BLOCK_CELLS = 1 << 16
 
 _KEYS = {"date": ("date",), "asset": ("asset", "ticker", "symbol")}
 _UTC_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$"
@@ -156,9 +158,30 @@ def numbers(panel: pd.DataFrame, source: str) -> np.ndarray:
         return converted.to_numpy()
 
 
+def row_blocks(shape: tuple[int, ...]) -> Iterator[slice]:
+    """A panel's rows in blocks that fit the processor's cache, so that numpy's temporaries stay small."""
+    step = max(_BLOCK_CELLS // max(shape[1], 1), 1)
+    return (slice(first, min(first + step, shape[0])) for first in range(0, shape[0], step))
+
+
 def first_bars(mask: np.ndarray) -> np.ndarray:
     """The first true row of each column, or `len(mask)` where there is none."""
-    return np.where(mask.any(axis=0), mask.argmax(axis=0), len(mask))
+    # argmax down the columns would transpose the whole mask.
+    bars = np.full(mask.shape[1], len(mask))
+    for rows in row_blocks(mask.shape):
+        new = np.flatnonzero(mask[rows].any(axis=0) & (bars == len(mask)))
+        bars[new] = rows.start + mask[rows, new].argmax(axis=0)
+    return bars
+
+
+def last_bars(mask: np.ndarray) -> np.ndarray:
+    """The last true row of each column, or -1 where there is none."""
+    return len(mask) - 1 - first_bars(mask[::-1])
+
+
+def positive(values: np.ndarray) -> np.ndarray:
+    """A copy with NaN in place of whatever is not above 0."""
+    return np.where(values > 0, values, np.nan)
 
 
 def refuse(bad: np.ndarray, panel: pd.DataFrame, source: str, what: str, remedy: str) -> None:
@@ -171,7 +194,7 @@ def refuse(bad: np.ndarray, panel: pd.DataFrame, source: str, what: str, remedy:
         )
 
 
-@numba.njit(cache=True)
+@kernel
 def gather(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> np.ndarray:
     """Fill `out` with `values[rows][:, columns]`, and NaN where an index is negative.
 

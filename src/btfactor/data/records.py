@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import pandas as pd
 
+from btfactor.compiled import kernel
 from btfactor.data.clock import Clock, days
 from btfactor.data.panels import labels, on_clock, tidy_panel, to_days, with_keys
 from btfactor.errors import InputError
@@ -100,7 +100,7 @@ def asset_groups(groups: Any, assets: pd.Index, source: str) -> pd.DataFrame:
     return groups.reindex(assets)
 
 
-@numba.njit(cache=True)
+@kernel
 def _gone_quiet(quoted: np.ndarray, stale_from: np.ndarray) -> np.ndarray:
     """A mask of the bar on which each silence reaches the limit. It never reads a later bar."""
     never = len(stale_from)

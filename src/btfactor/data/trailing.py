@@ -5,7 +5,8 @@ in `months`. Periods are sorted by key, the shortest last. `value` holds what is
 """
 
 import numpy as np
-from numba import njit
+
+from btfactor.compiled import kernel, part
 
 DAYS_PER_MONTH = 365.25 / 12
 # Retailers' quarters last 12 to 17 weeks, so period ends are matched loosely, yet not to another month.
@@ -13,7 +14,7 @@ SLACK_DAYS = 29
 ANY_LENGTH = 0
 
 
-@njit(cache=True)
+@part
 def _find(key: np.ndarray, months: np.ndarray, value: np.ndarray, start: int, back: int, length: int) -> int:
     """The known period of `length` months that ends nearest to `back` months before `start`, or -1."""
     target = key[start] - back * DAYS_PER_MONTH
@@ -28,7 +29,7 @@ def _find(key: np.ndarray, months: np.ndarray, value: np.ndarray, start: int, ba
     return best
 
 
-@njit(cache=True)
+@part
 def _earlier(
     key: np.ndarray, months: np.ndarray, value: np.ndarray, start: int, back: int, length: int
 ) -> float:
@@ -36,7 +37,7 @@ def _earlier(
     return np.nan if period < 0 else value[period]
 
 
-@njit(cache=True)
+@part
 def _twelve_months(key: np.ndarray, months: np.ndarray, value: np.ndarray, last: int) -> float:
     """The sum over the twelve months that end with period `last`, or NaN if a part is not known."""
     length = months[last]
@@ -56,7 +57,7 @@ def _twelve_months(key: np.ndarray, months: np.ndarray, value: np.ndarray, last:
     return added if np.isnan(rolled) and length != 9 else rolled
 
 
-@njit(cache=True)
+@kernel
 def replay(
     key: np.ndarray,
     months: np.ndarray,

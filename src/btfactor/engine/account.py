@@ -18,6 +18,7 @@ from btfactor.engine.settings import Settings, build
 from btfactor.errors import InputError
 from btfactor.ledger import codes, tables
 from btfactor.ledger.estimates import Estimates
+from btfactor.ledger.events import events
 from btfactor.ledger.ledger import Ledger, require_coverage
 
 
@@ -123,7 +124,7 @@ def close_ledger(
         "achieved": lambda: tables.achieved(detailed()),
         "profit": lambda: tables.profit(detailed()),
         "trades": lambda: tables.trades(detailed()),
-        "events": lambda: tables.events(ledger),
+        "events": lambda: events(ledger),
         **Attribution(ledger, detailed).builders(benchmark),
     }
     config = {"name": name, "strategy": plain(strategy), **plain(settings)}

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from btfactor.data.panels import row_blocks
 from btfactor.engine.metrics import annual_return, measured_periods, sharpe_ratio
+from btfactor.engine.parallel import in_threads
 from btfactor.errors import InputError
 from btfactor.ledger import codes, tables
 from btfactor.ledger.estimates import has_volume
@@ -93,12 +95,14 @@ class Attribution:
     @cached_property
     def _levels(self) -> pd.DataFrame:
         """Dates x steps: the return of the same targets with the terms of all steps so far."""
-        levels, terms, returns = {}, dict[str, Any](), np.empty(0)
+        reruns, latest, terms = list[Ledger](), {}, dict[str, Any]()
         for step, changes in _steps(self.ledger):
             if terms | changes != terms:
                 terms |= changes
-                returns = self._returns(self.ledger.rerun(**terms))
-            levels[step] = returns
+                reruns.append(replace(self.ledger, **terms))
+            latest[step] = len(reruns) - 1
+        returns = list(map(self._returns, in_threads(Ledger.finish, reruns)))
+        levels = {step: returns[number] for step, number in latest.items()}
         return pd.DataFrame(levels, self.ledger.market.dates[self._measured])
 
     def bridge(self) -> pd.DataFrame:
@@ -114,31 +118,30 @@ class Attribution:
         """By starting capital: what the same targets earn, and how much of them can be held."""
         ledger, rows = self.ledger, {}
         costs = replace(ledger.costs, impact=ledger.costs.impact or ASSUMED_IMPACT)
-        for capital in (ledger.capital * multiple for multiple in CAPITAL_MULTIPLES):
-            try:
-                other = ledger.rerun(capital=capital, costs=costs)
-            except InputError:
-                # The run itself needed no volumes, and they begin after its first fill.
-                break
+        reruns = (replace(ledger, capital=ledger.capital * times, costs=costs) for times in CAPITAL_MULTIPLES)
+        try:
+            finished = list(in_threads(Ledger.finish, reruns))
+        except InputError:
+            finished = []  # the run itself needed no volumes, and they begin after its first fill
+        for other in finished:
             totals = other.book.totals[self._measured]
             equity = np.where(totals[:, codes.EQUITY] > 0, totals[:, codes.EQUITY], np.inf)
             gross = ((totals[:, codes.LONG] - totals[:, codes.SHORT]) / equity).sum() / max(len(totals), 1)
             figures = self._performance(self._returns(other))
-            rows[capital] = figures["annual_return"], figures["sharpe"], gross, costs.impact
+            rows[other.capital] = figures["annual_return"], figures["sharpe"], gross, costs.impact
         columns = ["annual_return", "sharpe", "gross_exposure", "impact"]
         return pd.DataFrame(list(rows.values()), pd.Index(rows, float, name="capital"), columns, float)
 
     @cached_property
     def _earnings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Over the previous equity: each bar's long and short profit, and each asset's total."""
-        skipped, scale = self._origin + 1 - self.ledger.first, 1 / self._bases
-        long, short, by_asset = np.zeros(len(scale)), np.zeros(len(scale)), 0.0
-        for positions, earned in tables.earnings(self.detailed()):
-            positions, earned = positions[skipped:], earned[skipped:]
-            long += earned.sum(axis=1, where=positions > 0) * scale
-            short += earned.sum(axis=1, where=positions < 0) * scale
-            by_asset += scale @ earned
-        return long, short, np.asarray(by_asset)
+        scale, long, short = np.zeros((3, self.ledger.last + 1))
+        scale[self._measured], by_asset = 1 / self._bases, np.zeros(len(self.ledger.market.assets))
+        for bars, positions, earned in tables.earnings(self.detailed()):
+            long[bars] += (earned * (positions > 0)).sum(axis=1)
+            short[bars] += (earned * (positions < 0)).sum(axis=1)
+            by_asset += scale[bars] @ earned
+        return (long * scale)[self._measured], (short * scale)[self._measured], by_asset
 
     def legs(self) -> pd.DataFrame:
         """Dates x `long`, `short`: each side's part of the return, before interest and costs."""
@@ -153,7 +156,8 @@ class Attribution:
         figures = {
             "annual_return": self._earnings[2] * market.clock.bars_per_year / bars,
             "net_weight": (1 / self._bases) @ held / bars,
-            "gross_weight": (1 / self._bases) @ np.abs(held) / bars,
+            "gross_weight": sum(1 / self._bases[rows] @ np.abs(held[rows]) for rows in row_blocks(held.shape))
+            / bars,
         }
         assets = pd.DataFrame(figures, market.assets)
         used, others = assets.any(axis=1), np.where(market.is_factor, "Hedges", "Unlabelled")

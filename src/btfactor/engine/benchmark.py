@@ -21,10 +21,9 @@ def benchmark_label(market: Market) -> str | None:
 def _build(market: Market, first: int, last: int, stale_exit_return: float) -> np.ndarray:
     """Hold the universe through the ledger, so that gaps and delistings count as they do for a strategy."""
     bars = np.arange(first, last)
-    sizes = (
-        np.nan_to_num(market.field("market_cap")[bars]).clip(0) if market.benchmark == "cap_weight" else 1.0
-    )
-    targets = market.universe[bars] * sizes
+    targets = market.universe[first:last].astype(float)
+    if market.benchmark == "cap_weight":
+        targets *= np.fmax(market.field("market_cap")[first:last], 0)
     total = targets.sum(axis=1)
     targets /= np.where(total > 0, total, 1.0)[:, None]
     ledger = Ledger(
@@ -43,7 +42,7 @@ def _build(market: Market, first: int, last: int, stale_exit_return: float) -> n
         np.divide(equity[bars + 1], equity[bars], out=np.ones(len(bars)), where=equity[bars] > 0) - 1
     )
     # Members without any market cap are missing data, not a benchmark that holds cash.
-    returns[bars[(total == 0) & market.universe[bars].any(axis=1)] + 1] = np.nan
+    returns[bars[(total == 0) & market.universe[first:last].any(axis=1)] + 1] = np.nan
     return returns
 
 

@@ -80,37 +80,57 @@ class Fields:
             values[rows < 0] = np.nan
             return values
         assert market.fundamentals is not None
-        return market.fundamentals.panel(name, market.dates[bars], market.assets[:count])
+        return market.fundamentals.by_code(name, market.dates[bars], self._firms[:count])
+
+    @cached_property
+    def _firms(self) -> np.ndarray:
+        assert self.market.fundamentals is not None
+        return self.market.fundamentals.codes(self.market.assets)
 
 
 class _Released:
-    """The part of one field that is known so far, in a buffer that is blank beyond it."""
+    """The recent rows of one field, from bar `first` to `stop`, in a buffer that is blank beyond them.
 
-    __slots__ = ("assets", "bars", "buffer", "shown", "source")
+    A full buffer is left to the windows that still use it, and a new one is begun.
+    """
+
+    __slots__ = ("assets", "buffer", "first", "longest", "shown", "source", "stop")
 
     def __init__(self, source: np.ndarray) -> None:
-        self.source, self.bars, self.assets = source, 0, 0
-        self.buffer = self.shown = blank((len(source), 0), source.dtype)
+        self.source, self.first, self.stop, self.assets, self.longest = source, 0, 0, 0, 0
+        self.buffer = self.shown = blank((0, 0), source.dtype)
 
-    def release(self, bars: int, assets: int) -> None:
+    def _begin(self, first: int, stop: int, assets: int) -> None:
+        self.longest = max(self.longest, stop - first)
+        self.first = self.stop = max(stop - self.longest, 0)
+        # Growing by a ratio keeps the copying linear, and the width says nothing of later entrants.
+        width = self.buffer.shape[1]
+        shape = 3 * self.longest + 16, width if assets <= width else max(assets, width * 5 // 4)
+        self.buffer, self.assets = blank(shape, self.source.dtype), assets
+        self.shown = self.buffer.view()
+        self.shown.flags.writeable = False
+
+    def window(self, first: int, stop: int, assets: int) -> np.ndarray:
+        rows, width = self.buffer.shape
+        if not self.first <= first <= self.stop or stop > self.first + rows or assets > width:
+            self._begin(first, stop, assets)
+        offset, done = self.first, self.stop
         if assets > self.assets:
-            if assets > self.buffer.shape[1]:
-                # Growing by a ratio keeps the copying linear, and the width says nothing of later entrants.
-                wider = blank((len(self.source), max(assets, self.assets * 5 // 4)), self.source.dtype)
-                wider[: self.bars, : self.assets] = self.buffer[: self.bars, : self.assets]
-                self.buffer, self.shown = wider, wider.view()
-                self.shown.flags.writeable = False
-            self.buffer[: self.bars, self.assets : assets] = self.source[: self.bars, self.assets : assets]
+            self.buffer[: done - offset, self.assets : assets] = self.source[
+                offset:done, self.assets : assets
+            ]
             self.assets = assets
-        self.buffer[self.bars : bars, :assets] = self.source[self.bars : bars, :assets]
-        self.bars = bars
+        if stop > done:
+            self.buffer[done - offset : stop - offset, : self.assets] = self.source[done:stop, : self.assets]
+            self.stop = stop
+        return self.shown[first - offset : stop - offset, :assets]
 
 
 class Feed:
-    """Windows of `fields` for views whose bars come in order, up to bar `last`."""
+    """Windows of `fields` for views whose bars come in order."""
 
-    def __init__(self, fields: Fields, last: int) -> None:
-        self.fields, self.market, self._last = fields, fields.market, last
+    def __init__(self, fields: Fields) -> None:
+        self.fields, self.market = fields, fields.market
         self.known: list[int] = fields.market.known.tolist()
         self._released: dict[str, _Released] = {}
         self._assets = pd.Index([], dtype=str, name="asset")
@@ -127,13 +147,11 @@ class Feed:
         first = stop - length if length < stop else 0
         released = self._released.get(name)
         if released is None and (source := self.fields.dense(name)) is not None:
-            released = self._released[name] = _Released(source[: self._last + 1])
+            released = self._released[name] = _Released(source)
         if released is None:
             window = self.fields.rows(name, np.arange(first, stop), count)
         else:
-            if released.bars < stop:
-                released.release(stop, count)
-            window = released.shown[first:stop, :count]
+            window = released.window(first, stop, count)
             if length <= stop:
                 return window
         if length > stop:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from btfactor.compiled import source_digest
 from btfactor.engine.blame import FRAMEWORK, is_library
 
 _LIBRARIES = ("numpy", "pandas", "numba", "scipy", "scikit-learn", "torch")
@@ -29,11 +30,6 @@ _BOOKKEEPING = {
     "__slotnames__",
     "_abc_impl",
 }
-
-
-@functools.cache
-def source_digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).hexdigest()
 
 
 @functools.cache

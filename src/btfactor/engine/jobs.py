@@ -71,7 +71,7 @@ def _perform(
     for name in imports:
         with suppress(ImportError):  # a member that is no module, or a fault that the job will report
             importlib.import_module(name)
-    scope = Scope(Feed(fields, job.last), settings, train=job.train)
+    scope = Scope(Feed(fields), settings, train=job.train)
     with one_thread():
         outcome = work(scope, owner, *job.arguments), scope.records
     try:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from btfactor.compiled import kernel
 from btfactor.data.market import Market
 from btfactor.errors import InputError
 from btfactor.ledger.estimates import Estimates
@@ -12,7 +12,7 @@ from btfactor.ledger.ledger import exit_returns
 from btfactor.ledger.rules import Fill
 
 
-@numba.njit(cache=True)
+@kernel
 def _hold(
     opens: np.ndarray,
     closes: np.ndarray,

@@ -124,7 +124,7 @@ def simulate(
     models = fitted_models(strategy, fields, dict(fits.values()), runner)
 
     scope, trader, hook = (
-        Scope(Feed(fields, last), settings, ledger),
+        Scope(Feed(fields), settings, ledger),
         strategy.fresh(),
         f"{type(strategy).__name__}.decide",
     )

@@ -3,12 +3,14 @@
 import random
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numba import config
 
 if TYPE_CHECKING:
     from btfactor.engine.cluster import Cluster
@@ -17,6 +19,8 @@ Outcome = TypeVar("Outcome")
 
 # Workers take seconds to import the numerical libraries, so shorter work is done sooner without them.
 _WORTH_WORKERS_SECONDS = 10.0
+# Each thread may hold a panel or two of its own.
+_MOST_THREADS = 8
 
 current_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
@@ -48,6 +52,17 @@ def one_thread() -> Iterator[None]:
         yield
 
 
+def in_threads(function: Callable[..., Outcome], *columns: Iterable[Any]) -> Iterator[Outcome]:
+    """`map` on all cores, for work that is spent in kernels or in libraries that let other threads run."""
+    # joblib lowers this setting in its workers, so that they share the cores.
+    threads = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    if threads == 1:
+        yield from map(function, *columns)
+        return
+    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+        yield from pool.map(function, *columns)
+
+
 @contextmanager
 def on_cluster(address: str | None) -> Iterator[None]:
     """Send the fits, features and variants of the block to the Dask scheduler at `address`, if any."""
@@ -76,16 +91,18 @@ def parallel_map(
     if cluster := current_cluster.get():
         yield from cluster.map(function, tasks)
         return
-    done, quickest = 0, np.inf
+    done, seconds = 0, list[float]()
     while done < len(tasks) and (jobs in (None, 1) or done == len(tasks) - 1):
         began = time.perf_counter()
         outcome = function(*tasks[done])
-        quickest = min(quickest, time.perf_counter() - began)
+        seconds.append(time.perf_counter() - began)
         done += 1
         yield outcome
-        # The first task also pays for imports and compilation, so it counts alone only if it is very slow.
-        proven = done > 1 or quickest > _WORTH_WORKERS_SECONDS
-        if jobs is None and proven and quickest * (len(tasks) - done) > _WORTH_WORKERS_SECONDS:
+        # One task may pay for imports and compilation, so it counts alone only if it is very slow. Early ones
+        # may have no history to work on, so only the last two count.
+        pace = min(seconds[-2:])
+        proven = done > 1 or pace > _WORTH_WORKERS_SECONDS
+        if jobs is None and proven and pace * (len(tasks) - done) > _WORTH_WORKERS_SECONDS:
             jobs = -1
     if done < len(tasks):
         import joblib

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-import numba
 import numpy as np
 import pandas as pd
 
+from btfactor.compiled import kernel
 from btfactor.data.panels import labels
 from btfactor.errors import InputError
 
@@ -30,7 +30,7 @@ def scores_seen() -> Iterator[list[tuple[np.ndarray, pd.Index | None, np.ndarray
         _seen.reset(token)
 
 
-@numba.njit(cache=True)
+@kernel
 def _scored(score: np.ndarray, where: np.ndarray) -> np.ndarray:
     kept, count = np.empty(len(score)), 0
     for i in range(len(score)):
@@ -39,7 +39,7 @@ def _scored(score: np.ndarray, where: np.ndarray) -> np.ndarray:
     return kept[:count]
 
 
-@numba.njit(cache=True)
+@kernel
 def _tails(
     score: np.ndarray, where: np.ndarray, ranked: np.ndarray, fraction: float, long: float, short: float
 ) -> np.ndarray:

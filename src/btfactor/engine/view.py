@@ -16,6 +16,7 @@ from btfactor.engine.metrics import measured_periods
 from btfactor.engine.settings import Settings
 from btfactor.errors import InputError
 from btfactor.ledger import codes, tables
+from btfactor.ledger.events import events
 from btfactor.ledger.ledger import Ledger
 from btfactor.ledger.rules import Costs, Limits
 
@@ -144,7 +145,7 @@ class View:
     @property
     def events(self) -> pd.DataFrame:
         """`date, kind, asset, value, detail` since the last decision."""
-        return tables.events(self._ledger(), self._previous, self.bar)
+        return events(self._ledger(), self._previous, self.bar)
 
     @property
     def performance(self) -> pd.DataFrame:

@@ -5,15 +5,13 @@ rules at the two ends and for stopping give the same mode as PyEMD's `EMD` with 
 """
 
 import numpy as np
-from numba import njit
+
+from btfactor.compiled import kernel, part
 
 MAX_SIFTS = 999
 SMALL_CHANGE_TO_RANGE = 0.001
 SMALL_RELATIVE_CHANGE = 0.2
 SMALL_CHANGE_TO_ENERGY = 0.2
-
-# Division by zero gives infinity, which fails a stopping test as it should.
-kernel = njit(cache=True, error_model="numpy")
 
 
 @kernel
@@ -50,7 +48,7 @@ def first_modes(rows: np.ndarray) -> np.ndarray:
     return modes
 
 
-@kernel
+@part
 def _find_turns(series: np.ndarray, turns: np.ndarray) -> int:
     """Write the positions of peaks and troughs, which alternate, and return their number."""
     count, arrival, last_step = 0, 0, 0.0
@@ -63,7 +61,7 @@ def _find_turns(series: np.ndarray, turns: np.ndarray) -> int:
     return count
 
 
-@kernel
+@part
 def _count_crossings(series: np.ndarray) -> int:
     count = 0
     for point in range(1, len(series)):
@@ -71,7 +69,7 @@ def _count_crossings(series: np.ndarray) -> int:
     return count
 
 
-@kernel
+@part
 def _is_small(change: np.ndarray, series: np.ndarray) -> bool:
     """Whether subtracting `change` leaves a mode that is not empty and hardly differs from `series`."""
     changed = relative = before = after = 0.0
@@ -88,7 +86,7 @@ def _is_small(change: np.ndarray, series: np.ndarray) -> bool:
     )
 
 
-@kernel
+@part
 def _choose_mirror(
     series: np.ndarray, turns: np.ndarray, count: int, nearest: int, inward: int, end: int
 ) -> tuple[int, int, int, bool]:
@@ -106,7 +104,7 @@ def _choose_mirror(
     return end, 0, min(count, 4), False  # a mirror at the first turn would leave the end uncovered
 
 
-@kernel
+@part
 def _place_knots(
     series: np.ndarray, turns: np.ndarray, count: int, parity: int, knots: np.ndarray, heights: np.ndarray
 ) -> int:
@@ -134,7 +132,7 @@ def _place_knots(
     return size
 
 
-@kernel
+@part
 def _add_half_spline(
     knots: np.ndarray, heights: np.ndarray, size: int, work: np.ndarray, total: np.ndarray
 ) -> None:
@@ -168,7 +166,7 @@ def _add_half_spline(
             )
 
 
-@kernel
+@part
 def _end_equation(
     outer_width: float, inner_width: float, outer_secant: float, inner_secant: float, size: int
 ) -> tuple[float, float]:

@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from btfactor.compiled import kernel
+from btfactor.data.panels import positive
+
 Formula = Callable[..., np.ndarray]
 
 
@@ -32,19 +35,29 @@ WINDOWS = {
 }
 
 
-def _positive(values: np.ndarray) -> np.ndarray:
-    return np.where(values > 0, values, np.nan)
-
-
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """NaN unless `bottom` is positive: a loss over negative equity is not a high return."""
-    return top / _positive(bottom)
+    return top / positive(bottom)
+
+
+@kernel
+def _add_up(window: np.ndarray, counts: np.ndarray, totals: np.ndarray) -> None:
+    for t in range(len(window)):
+        for i in range(window.shape[1]):
+            known = np.isfinite(window[t, i])
+            counts[i] += known
+            totals[i] += window[t, i] if known else 0.0
+
+
+def _sums(window: np.ndarray, share: float = 0.5) -> tuple[np.ndarray, np.ndarray]:
+    """Each asset's sum and count of values. The count is 0 if they fill under `share` of the window."""
+    counts, totals = np.zeros((2, window.shape[1]))
+    _add_up(window, counts, totals)
+    return totals, np.where(counts >= share * len(window), counts, 0)
 
 
 def _mean(window: np.ndarray, share: float = 0.5) -> np.ndarray:
-    """Per asset, over its bars with a value, if those are at least `share` of the window."""
-    count = np.isfinite(window).sum(axis=0)
-    return _ratio(np.nansum(window, axis=0), np.where(count >= share * len(window), count, 0))
+    return _ratio(*_sums(window, share))
 
 
 def _highest(window: np.ndarray) -> np.ndarray:
@@ -52,15 +65,15 @@ def _highest(window: np.ndarray) -> np.ndarray:
 
 
 def _volatility(returns: np.ndarray) -> np.ndarray:
-    squares = np.nansum((returns - _mean(returns)) ** 2, axis=0)
-    count = np.where(np.isfinite(_mean(returns)), np.isfinite(returns).sum(axis=0), 0)
-    return np.sqrt(_ratio(squares, count - 1))
+    squares, counts = _sums((returns - _mean(returns)) ** 2)
+    return np.sqrt(_ratio(squares, counts - 1))
 
 
 def _market_returns(returns: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Each bar's mean return over that bar's universe, repeated for each asset that has a return."""
-    market = _mean(np.where(members, returns, np.nan).T, share=0)
-    return np.where(np.isfinite(returns), market[:, None], np.nan)
+    known = np.isfinite(returns)
+    market = _ratio(np.where(members & known, returns, 0.0).sum(axis=1), (members & known).sum(axis=1))
+    return np.where(known, market[:, None], np.nan)
 
 
 def _beta(returns: np.ndarray, market_returns: np.ndarray) -> np.ndarray:
@@ -163,8 +176,8 @@ _TRADING: dict[str, Formula] = {
         returns - _beta(returns, market_returns) * market_returns
     ),
     "max_return": lambda month_of_returns: _highest(month_of_returns),
-    "size": lambda market_cap: np.log(_positive(market_cap)),
-    "liquidity": lambda quarter_of_traded_value: np.log(_positive(_mean(quarter_of_traded_value))),
+    "size": lambda market_cap: np.log(positive(market_cap)),
+    "liquidity": lambda quarter_of_traded_value: np.log(positive(_mean(quarter_of_traded_value))),
     "illiquidity": lambda quarter_of_returns, quarter_of_traded_value: _mean(
         _ratio(abs(quarter_of_returns), quarter_of_traded_value / 1e6), share=0.25
     ),

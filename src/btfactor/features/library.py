@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from btfactor.compiled import kernel
 from btfactor.data.clock import Schedule, days
 from btfactor.engine.strategy import Feature
 from btfactor.engine.view import View
@@ -75,10 +76,19 @@ def monthly_index(view: View, months: int) -> np.ndarray:
     if not view.clock.period_ends("monthly")[-1]:
         targets = np.minimum(targets, days(starts) + (dates[-1] - days(starts[-1])))
     bars = np.searchsorted(dates, targets, side="right") - 1
-    window, rows = view.window("index", int(bars[-1] - bars[0]) + 1), bars - bars[0]
-    quotes = np.where(np.isnan(window), 0, np.arange(len(window), dtype=np.int32)[:, None])
-    last = np.maximum.accumulate(quotes, axis=0)[rows[1:]]
-    return np.where(last > rows[:-1, None], np.take_along_axis(window, last, axis=0), np.nan)
+    levels = np.empty((months + 1, len(view.assets)))
+    _last_quotes(view.window("index", int(bars[-1] - bars[0]) + 1), bars - bars[0], levels)
+    return levels
+
+
+@kernel
+def _last_quotes(window: np.ndarray, rows: np.ndarray, levels: np.ndarray) -> None:
+    for month in range(len(levels)):
+        for i in range(window.shape[1]):
+            t = rows[month + 1]
+            while t > rows[month] and np.isnan(window[t, i]):
+                t -= 1
+            levels[month, i] = window[t, i] if t > rows[month] else np.nan
 
 
 class Characteristics(Feature):
@@ -100,8 +110,12 @@ class Characteristics(Feature):
         return inputs(self.names)
 
     def compute(self, view: View) -> Mapping[str, np.ndarray]:
-        table = self.scaled(characteristics(view, self.names), view)
+        table = self.scaled(characteristics(view, self.names, levels=self.levels(view)), view)
         return {self.prefix + name: values.to_numpy() for name, values in table.items()}
+
+    def levels(self, view: View) -> np.ndarray | None:
+        """A subclass may give the prices that momentum is measured on, as `characteristics` takes them."""
+        return None
 
     def scaled(self, table: pd.DataFrame, view: View) -> pd.DataFrame:
         """An assets x characteristics `table` after this feature's winsorising, neutralising and scaling."""

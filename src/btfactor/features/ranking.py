@@ -7,18 +7,26 @@ lag needs no further sort.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from btfactor.compiled import kernel, part, reordering
+from btfactor.data.panels import row_blocks
 
 FEWEST_ASSETS = 3
 
 
 class Ordered(NamedTuple):
+    """Each array has a row per date."""
+
     values: np.ndarray
+    present: np.ndarray
     order: np.ndarray
-    """Each row's columns from its lowest value to its highest, then the missing ones."""
+    """The columns from the lowest value to the highest, then the missing ones."""
+    tied: np.ndarray
+    """Along `order`: whether a value equals the next."""
+    counts: np.ndarray
 
     def rows(self, rows: slice) -> "Ordered":
-        return Ordered(self.values[rows], self.order[rows])
+        return Ordered(*(each[rows] for each in self))
 
 
 def as_rows(values: np.ndarray) -> np.ndarray:
@@ -27,36 +35,41 @@ def as_rows(values: np.ndarray) -> np.ndarray:
 
 
 def ordered(values: np.ndarray) -> Ordered:
-    # With NaN in a row, numpy leaves its vectorised sort for a slow one.
-    values = as_rows(np.where(np.isfinite(values), values, np.inf))
-    return Ordered(values, np.argsort(values, axis=1))
+    values, present = as_rows(values), np.ascontiguousarray(np.isfinite(values))
+    order, tied = np.empty(values.shape, np.uint32), np.zeros(values.shape, bool)
+    for rows in row_blocks(values.shape):
+        # With NaN in a row, numpy leaves its vectorised sort for a slow one.
+        keys = np.where(present[rows], values[rows], np.inf)
+        order[rows] = np.argsort(keys)
+        keys.sort()
+        tied[rows, :-1] = keys[:, :-1] == keys[:, 1:]
+    return Ordered(values, present, order, tied, present.sum(axis=1))
 
 
-@njit(cache=True)
-def _spans(
-    values: np.ndarray, order: np.ndarray, partner: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> int:
-    """Counts the assets with a value and a partner, and gives each the places that it shares with its ties.
-
-    Those are from `low` to `high`, exclusive. The entries of other assets are left as they were.
-    """
-    count, start, previous = 0, 0, np.nan
-    for i in order:
-        if np.isfinite(values[i]) and np.isfinite(partner[i]):
-            start = start if values[i] == previous else count
-            low[i], previous = start, values[i]
-            count += 1
-    stop, previous = count, np.nan
-    place = count
-    for i in order[::-1]:
-        if np.isfinite(values[i]) and np.isfinite(partner[i]):
-            stop = stop if values[i] == previous else place
-            high[i], previous = stop, values[i]
-            place -= 1
+@part
+def _double_ranks(panel: Ordered, t: int, partner: np.ndarray, ranks: np.ndarray) -> int:
+    """Counts row t's assets that have a `partner`, and writes twice their mean place among those, plus 1."""
+    order, tied, count, start, first = panel.order[t], panel.tied[t], 0, 0, 0
+    ranks[:] = 0
+    for k in range(panel.counts[t]):
+        count += partner[order[k]]
+        if not tied[k]:
+            ranks[order[k]] = (start + count) * partner[order[k]]
+            for earlier in order[first:k]:
+                ranks[earlier] = (start + count) * partner[earlier]
+            start, first = count, k + 1
     return count
 
 
-@njit(cache=True)
+@reordering
+def _product(x: np.ndarray, y: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += np.float64(x[i]) * np.float64(y[i])
+    return total
+
+
+@part
 def _correlate(x: np.ndarray, y: np.ndarray) -> float:
     count, origin_x, origin_y = 0, 0.0, 0.0
     sum_x = sum_y = sum_xx = sum_yy = sum_xy = 0.0
@@ -74,25 +87,28 @@ def _correlate(x: np.ndarray, y: np.ndarray) -> float:
     return (count * sum_xy - sum_x * sum_y) / np.sqrt(spread)
 
 
-@njit(cache=True)
+@kernel
 def pearson(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Per row, over the assets that have both values."""
     return np.array([_correlate(x[t], y[t]) for t in range(len(x))])
 
 
-@njit(cache=True)
+@kernel
 def spearman(x: Ordered, y: Ordered) -> np.ndarray:
     """Per row, ranking only the assets that have both values. Ties share their mean rank."""
-    found, spans = np.empty(len(x.values)), np.empty((4, x.values.shape[1]))
+    found, ranks = np.empty(len(x.values)), np.empty((2, x.values.shape[1]), np.int32)
     for t in range(len(found)):
-        spans[:] = np.nan
-        _spans(x.values[t], x.order[t], y.values[t], spans[0], spans[1])
-        _spans(y.values[t], y.order[t], x.values[t], spans[2], spans[3])
-        found[t] = _correlate(spans[0] + spans[1], spans[2] + spans[3])
+        count = _double_ranks(x, t, y.present[t], ranks[0])
+        _double_ranks(y, t, x.present[t], ranks[1])
+        # Both means are `count`. The sums are of whole numbers, and exact up to 100,000 assets.
+        centre = float(count) ** 3
+        spread = (_product(ranks[0], ranks[0]) - centre) * (_product(ranks[1], ranks[1]) - centre)
+        usable = count >= FEWEST_ASSETS and spread > 0
+        found[t] = (_product(ranks[0], ranks[1]) - centre) / np.sqrt(spread) if usable else np.nan
     return found
 
 
-@njit(cache=True)
+@kernel
 def quantile_books(score: Ordered, returns: np.ndarray, quantiles: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's mean return by quantile, lowest first, and weights 0.5 long the top and short the bottom.
 
@@ -102,19 +118,22 @@ def quantile_books(score: Ordered, returns: np.ndarray, quantiles: int) -> tuple
     """
     rows, assets = returns.shape
     means, book = np.full((rows, quantiles), np.nan), np.zeros((rows, assets))
-    low, high = np.empty(assets), np.empty(assets)
     for t in range(rows):
-        count = _spans(score.values[t], score.order[t], score.values[t], low, high)
-        if count < quantiles or high[score.order[t, 0]] == count:
+        count, order, tied = score.counts[t], score.order[t], score.tied[t]
+        if count < quantiles or score.values[t, order[0]] == score.values[t, order[count - 1]]:
             continue
-        earned, held = np.zeros(quantiles), np.zeros(quantiles)
-        for i in score.order[t, :count]:
-            first, last = float(low[i] * quantiles / count), float(high[i] * quantiles / count)
+        earned, held, low = np.zeros(quantiles), np.zeros(quantiles), 0
+        for high in range(1, count + 1):
+            if tied[high - 1]:
+                continue
+            first, last = low * quantiles / count, high * quantiles / count
             for q in range(int(first), int(np.ceil(last))):
-                weight = (min(last, q + 1) - max(first, q)) / (high[i] - low[i])
-                book[t, i] += 0.5 * weight * ((q == quantiles - 1) - (q == 0))
-                if np.isfinite(returns[t, i]):
-                    earned[q] += weight * returns[t, i]
-                    held[q] += weight
+                weight = (min(last, q + 1) - max(first, q)) / (high - low)
+                for i in order[low:high]:
+                    book[t, i] += 0.5 * weight * ((q == quantiles - 1) - (q == 0))
+                    if np.isfinite(returns[t, i]):
+                        earned[q] += weight * returns[t, i]
+                        held[q] += weight
+            low = high
         means[t] = earned / np.where(held > 0, held, np.nan)
     return means, book

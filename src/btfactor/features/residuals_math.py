@@ -6,8 +6,9 @@ bar's returns R is R - B W'R. No model has an intercept: no position could earn 
 
 from typing import TypeVar
 
-import numba
 import numpy as np
+
+from btfactor.compiled import kernel, reordering
 
 Array = TypeVar("Array")
 
@@ -53,7 +54,7 @@ def pca_portfolios(excess: np.ndarray, count: int) -> np.ndarray:
     return vectors * (np.sqrt(len(excess) - 1) / lengths[:, None])
 
 
-@numba.njit(cache=True, error_model="numpy")
+@kernel
 def _unit_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Centred columns of length one, and the lengths that they had."""
     bars, stocks = values.shape
@@ -96,7 +97,7 @@ def _top_eigenvectors(units: np.ndarray, count: int) -> np.ndarray:
     return np.full((stocks, count), np.nan)
 
 
-@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+@kernel
 def _extend(
     units: np.ndarray, basis: np.ndarray, diagonal: np.ndarray, beside: np.ndarray, size: int, wanted: int
 ) -> int:
@@ -116,7 +117,7 @@ def _extend(
     return wanted
 
 
-@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+@reordering
 def _add_projections(total: np.ndarray, rows: np.ndarray, vector: np.ndarray, sign: float) -> None:
     """total += sign * rows' (rows vector), reading each row from memory once."""
     whole = len(rows) // 4 * 4

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from btfactor.compiled import part
 from btfactor.ledger import codes
-from btfactor.ledger.compiled import compiled
 
 # In lots. Stored returns have as few as seven digits, so a count of lots is never exact.
 LOT_ROUNDING = 1e-6
@@ -21,11 +21,12 @@ class Frictions(NamedTuple):
     minimum_commission: float
     tax: float
     half_spread: float
+    impact: float
     prices: np.ndarray
     """NaN for a self-financing asset, which has no shares."""
     half_spreads: np.ndarray
     impacts: np.ndarray
-    """An amount moves the price by this times its square root."""
+    """An amount moves the price by `impact` times this times its square root."""
     borrow_fees: np.ndarray
     """Per bar, as known at each close."""
     estimated: np.ndarray
@@ -34,7 +35,7 @@ class Frictions(NamedTuple):
     """From open to close, if fills are at the open."""
 
 
-@compiled
+@part
 def quoted_fees(t: int, positions: np.ndarray, frictions: Frictions) -> float:
     """The fee for holding short `positions` from the last close to that of bar t."""
     fees, total = frictions.borrow_fees, 0.0
@@ -43,7 +44,7 @@ def quoted_fees(t: int, positions: np.ndarray, frictions: Frictions) -> float:
     return total
 
 
-@compiled
+@part
 def round_orders(
     t: int, wanted: np.ndarray, positions: np.ndarray, equity: float, frictions: Frictions
 ) -> int:
@@ -66,7 +67,7 @@ def round_orders(
     return code
 
 
-@compiled
+@part
 def charge(
     t: int,
     amounts: np.ndarray,
@@ -91,7 +92,7 @@ def charge(
         commission = max(commission, frictions.minimum_commission)
         spread = size * max(half_spreads[t, i] if len(half_spreads) else 0.0, frictions.half_spread)
         tax = size * frictions.tax if selling else 0.0
-        impact = size * impacts[t, i] * np.sqrt(size) if len(impacts) else 0.0
+        impact = size * (frictions.impact * impacts[t, i]) * np.sqrt(size) if len(impacts) else 0.0
         commissions += commission - flat
         spreads, taxes, moved = spreads + spread, taxes + tax, moved + impact
         if len(estimated):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from btfactor.compiled import kernel, part
 from btfactor.ledger import codes
-from btfactor.ledger.compiled import compiled
 from btfactor.ledger.frictions import Frictions, charge, quoted_fees, round_orders
 from btfactor.ledger.risk import RiskLimits
 from btfactor.ledger.shaping import Bounds, shape
@@ -66,7 +66,7 @@ class Book(NamedTuple):
     """`codes.DETAIL` x bars x assets; empty when it is not wanted."""
 
 
-@compiled
+@part
 def _earn(t: int, quotes: Quotes, rates: Rates, fees: float, book: Book) -> None:
     """Book the returns, interest and fees since the last close, then close what has left the market."""
     positions, returns, unfunded, now = (
@@ -102,7 +102,7 @@ def _earn(t: int, quotes: Quotes, rates: Rates, fees: float, book: Book) -> None
     now[codes.EQUITY] = now[codes.CASH] + funded
 
 
-@compiled
+@part
 def _earn_session(t: int, moves: np.ndarray, book: Book) -> None:
     """Book the move from the open to the close."""
     positions, profit = book.positions, 0.0
@@ -115,7 +115,7 @@ def _earn_session(t: int, moves: np.ndarray, book: Book) -> None:
     book.totals[t, codes.EQUITY] += profit
 
 
-@compiled
+@part
 def _follow_goals(t: int, quotes: Quotes, equity: float, partial: bool, book: Book) -> None:
     """Keep each capped order at the same number of shares. At a fixed weight it would trade on all drift."""
     goals, standing, returns = book.goals, book.standing, quotes.returns[t]
@@ -127,7 +127,7 @@ def _follow_goals(t: int, quotes: Quotes, equity: float, partial: bool, book: Bo
             standing[i] = goals[i] / equity
 
 
-@compiled
+@part
 def _gather_orders(
     t: int, quotes: Quotes, orders: Orders, book: Book, wanted: np.ndarray, pinned: np.ndarray
 ) -> bool:
@@ -158,7 +158,7 @@ def _gather_orders(
     return fills or fresh
 
 
-@compiled
+@part
 def _trade(t: int, wanted: np.ndarray, unfunded: np.ndarray, rates: Rates, book: Book) -> None:
     """Fill the `wanted` weights at the flat commission, and leave the amounts traded in their place."""
     positions, now, detail = book.positions, book.totals[t], book.detail
@@ -183,7 +183,7 @@ def _trade(t: int, wanted: np.ndarray, unfunded: np.ndarray, rates: Rates, book:
     now[codes.EQUITY] -= paid
 
 
-@compiled
+@part
 def _record(t: int, book: Book) -> None:
     positions, long, short = book.positions, 0.0, 0.0
     for position in positions:
@@ -195,7 +195,7 @@ def _record(t: int, book: Book) -> None:
             book.detail[codes.POSITION, t, i] = positions[i]
 
 
-@compiled
+@kernel
 def advance(
     step: int,
     stop: int,

@@ -64,10 +64,9 @@ class Ledger:
         due[self.decisions + self.delay] = np.arange(len(self.decisions))
         if self.estimates is None or self.estimates.market is not market:
             self.estimates = Estimates(market, self.estimates.benchmark if self.estimates else None)
-        at_open = self.fill == "open"
-        self.terms = terms = Terms(self.estimates, self.costs, self.limits, at_open)
+        self.terms = terms = Terms(self.estimates, self.costs, self.limits, self.fill == "open")
         self.quotes = kernel.Quotes(
-            (1 + market.returns) / (1 + self.estimates.session_returns) - 1 if at_open else market.returns,
+            terms.returns,
             market.tradable,
             market.member,
             market.is_factor,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from btfactor.ledger.compiled import compiled
+from btfactor.compiled import inlined, part
 
 TOLERANCE = 1e-12
 # Each bound gives way by this much per unit of its multiplier. That keeps the equations solvable when
@@ -27,7 +27,7 @@ class Exposures(NamedTuple):
     """Per row: its reason code."""
 
 
-@compiled
+@part
 def measure(weights: np.ndarray, exposures: Exposures) -> np.ndarray:
     """A w."""
     rows, loadings, values = exposures.rows, exposures.loadings, np.zeros(len(exposures.bits))
@@ -38,7 +38,7 @@ def measure(weights: np.ndarray, exposures: Exposures) -> np.ndarray:
     return values
 
 
-@compiled
+@part
 def _update_curvature(
     curvature: np.ndarray, free: np.ndarray, point: np.ndarray, box: np.ndarray, exposures: Exposures
 ) -> None:
@@ -54,7 +54,7 @@ def _update_curvature(
             free[i] = inside
 
 
-@compiled
+@part
 def _newton_step(curvature: np.ndarray, gaps: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """Solve `curvature @ step = gaps` over the rows whose side is not 0, by Cholesky's method."""
     count = len(gaps)
@@ -81,7 +81,7 @@ def _newton_step(curvature: np.ndarray, gaps: np.ndarray, sides: np.ndarray) -> 
     return step
 
 
-@compiled
+@part
 def _line_search(
     point: np.ndarray,
     weights: np.ndarray,
@@ -109,7 +109,7 @@ def _line_search(
     return length
 
 
-@compiled
+@inlined
 def project(weights: np.ndarray, box: np.ndarray, exposures: Exposures) -> int:
     """Move `weights` to the nearest point that keeps `box[0] <= weights <= box[1]` and the exposures' bounds.
 

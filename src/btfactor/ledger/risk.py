@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from btfactor.ledger.compiled import compiled
+from btfactor.compiled import part
 from btfactor.ledger.projection import Exposures, measure, project
 
 
@@ -35,7 +35,7 @@ class Risk(NamedTuple):
     stop: int
 
 
-@compiled
+@part
 def risk_on(t: int, weights: np.ndarray, held: np.ndarray, limits: RiskLimits | None) -> Risk | None:
     """The limits of bar t, for the names that are wanted or held."""
     if limits is None:
@@ -59,7 +59,7 @@ def risk_on(t: int, weights: np.ndarray, held: np.ndarray, limits: RiskLimits | 
     )
 
 
-@compiled
+@part
 def _past_returns(weights: np.ndarray, risk: Risk) -> np.ndarray:
     """What `weights` would have earned on each bar of the window; nothing without a volatility target."""
     earned, history, start = np.zeros(risk.stop - risk.start), risk.history, risk.start
@@ -71,7 +71,7 @@ def _past_returns(weights: np.ndarray, risk: Risk) -> np.ndarray:
     return earned
 
 
-@compiled
+@part
 def share_of_target(weights: np.ndarray, risk: Risk | None) -> float:
     """The volatility of `weights` over its target; 0 without one."""
     if risk is None:
@@ -82,7 +82,7 @@ def share_of_target(weights: np.ndarray, risk: Risk | None) -> float:
     return np.sqrt(total / max(risk.stop - risk.start, 1)) / risk.volatility
 
 
-@compiled
+@part
 def widened(risk: Risk | None, held: np.ndarray) -> Risk | None:
     """The same limits, moved out as far as `held` has drifted past them."""
     if risk is None:
@@ -97,7 +97,7 @@ def widened(risk: Risk | None, held: np.ndarray) -> Risk | None:
     )
 
 
-@compiled
+@part
 def is_met(weights: np.ndarray, risk: Risk | None, slack: float) -> bool:
     if risk is None:
         return True
@@ -108,7 +108,7 @@ def is_met(weights: np.ndarray, risk: Risk | None, slack: float) -> bool:
     return share_of_target(weights, risk) <= 1 + slack
 
 
-@compiled
+@part
 def nearest(weights: np.ndarray, box: np.ndarray, risk: Risk | None) -> int:
     """Move `weights` to the nearest book within `box` and the exposure limits, and return the reason code."""
     if risk is not None:
@@ -118,7 +118,7 @@ def nearest(weights: np.ndarray, box: np.ndarray, risk: Risk | None) -> int:
     return 0
 
 
-@compiled
+@part
 def calm(weights: np.ndarray, anchor: np.ndarray, risk: Risk | None) -> None:
     """Move `weights` straight toward `anchor` until their volatility is on target, or as low as it gets."""
     if risk is None:

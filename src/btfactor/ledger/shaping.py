@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from btfactor.compiled import inlined, part
 from btfactor.ledger import codes
-from btfactor.ledger.compiled import compiled
 from btfactor.ledger.projection import TOLERANCE
 from btfactor.ledger.risk import Risk, RiskLimits, calm, is_met, nearest, risk_on, share_of_target, widened
 
@@ -29,7 +29,7 @@ class Bounds(NamedTuple):
     """Bars x assets, in currency."""
 
 
-@compiled
+@part
 def _distance(weights: np.ndarray, origin: np.ndarray) -> float:
     total = 0.0
     for i in range(len(weights)):
@@ -37,7 +37,7 @@ def _distance(weights: np.ndarray, origin: np.ndarray) -> float:
     return total
 
 
-@compiled
+@part
 def _gross(weights: np.ndarray) -> float:
     total = 0.0
     for weight in weights:
@@ -45,7 +45,7 @@ def _gross(weights: np.ndarray) -> float:
     return total
 
 
-@compiled
+@part
 def _is_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None) -> bool:
     for i in range(len(weights)):
         if not box[0, i] - TOLERANCE <= weights[i] <= box[1, i] + TOLERANCE:
@@ -53,7 +53,7 @@ def _is_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | No
     return _gross(weights) <= gross + _SLACK and is_met(weights, risk, _SLACK)
 
 
-@compiled
+@part
 def _pull_back(weights: np.ndarray, anchor: np.ndarray, origin: np.ndarray, budget: float) -> None:
     """Move `weights` straight toward `anchor` until they are within `budget` of `origin`, or reach it."""
     share = 1.0
@@ -71,7 +71,7 @@ def _pull_back(weights: np.ndarray, anchor: np.ndarray, origin: np.ndarray, budg
         weights[i] = anchor[i] + share * (weights[i] - anchor[i])
 
 
-@compiled
+@part
 def _make_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None) -> int:
     code = nearest(weights, box, risk)
     too_large = _gross(weights) > gross + TOLERANCE
@@ -88,7 +88,7 @@ def _make_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | 
     return code
 
 
-@compiled
+@part
 def _lever(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None) -> int:
     """Scale a calm book up. Exposures are met first, since a hedged book is calmer than the request."""
     if risk is None:
@@ -104,7 +104,7 @@ def _lever(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None
     return code | (codes.GROSS_BOUND if allowed < 1 / share else 0)
 
 
-@compiled
+@inlined
 def _fit(
     weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, gross: float, risk: Risk | None, turnover: float
 ) -> int:
@@ -122,7 +122,7 @@ def _fit(
     return code | codes.TURNOVER_BOUND | (codes.TURNOVER_BREACHED if breached else 0)
 
 
-@compiled
+@part
 def _name_bounds(
     t: int, weights: np.ndarray, held: np.ndarray, pinned: np.ndarray, bounds: Bounds, reasons: np.ndarray
 ) -> tuple[np.ndarray, int]:
@@ -144,7 +144,7 @@ def _name_bounds(
     return boxes, code
 
 
-@compiled
+@part
 def _cap(
     weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, largest_fills: np.ndarray, equity: float
 ) -> None:
@@ -157,7 +157,7 @@ def _cap(
                 boxes[kind, side, i] = min(max(bound, held[i] - room), held[i] + room)
 
 
-@compiled
+@inlined
 def shape(
     t: int,
     weights: np.ndarray,

@@ -1,11 +1,11 @@
 """A ledger's record as DataFrames."""
 
 from collections.abc import Iterator
-from functools import reduce
 
 import numpy as np
 import pandas as pd
 
+from btfactor.data.panels import gather, row_blocks
 from btfactor.ledger import codes
 from btfactor.ledger.ledger import Ledger
 
@@ -14,14 +14,20 @@ def _span(ledger: Ledger) -> slice:
     return slice(ledger.first, ledger.last + 1)
 
 
-def _panel(ledger: Ledger, values: np.ndarray, bars: slice | np.ndarray) -> pd.DataFrame:
-    """Dates x the assets that were known by the end or asked for, by name."""
+def _panel(
+    ledger: Ledger, values: np.ndarray, bars: slice | np.ndarray, equity: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Dates x the assets that were known by the end or asked for, by name; with `equity`, as weights."""
     market = ledger.market
     shown = np.arange(len(market.assets)) < market.known[ledger.last]
     shown[~shown] = ledger.targets[:, ~shown].any(axis=0)
     order = market.assets.argsort()
     order = order[shown[order]]
-    return pd.DataFrame(values.take(order, axis=1), market.dates[bars], market.assets[order], copy=False)
+    # pandas and Parquet both want each column in one piece.
+    columns = gather(values.T, order, np.arange(len(values)), np.empty((len(order), len(values))))
+    if equity is not None:
+        columns /= np.where(equity > 0, equity, np.inf)
+    return pd.DataFrame(columns.T, market.dates[bars], market.assets[order], copy=False)
 
 
 def _extra_costs(ledger: Ledger, prefix: str = "") -> list[str]:
@@ -57,14 +63,10 @@ def after_fills(ledger: Ledger, bars: int | slice | np.ndarray) -> np.ndarray:
     return closing / (1 + frictions.session_returns[bars])
 
 
-def _over(amounts: np.ndarray, equity: np.ndarray) -> np.ndarray:
-    return amounts / np.where(equity > 0, equity, np.inf)[:, None]
-
-
 def weights(ledger: Ledger) -> pd.DataFrame:
     """Positions over equity at each close of a detailed ledger."""
     span, book = _span(ledger), ledger.book
-    return _panel(ledger, _over(book.detail[codes.POSITION, span], book.totals[span, codes.EQUITY]), span)
+    return _panel(ledger, book.detail[codes.POSITION, span], span, book.totals[span, codes.EQUITY])
 
 
 def requested(ledger: Ledger) -> pd.DataFrame:
@@ -77,27 +79,31 @@ def achieved(ledger: Ledger) -> pd.DataFrame:
     """What each filled decision left in a detailed ledger, over the trade's equity, by decision date."""
     decisions = ledger.decisions[~ledger.hold & (ledger.decisions + ledger.delay <= ledger.last)]
     fills = decisions + ledger.delay
-    return _panel(ledger, _over(after_fills(ledger, fills), _trade_equity(ledger)[fills]), decisions)
+    return _panel(ledger, after_fills(ledger, fills), decisions, _trade_equity(ledger)[fills])
 
 
-def earnings(ledger: Ledger) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Positions and what they earned, bars of the run x assets: up to each bar's fills, then after them."""
-    span, exits, book = _span(ledger), ledger.market.exits, ledger.book
-    closing = book.detail[codes.POSITION, span]
-    carried = np.concatenate([np.zeros_like(closing[:1]), closing[:-1]])
-    earned = carried * np.nan_to_num(ledger.quotes.returns[span])
-    held = book.exit_values != 0
-    gains = book.exit_values * ledger.quotes.exit_returns
-    earned[exits.bars[held] - ledger.first, exits.assets[held]] += gains[held]
-    yield carried, earned
-    if ledger.fill == "open":
-        opening = after_fills(ledger, span)
-        yield opening, closing - opening
+def earnings(ledger: Ledger) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Blocks of bars, with positions and what they earned: up to each bar's fills, then after them."""
+    exits, book, closing = ledger.market.exits, ledger.book, ledger.book.detail[codes.POSITION]
+    gains, after = book.exit_values * ledger.quotes.exit_returns, ledger.first + 1
+    for block in row_blocks((ledger.last - ledger.first, closing.shape[1])):
+        bars = slice(after + block.start, after + block.stop)
+        carried, returns = closing[bars.start - 1 : bars.stop - 1], ledger.quotes.returns[bars]
+        earned = carried * np.where(np.isnan(returns), 0.0, returns)
+        rows = slice(*ledger.quotes.first_exit[[bars.start, bars.stop]])
+        np.add.at(earned, (exits.bars[rows] - bars.start, exits.assets[rows]), gains[rows])
+        yield bars, carried, earned
+        if ledger.fill == "open":
+            opening = after_fills(ledger, bars)
+            yield bars, opening, closing[bars] - opening
 
 
 def profit(ledger: Ledger) -> pd.DataFrame:
     """Currency earned by each asset on each bar of a detailed ledger, before costs."""
-    return _panel(ledger, reduce(np.add, (earned for _, earned in earnings(ledger))), _span(ledger))
+    total = np.zeros(ledger.market.returns.shape)
+    for bars, _, earned in earnings(ledger):
+        total[bars] += earned
+    return _panel(ledger, total[_span(ledger)], _span(ledger))
 
 
 def trades(ledger: Ledger) -> pd.DataFrame:
@@ -106,7 +112,7 @@ def trades(ledger: Ledger) -> pd.DataFrame:
     A cost of several kinds is also given by kind, and a run that counts shares has `shares` and `price`.
     """
     detail, frictions, order = ledger.book.detail, ledger.terms.frictions, ledger.market.assets.argsort()
-    bars, columns = np.nonzero((detail[codes.AMOUNT] != 0)[:, order])
+    bars, columns = np.divmod(np.flatnonzero((detail[codes.AMOUNT] != 0).take(order, axis=1)), len(order))
     columns = order[columns]
     amounts = detail[codes.AMOUNT, bars, columns]
     paid = {
@@ -124,42 +130,4 @@ def trades(ledger: Ledger) -> pd.DataFrame:
     if frictions is not None and len(frictions.prices):
         prices = frictions.prices[bars, columns]
         table |= {"shares": (amounts / prices).round(6), "price": prices}
-    return pd.DataFrame(table)
-
-
-def _event_groups(ledger: Ledger, first: int, last: int, first_exit: int, last_exit: int) -> Iterator[tuple]:
-    """Bars, kind, assets, values and detail, for one kind of event at a time."""
-    book, exits, names = ledger.book, ledger.market.exits, ledger.market.assets.to_numpy(object)
-    held = (book.exit_values != 0) & (exits.bars >= first_exit) & (exits.bars <= last_exit)
-    for rows in np.flatnonzero(held)[:, None]:
-        kind = "delisting" if exits.declared[rows[0]] else "stale_exit"
-        cause = "Delisted" if exits.declared[rows[0]] else "No quote for three months"
-        detail = f"{cause}; closed at a return of {ledger.quotes.exit_returns[rows[0]]:.1%}"
-        yield exits.bars[rows], kind, names[exits.assets[rows]], book.exit_values[rows], detail
-    bars, columns = np.nonzero(book.asset_codes[first : last + 1])
-    for bit, (kind, detail) in codes.ASSET_EVENTS.items():
-        rows = np.flatnonzero(book.asset_codes[first + bars, columns] & bit)
-        yield first + bars[rows], kind, names[columns[rows]], np.nan, detail
-    exposures = zip(codes.EXPOSURE_BITS, ledger.limits.exposure_names, strict=False)
-    for bit, (kind, detail) in (
-        {bit: ("limit", name) for bit, name in exposures} | codes.BOOK_EVENTS
-    ).items():
-        yield first + np.flatnonzero(book.book_codes[first : last + 1] & bit), kind, "", np.nan, detail
-
-
-def events(ledger: Ledger, after: int | None = None, until: int | None = None) -> pd.DataFrame:
-    """`date, kind, asset, value, detail` of the whole run, or between the decisions on two bars.
-
-    `value` is the position that a delisting or stale exit closed, before its exit return.
-    """
-    first = ledger.first if after is None else after
-    last = ledger.last if until is None else until
-    # Exits and fills at the open come before a bar's decision, and fills at the close after it.
-    fills = (first + 1, last) if ledger.fill == "open" else (first, last - (until is not None))
-    groups = list(_event_groups(ledger, *fills, first + 1, last))
-    bars, kinds, assets, values, details = (
-        np.concatenate([np.broadcast_to(group[part], len(group[0])) for group in groups]) for part in range(5)
-    )
-    dates = ledger.market.dates[bars]
-    table = pd.DataFrame({"date": dates, "kind": kinds, "asset": assets, "value": values, "detail": details})
-    return table.astype({"asset": str}).sort_values("date", kind="stable", ignore_index=True)
+    return pd.DataFrame(table, copy=False)

@@ -1,17 +1,17 @@
 """Costs and limits as the kernel's arguments. Only what is set is worked out."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from btfactor.data.market import Market
-from btfactor.data.panels import labels
+from btfactor.data.panels import labels, positive, row_blocks
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger import codes
-from btfactor.ledger.estimates import Estimate, Estimates
+from btfactor.ledger.estimates import Estimate, Estimates, Kept
 from btfactor.ledger.frictions import LOT_ROUNDING, Frictions
 from btfactor.ledger.kernel import Rates
 from btfactor.ledger.projection import Exposures
@@ -61,6 +61,8 @@ class Terms:
             borrow=0.0 if costs.quoted_borrow else costs.borrow_bps_per_year / 1e4 / self._year,
             financing=costs.financing_bps_per_year / 1e4 / self._year,
         )
+        self.returns = self._shared("returns", self._returns)
+        """Each bar's move up to its fills."""
         self._prices = self._fill_prices() if limits.lot_size or costs.per_share else _UNUSED
         self.bounds = None if limits.unrounded() == Limits() else self._bounds(limits)
         self.risks = self._risks(limits)
@@ -70,29 +72,41 @@ class Terms:
         """What is known when each bar's orders fill: at the open, that is the close before."""
         return np.concatenate([np.zeros_like(values[:1]), values[:-1]]) if self._at_open else values
 
+    def _shared(self, key: Hashable, build: Callable[[], Kept]) -> Kept:
+        """A panel is built once for a ledger and its reruns. `key` holds the settings that it depends on."""
+        return self._estimates.kept((key, self._at_open), build)
+
     def _wait(self, ready: int, setting: str) -> None:
         if ready > self.ready:
             self.ready, self.awaited = ready, setting
 
-    def _use(self, estimate: Estimate, setting: str, code: int = codes.ESTIMATED_COST) -> np.ndarray:
+    def _use(self, estimate: Estimate, setting: str) -> np.ndarray:
         self._wait(estimate.ready + self._at_open, setting)
-        if code:
-            self._guesses.append((code, self._at_fill(estimate.guessed)))
-        return self._at_fill(estimate.values)
+        self._guesses.append((codes.ESTIMATED_COST, self._at_fill(estimate.guessed)))
+        return self._shared(setting, lambda: self._at_fill(estimate.values))
+
+    def _returns(self) -> np.ndarray:
+        returns = self._market.returns
+        return (1 + returns) / (1 + self._estimates.session_returns) - 1 if self._at_open else returns
 
     def _fill_prices(self) -> np.ndarray:
         prices, guessed, ready = self._estimates.prices
+        unfunded = self._market.self_financing
         self._wait(ready, "Counting shares")
-        self._guesses.append((codes.ESTIMATED_COST, guessed & ~self._market.self_financing))
-        prices = np.where(self._market.self_financing, np.nan, prices)
-        return prices / (1 + self._estimates.session_returns) if self._at_open else prices
+        self._guesses.append((codes.ESTIMATED_COST, guessed & ~unfunded))
+
+        def build() -> np.ndarray:
+            shares = np.where(unfunded, np.nan, prices) if unfunded.any() else prices
+            return shares / (1 + self._estimates.session_returns) if self._at_open else shares
+
+        return self._shared("prices", build)
 
     def _borrow_fees(self, costs: Costs) -> np.ndarray:
         fees, guessed, ready = self._estimates.borrow_bps_per_year
-        funded = ~self._market.self_financing
+        funded, least = ~self._market.self_financing, costs.borrow_bps_per_year
         self._wait(ready, "costs.quoted_borrow")
         self._guesses.append((codes.ESTIMATED_FEE, guessed & funded))
-        return np.maximum(fees, costs.borrow_bps_per_year) * (funded / 1e4 / self._year)
+        return self._shared(("fees", least), lambda: np.maximum(fees, least) * (funded / 1e4 / self._year))
 
     def _frictions(self, costs: Costs, limits: Limits) -> Frictions | None:
         estimates = self._estimates
@@ -103,11 +117,12 @@ class Terms:
             float(costs.minimum_commission),
             costs.sales_tax_bps / 1e4,
             costs.half_spread_bps / 1e4,
+            float(costs.impact),
         )
         spreads = (
             self._use(estimates.half_spreads, "costs.quoted_spreads") if costs.quoted_spreads else _UNUSED
         )
-        impacts = costs.impact * self._use(estimates.impacts, "costs.impact") if costs.impact else _UNUSED
+        impacts = self._use(estimates.impacts, "costs.impact") if costs.impact else _UNUSED
         fees = self._borrow_fees(costs) if costs.quoted_borrow else _UNUSED
         if not (any(numbers) or self._guesses or self._at_open):
             return None
@@ -119,15 +134,23 @@ class Terms:
         return Frictions(*numbers, *map(np.ascontiguousarray, panels))
 
     def _largest_fills(self, limits: Limits) -> np.ndarray:
-        traded = self._use(self._estimates.average_traded_values, "limits.participation")
-        if not self._at_open:
-            traded = np.fmin(traded, self._estimates.traded_values)
-        largest = traded * limits.participation
-        if limits.lot_size:
-            lots = np.where(self._prices > 0, self._prices * limits.lot_size, np.nan)
-            largest = np.where(np.isnan(lots), largest, np.floor(largest / lots + LOT_ROUNDING) * lots)
-        # A hedge stands for a whole market, and has no volume of its own.
-        return np.where(self._market.is_factor, np.inf, largest)
+        average = self._use(self._estimates.average_traded_values, "limits.participation")
+
+        def build() -> np.ndarray:
+            largest = np.empty(average.shape)
+            for rows in row_blocks(largest.shape):
+                today = np.nan if self._at_open else self._estimates.traded_values(rows)
+                largest[rows] = np.fmin(average[rows], today) * limits.participation
+                if limits.lot_size:
+                    lots = positive(self._prices[rows]) * limits.lot_size
+                    np.copyto(
+                        largest[rows], np.floor(largest[rows] / lots + LOT_ROUNDING) * lots, where=lots > 0
+                    )
+            # A hedge stands for a whole market, and has no volume of its own.
+            largest[:, self._market.is_factor] = np.inf
+            return largest
+
+        return self._shared((limits.participation, limits.lot_size), build)
 
     def _shortable(self, limits: Limits) -> np.ndarray:
         market, banned = self._market, labels(list(limits.no_short))
@@ -164,23 +187,29 @@ class Terms:
     def _risks(self, limits: Limits) -> RiskLimits | None:
         if limits.net is None and not limits.exposure_names and not limits.volatility_target:
             return None
-        estimates, history, window = self._estimates, _UNUSED, max(self._year // 4, 24)
+        history, window, factors = _UNUSED, max(self._year // 4, 24), tuple(_factor_bounds(limits))
         if limits.volatility_target:
             self._wait(window // 3 + self._at_open, "limits.volatility_target")
-            history = self._at_fill(estimates.history).T
-        loadings = [
-            self._use(
-                estimates.loadings(name), "limits.beta" if name is None else f"limits.factors.{name}", 0
-            )
-            for name in _factor_bounds(limits)
-        ]
+            history = self._shared("history", lambda: self._at_fill(self._estimates.history()).T.copy())
+        loadings, first_bars = self._shared(("loadings", factors), lambda: self._loadings(factors))
+        for name, ready in zip(factors, first_bars, strict=True):
+            self._wait(ready + self._at_open, "limits.beta" if name is None else f"limits.factors.{name}")
         return RiskLimits(
             exposures=self._exposures(limits),
-            loadings=np.array(loadings, order="C") if loadings else np.empty((0, 0, 0)),
+            loadings=loadings,
             volatility=_or_infinite(limits.volatility_target) / math.sqrt(self._year),
-            history=np.ascontiguousarray(history),
+            history=history,
             window=window,
         )
+
+    def _loadings(self, factors: tuple[str | None, ...]) -> tuple[np.ndarray, list[int]]:
+        """Factors x bars x assets, and the first bar of each."""
+        loadings, first_bars = np.empty((len(factors), *self._market.returns.shape)), []
+        for panel, name in zip(loadings, factors, strict=True):
+            values, _, ready = self._estimates.loadings(name)
+            panel[:] = self._at_fill(values)
+            first_bars.append(ready)
+        return loadings, first_bars
 
     def _bounds(self, limits: Limits) -> Bounds:
         shortable = self._shortable(limits) if limits.no_short or limits.shortable_only else _UNUSED

@@ -10,6 +10,7 @@ from btfactor.analysis.performance import opening_date
 from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.engine.metrics import annual_return
 from btfactor.engine.result import Result
+from btfactor.ledger.events import EXIT_KINDS
 from btfactor.ledger.rules import Costs, Limits
 from btfactor.report.formats import counted, setting, show, words
 from btfactor.report.page import Bullets, Facts, Section, Text
@@ -22,7 +23,7 @@ def events_section(result: Result) -> Section:
     events = result.events
     if events.empty:
         return Section("Events", [Text("No order was blocked, no limit bound and no position was delisted.")])
-    exits = events["kind"].isin(["delisting", "stale_exit"])
+    exits = events["kind"].isin(EXIT_KINDS)
     # Each exit's detail states its own return, so only the cause before it is shared.
     causes = events["detail"].mask(exits, events.loc[exits, "detail"].replace(";.*", "", regex=True))
     counts = events.groupby(["kind", causes])["date"].agg(["count", "min", "max"]).reset_index()

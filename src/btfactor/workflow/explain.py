@@ -16,8 +16,9 @@ from btfactor.engine.result import Result
 from btfactor.engine.strategy import Strategy
 from btfactor.engine.view import Scope
 from btfactor.errors import BtfactorError, InputError, did_you_mean
+from btfactor.ledger.events import EXIT_KINDS
 from btfactor.workflow.config import load_config
-from btfactor.workflow.folders import load
+from btfactor.workflow.folders import peek
 
 # Shown whether or not the strategy reads them, since the ledger may.
 _MARKET_FIELDS = (
@@ -146,7 +147,7 @@ def explain(
 
     With `rerun`, the strategy's code is run up to that decision, to show the fields and scores behind it.
     """
-    folder, result = Path(folder).expanduser(), load(folder)
+    folder, result = Path(folder).expanduser(), peek(folder)
     dates, (first, fill, following) = result.equity.index, _bars(result, date)
     decided, trading, earning = dates[first], dates[fill:following], dates[fill + 1 : following + 1]
     if result.about["fill"] == "open":
@@ -172,7 +173,7 @@ def explain(
     for record in result.diagnostics:
         if record.kind == "panel" and decided in record.table.index:
             witness.signals[record.title] = record.table.loc[[decided]].iloc[-1]
-    exits = result.events["kind"].isin(["delisting", "stale_exit"])
+    exits = result.events["kind"].isin(EXIT_KINDS)
     events = pd.concat([_during(result.events[~exits], trading), _during(result.events[exits], earning)])
     return Explanation(
         decided=decided,

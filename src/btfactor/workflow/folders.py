@@ -3,8 +3,12 @@
 import json
 import os
 import platform
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +16,12 @@ import pandas as pd
 import pyarrow as pa
 
 from btfactor.engine.diagnostics import Diagnostic
-from btfactor.engine.result import Result
+from btfactor.engine.parallel import in_threads
+from btfactor.engine.result import LazyTables, Result
 from btfactor.errors import InputError
 from btfactor.workflow.disk import replacing
 from btfactor.workflow.document import to_yaml
+from btfactor.workflow.parquet import write_table
 
 FORMAT, FORMAT_VERSION = "btfactor run", 1
 MANIFEST = "manifest.json"
@@ -70,11 +76,13 @@ def save(result: Result, folder: str | Path, *, report: bool = True, pyfolio: bo
     about = dict(result.about)
     inputs = about.pop("inputs", None)
     with replacing(folder, claim_for_run(folder)) as new:
-        tables = {name: _write_table(table, new, name) for name, table in result.tables.items()}
+        titles = [f"diagnostic {number} {each.title}" for number, each in enumerate(result.diagnostics, 1)]
+        frames = chain(result.tables.values(), (each.table for each in result.diagnostics))
+        files = list(in_threads(write_table, frames, [*result.tables, *titles], repeat(new)))
+        tables = dict(zip(result.tables, files, strict=False))
         diagnostics = [
-            {"title": str(each.title), "kind": each.kind, "note": each.note}
-            | {"file": _write_table(each.table, new, f"diagnostic {number} {each.title}")}
-            for number, each in enumerate(result.diagnostics, 1)
+            {"title": str(each.title), "kind": each.kind, "note": each.note, "file": file}
+            for each, file in zip(result.diagnostics, files[len(tables) :], strict=True)
         ]
         periods = result.periods
         returns = periods[["return", "equity", *periods.columns.drop(["return", "equity"])]]
@@ -118,62 +126,38 @@ def _write_pages(result: Result, folder: Path, report: bool, pyfolio: bool) -> N
         save_pyfolio(result, folder / "pyfolio.html")
 
 
-def _write_table(table: pd.DataFrame, folder: Path, title: str) -> str:
-    name = re.sub(r"[^a-z0-9]+", "_", title.lower()).strip("_")[:60] + ".parquet"
-    # Dictionaries and statistics for hundreds of columns of weights cost time and save nothing.
-    _storable(table).to_parquet(folder / name, use_dictionary=table.shape[1] < 20, write_statistics=False)
-    return name
-
-
-def _one_type(values: Any) -> Any:
-    """A column or an index as it is, or as text if it mixes types, which Parquet cannot hold."""
-    if isinstance(values, pd.MultiIndex):
-        return values.set_levels([_one_type(level) for level in values.levels])
-    if values.dtype == object:
-        try:
-            if not pa.types.is_nested(pa.array(values, from_pandas=True).type):
-                return values
-        except (pa.ArrowException, OverflowError):
-            pass
-        return values.map(str, na_action="ignore")
-    return values
-
-
-def _storable(table: pd.DataFrame) -> pd.DataFrame:
-    """A strategy may record any table, and no run should be lost at the very end because of one."""
-    labels = table.columns
-    levels = [labels.get_level_values(level).inferred_type for level in range(labels.nlevels)]
-    if labels.has_duplicates or not {"string", "integer", "floating", "datetime64", "empty"} >= set(levels):
-        texts = pd.Series(
-            [" / ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in labels]
-        )
-        repeats = texts.groupby(texts).cumcount()
-        labels = pd.Index(texts.mask(repeats > 0, texts + " (" + (repeats + 1).astype(str) + ")"))
-    table = table.set_axis(labels, axis=1).set_axis(_one_type(table.index))
-    for label in labels[table.dtypes == "object"]:
-        table[label] = _one_type(table[label])
-    return table
-
-
 def load(folder: str | Path) -> Result:
     """The result in a run folder, read whole, so that it outlives the folder."""
+    result = peek(folder)
+    return replace(result, tables=dict(result.tables))
+
+
+def peek(folder: str | Path, diagnostics: bool = True) -> Result:
+    """The same, with each of its tables read when it is first used."""
     folder = Path(folder).expanduser()
     manifest = read_manifest(folder, FORMAT)
     if manifest is None:
         raise InputError(
             f"{folder} is not a run folder: it has no run's {MANIFEST}. Give one that `btfactor run` wrote."
         )
-    try:
-        tables = {
-            name: pd.read_parquet(folder / Path(file).name) for name, file in manifest["tables"].items()
-        }
-        diagnostics = [
-            Diagnostic(
-                each["title"], pd.read_parquet(folder / Path(each["file"]).name), each["kind"], each["note"]
-            )
-            for each in manifest["diagnostics"]
+
+    def read(file: str) -> pd.DataFrame:
+        with _undamaged(folder):
+            return pd.read_parquet(folder / Path(file).name)
+
+    with _undamaged(folder):
+        tables = LazyTables({name: partial(read, file) for name, file in manifest["tables"].items()})
+        recorded = [
+            Diagnostic(each["title"], read(each["file"]), each["kind"], each["note"])
+            for each in (manifest["diagnostics"] if diagnostics else ())
         ]
         about = manifest["about"] | ({"inputs": manifest["inputs"]} if manifest["inputs"] else {})
-        return Result(manifest["name"], about, manifest["config"], tables, diagnostics)
+        return Result(manifest["name"], about, manifest["config"], tables, recorded)
+
+
+@contextmanager
+def _undamaged(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, KeyError, TypeError, AttributeError, pa.ArrowException) as error:
         raise InputError(f"{folder} is damaged ({error}). Rerun its config.yaml.") from None

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.market import Market
-from btfactor.data.panels import labels
+from btfactor.data.panels import labels, last_bars
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.estimates import Estimates, has_prices
 from btfactor.ledger.rules import require_number
@@ -27,8 +27,9 @@ class Account(NamedTuple):
 def _last_prices(market: Market, bar: int) -> pd.Series:
     if not has_prices(market):
         return pd.Series(np.nan, market.assets)
-    closes = pd.DataFrame(Estimates(market).closes[: bar + 1], columns=market.assets)
-    return closes.ffill().iloc[-1].mask(market.self_financing)
+    closes = Estimates(market).closes(slice(bar + 1))
+    latest = closes[last_bars(~np.isnan(closes)), np.arange(len(market.assets))]
+    return pd.Series(latest, market.assets).mask(market.self_financing)
 
 
 def _checked(holdings: pd.DataFrame, source: str) -> pd.DataFrame:

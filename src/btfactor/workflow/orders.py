@@ -18,6 +18,7 @@ from btfactor.engine.view import Scope
 from btfactor.errors import InputError
 from btfactor.ledger import codes, tables
 from btfactor.ledger.estimates import has_prices
+from btfactor.ledger.events import events
 from btfactor.ledger.ledger import Ledger
 from btfactor.workflow.config import Config, load_config
 from btfactor.workflow.disk import spreadsheet_csv, write_whole
@@ -117,7 +118,7 @@ def _table(ledger: Ledger, held: Account) -> pd.DataFrame:
     # Data without prices leaves those of the holdings file, moved on to the fill.
     prices = held.prices * (1 + np.nan_to_num(market.returns[bar]) * (bar > ledger.first))
     if has_prices(market) and ledger.estimates is not None:
-        prices = np.where(market.self_financing, np.nan, ledger.estimates.closes[bar])
+        prices = np.where(market.self_financing, np.nan, ledger.estimates.closes(slice(bar, bar + 1))[0])
         prices = prices / (1 + ledger.estimates.session_returns[bar]) if ledger.fill == "open" else prices
     columns = market.assets.get_indexer(trades["asset"])
     shares = (trades["amount"] / prices[columns]).round(6)
@@ -182,10 +183,10 @@ def orders(
     over = moved_on and not rebalance
     due = decided in simulated.decisions and not over
     ledger = _filled(simulated, bar, decided, held)
-    table, events = _table(ledger, held), tables.events(ledger)
+    table, happened = _table(ledger, held), events(ledger)
     if over:
-        table, events = table.iloc[:0], events.iloc[:0]
+        table, happened = table.iloc[:0], happened.iloc[:0]
     verdict = f"The decision of {market.dates[decided]:%Y-%m-%d} is due."
     if not due:
         verdict = f"No {settings.rebalance} rebalance is due after the bar of {market.dates[bar]:%Y-%m-%d}."
-    return Orders(table, events, due, held.equity, [verdict, *_notes(ledger, table, market, held)])
+    return Orders(table, happened, due, held.equity, [verdict, *_notes(ledger, table, market, held)])

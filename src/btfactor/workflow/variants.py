@@ -16,10 +16,9 @@ import pyarrow as pa
 from joblib import cpu_count
 
 from btfactor.data.market import Market
-from btfactor.engine.blame import FRAMEWORK
 from btfactor.engine.blend import Blend
 from btfactor.engine.cache import Cache
-from btfactor.engine.fingerprint import Fingerprint, source_digest
+from btfactor.engine.fingerprint import Fingerprint
 from btfactor.engine.jobs import send_by_value
 from btfactor.engine.loop import backtest
 from btfactor.engine.parallel import current_cluster, parallel_map
@@ -43,7 +42,7 @@ class Source:
     def digest(self) -> str:
         """Of all that a result depends on, besides the variant itself."""
         files = [list(digests.values()) for digests in self.config.data_digests().values()]
-        return Fingerprint.with_environment(files, source_digest(FRAMEWORK / "ledger")).digest
+        return Fingerprint.with_environment(files).digest
 
     @cached_property
     def market(self) -> Market:

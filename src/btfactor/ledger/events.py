@@ -1,0 +1,82 @@
+"""A ledger's reason codes and exits as a table of events."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from btfactor.ledger import codes
+from btfactor.ledger.ledger import Ledger
+
+EXIT_KINDS = ("delisting", "stale_exit")
+_WHOLE_BOOK = -1
+
+
+class _Group(NamedTuple):
+    """Events of one kind and detail."""
+
+    kind: str
+    detail: str
+    bars: np.ndarray
+    assets: np.ndarray | int = _WHOLE_BOOK
+    values: np.ndarray | float = np.nan
+
+
+def _exits(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
+    values, exits = ledger.book.exit_values, ledger.market.exits
+    for rows in np.flatnonzero((values != 0) & (exits.bars >= first) & (exits.bars <= last))[:, None]:
+        declared, exit_return = exits.declared[rows[0]], ledger.quotes.exit_returns[rows[0]]
+        kind, cause = ("delisting", "Delisted") if declared else ("stale_exit", "No quote for three months")
+        detail = f"{cause}; closed at a return of {exit_return:.1%}"
+        yield _Group(kind, detail, exits.bars[rows], exits.assets[rows], values[rows])
+
+
+def _fills(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
+    asset_codes, book_codes = (
+        ledger.book.asset_codes[first : last + 1],
+        ledger.book.book_codes[first : last + 1],
+    )
+    bars, assets = np.divmod(np.flatnonzero(asset_codes != 0), asset_codes.shape[1])
+    reasons = asset_codes[bars, assets]
+    for bit, (kind, detail) in codes.ASSET_EVENTS.items():
+        rows = np.flatnonzero(reasons & bit)
+        yield _Group(kind, detail, first + bars[rows], assets[rows])
+    exposures = zip(codes.EXPOSURE_BITS, ledger.limits.exposure_names, strict=False)
+    for bit, (kind, detail) in (
+        {bit: ("limit", name) for bit, name in exposures} | codes.BOOK_EVENTS
+    ).items():
+        yield _Group(kind, detail, first + np.flatnonzero(book_codes & bit))
+
+
+def events(ledger: Ledger, after: int | None = None, until: int | None = None) -> pd.DataFrame:
+    """`date, kind, asset, value, detail` of the whole run, or between the decisions on two bars.
+
+    `value` is the position that a delisting or stale exit closed, before its exit return.
+    """
+    first = ledger.first if after is None else after
+    last = ledger.last if until is None else until
+    # Exits and fills at the open come before a bar's decision, and fills at the close after it.
+    fills = (first + 1, last) if ledger.fill == "open" else (first, last - (until is not None))
+    groups = [*_exits(ledger, first + 1, last), *_fills(ledger, *fills)]
+    sizes = [len(group.bars) for group in groups]
+    order = np.argsort(np.concatenate([group.bars for group in groups]), kind="stable")
+
+    def numbers(name: str) -> np.ndarray:
+        return np.concatenate([np.full(len(group.bars), getattr(group, name)) for group in groups])[order]
+
+    def texts(name: str) -> pd.Index:
+        return pd.Index([getattr(group, name) for group in groups])[
+            np.arange(len(groups)).repeat(sizes)[order]
+        ]
+
+    names = ledger.market.assets.append(pd.Index([""]))
+    return pd.DataFrame(
+        {
+            "date": ledger.market.dates[numbers("bars")],
+            "kind": texts("kind"),
+            "asset": names[numbers("assets")],
+            "value": numbers("values"),
+            "detail": texts("detail"),
+        }
+    )
