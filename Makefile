@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check benchmarks
+.PHONY: demo test check schema benchmarks
 
 demo: .venv/installed-demo
 	$(BIN)/btfactor demo
@@ -14,6 +14,9 @@ check: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src strategies
 	$(BIN)/lint-imports
+
+schema: .venv/installed-dev
+	$(BIN)/python -m btfactor.workflow.json_schema > src/btfactor/schema.json
 
 benchmarks: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.timing import best_seconds, show
-from btfactor.data.files import read_market
+from btfactor import read_market
 
 PLAIN = pyarrow.csv.WriteOptions(quoting_style="none")
 

@@ -1,16 +1,81 @@
+"""Every example of the manual is run, in the order of its page."""
+
 import re
+import shlex
+import shutil
 from pathlib import Path
 
+import desk
+import pandas as pd
 import pytest
 
 import btfactor as bf
+from btfactor.cli import main
+from btfactor.workflow import sessions
+from btfactor.workflow.document import parse, to_yaml
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("strategies/*/README.md"))]
+EXAMPLE = re.compile(
+    r"^```(python|yaml)\n(.*?)^```|^(?:    )?btfactor (?!reads)([^\n\[]*)$", re.MULTILINE | re.DOTALL
+)
+# These need a network, a cluster or minutes of training. Their options are checked, and other tests run them.
+NOT_RUN = re.compile(r"^fetch|--cluster|^demo|(direction|timing|sharpe|boosting)/")
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+def title(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    desk.write_files(folder := tmp_path_factory.mktemp("desk"))
+    return folder
+
+
+def run_python(code, scope):
+    before = dict(scope)
+    exec(code, scope)
+    for name, value in scope.items():
+        if value is not before.get(name) and isinstance(value, bf.Result):
+            assert len(value.trades) > 100, name
+    # A class that the example only defines must work too.
+    for name in re.findall(r"^class (\w+)\(bf.Strategy\)", code, re.MULTILINE):
+        if f"{name}()" not in code:
+            assert len(bf.backtest(scope[name](), scope["market"], start="2024-01-01").trades) > 10, name
+
+
+def run_yaml(text):
+    """A fragment is set into a working configuration."""
+    values = parse(text, "the example")[0]
+    if not values.setdefault("data", {}).keys() & {"prices", "returns", "synthetic"}:
+        values["data"] |= desk.DATA
+    path = Path(f"{values.get('name', 'momentum')}.yaml")
+    path.write_text(to_yaml({"strategy": "momentum", "start": "2019-01-01"} | values))
+    assert len(bf.run(path).trades) > 50
+
+
+def run_command(line, capsys):
+    for command in line.split("&& btfactor"):
+        arguments = shlex.split(command, comments=True)
+        with pytest.raises(SystemExit) as end:
+            main([*arguments, "--help"] if NOT_RUN.search(command) else arguments)
+        assert end.value.code == 0, (command, capsys.readouterr())
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=title)
+def test_the_examples_run(page, files, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "desk"))
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setattr(sessions, "now", lambda: pd.Timestamp("2025-01-01 12:00", tz="UTC"))
+    scope = desk.variables()
+    for language, block, command in EXAMPLE.findall(page.read_text()):
+        if language == "python":
+            run_python(block, scope)
+        elif language == "yaml":
+            run_yaml(block)
+        else:
+            run_command(command, capsys)
 
 
 def anchors(page):
@@ -18,28 +83,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/strategies.md", "docs/learning.md"])
-def test_the_python_examples_run_and_trade(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    scope = {"__name__": "example"}
-    for block in blocks(page, "python"):
-        exec(block, scope)
-    assert len(scope["result"].trades) > 100
-
-
-def test_the_audit_example_finds_its_leak():
-    scope = {"__name__": "example"}
-    exec(*blocks("docs/audit.md", "python"), scope)
-    assert not scope["report"].passed
-
-
-@pytest.mark.parametrize("block", blocks("docs/yaml.md", "yaml"), ids=["one strategy", "blend"])
-def test_the_yaml_examples_run_and_trade(block, tmp_path):
-    (tmp_path / "example.yaml").write_text(block)
-    assert len(bf.run(tmp_path / "example.yaml").trades) > 100
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES, ids=title)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page

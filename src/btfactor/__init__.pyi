@@ -1,6 +1,6 @@
-from .data.files import read_holdings as read_holdings
-from .data.files import read_market as read_market
-from .data.files import read_weights as read_weights
+from .data.files.load import read_holdings as read_holdings
+from .data.files.load import read_market as read_market
+from .data.files.load import read_weights as read_weights
 from .data.fundamentals import Fundamentals as Fundamentals
 from .data.market import Market as Market
 from .data.screens import Screens as Screens
@@ -12,6 +12,7 @@ from .engine.cache import Cache as Cache
 from .engine.diagnostics import Diagnostic as Diagnostic
 from .engine.labels import Samples as Samples
 from .engine.loop import backtest as backtest
+from .engine.parallel import in_threads as in_threads
 from .engine.portfolios import long_only as long_only
 from .engine.portfolios import long_short as long_short
 from .engine.replay import replay as replay
@@ -20,9 +21,11 @@ from .engine.settings import WalkForward as WalkForward
 from .engine.signals import History as History
 from .engine.strategy import Feature as Feature
 from .engine.strategy import Strategy as Strategy
+from .engine.strategy import Summary as Summary
 from .engine.strategy import Weights as Weights
 from .engine.view import View as View
 from .errors import BtfactorError as BtfactorError
+from .errors import HistoryError as HistoryError
 from .errors import InputError as InputError
 from .errors import LeakError as LeakError
 from .errors import StrategyError as StrategyError

@@ -1,6 +1,6 @@
 """`python -m btfactor` is the btfactor command."""
 
-from btfactor.cli import main
+from btfactor.cli import program
 
 if __name__ == "__main__":
-    main()
+    program()

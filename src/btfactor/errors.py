@@ -12,6 +12,13 @@ class InputError(BtfactorError, ValueError):
     """Data, a setting or a strategy's answer that cannot be used as it is."""
 
 
+class HistoryError(InputError):
+    """A fit that has too little to learn from. Give the reason; the remedy is added."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} Set a later start, or a longer walk_forward.train."
+
+
 class StrategyError(BtfactorError):
     """An exception inside a strategy, with the user's own line and the simulation date."""
 

@@ -8,7 +8,6 @@ import pandas as pd
 import btfactor as bf
 from btfactor import features
 from btfactor.analysis.inference import newey_west_mean
-from btfactor.errors import did_you_mean
 from btfactor.strategies.factor_direction.classifier import rose, scores
 
 FORECAST = "Probability of a rise"
@@ -85,10 +84,8 @@ def mode_charts(view: bf.View, asset: str | None, months: int, trials: int) -> l
     """One stock's last window and its modes; by default, the first member with the fullest window."""
     dates = pd.DatetimeIndex([view.date - pd.DateOffset(months=back) for back in range(months - 1, -1, -1)])
     prices = pd.DataFrame(features.monthly_index(view, months - 1), dates, view.assets)
-    if asset is None:
-        asset = (prices.count() + view.universe).idxmax()
-    elif asset not in prices:
-        raise bf.InputError(f"chart_asset is '{asset}'. {did_you_mean(asset, view.assets)}")
+    asset = (prices.count() + view.universe).idxmax() if asset is None else asset
+    view.require_asset(asset, "chart_asset")
     price = prices[asset].dropna()
     lines = pd.DataFrame({"total-return index": price, "denoised": features.denoised(price, trials=trials)})
     note = "The window that ends on the last bar. Each earlier month had a decomposition of its own."

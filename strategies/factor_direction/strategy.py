@@ -65,25 +65,35 @@ class FactorDirection(bf.Strategy):
 
     def fit(self, view: bf.View) -> None:
         self.candidates = self._candidates(view)
-        samples = view.samples(*(PREFIX + name for name in self.candidates))
-        samples = samples[np.isfinite(samples.x).any(axis=1)]
-        up, dates = rose(samples.y), len(np.unique(samples.decided))
-        if dates < FEWEST_DATES or up.all() or not up.any():
-            raise bf.InputError(
-                f"The training window has {dates} finished holding periods with a factor, in which stocks "
-                f"rose {up.sum()} times of {len(up)}. It needs {FEWEST_DATES} periods, with rises and falls. "
-                "Set a later start, or a longer walk_forward.train."
-            )
+        samples = self._samples(view)
         coefficients = learn.information_coefficients(samples.x, samples.y, samples.decided)
         self.chosen = self._select(samples, coefficients)
-        x = samples.x[:, self.chosen]
+        x, up = samples.x[:, self.chosen], rose(samples.y)
         self.baseline = Logistic(x, up)
-        self.classifier: Logistic | Network = self.baseline
-        if self.model == "network" and self.chosen:
-            training = {name: getattr(self, name) for name in ("epochs", "learning_rate", "device")}
-            hidden = [self.width] * self.hidden_layers
-            self.classifier = Network(x, up, hidden, view.seed, self.batch_size, **training)
+        self.classifier = (
+            self._network(x, up, view.seed) if self.model == "network" and self.chosen else self.baseline
+        )
         diagnostics.record_fit(view, samples, coefficients.set_axis(self.candidates), self.chosen)
+
+    def decide(self, view: bf.View) -> bf.Weights:
+        x = np.column_stack([view.latest(PREFIX + name) for name in self.candidates])
+        scored = view.universe & np.isfinite(x).any(axis=1)
+        forecast = np.where(scored, self.classifier.probability(x[:, self.chosen]), np.nan)
+        view.record(diagnostics.FORECAST, forecast)
+        view.record(
+            diagnostics.BASELINE, np.where(scored, self.baseline.probability(x[:, self.chosen]), np.nan)
+        )
+        return (bf.long_only if self.long_only else bf.long_short)(forecast, self.fraction)
+
+    def summarize(self, view: bf.View, records: Mapping[str, pd.DataFrame]) -> bf.Summary:
+        tables = diagnostics.summarize(
+            view, records, self.model, features.left_out(view.fields, self.factors)
+        )
+        if self.denoise:
+            tables += diagnostics.mode_charts(
+                view, self.chart_asset, self.denoise_months, self.denoise_trials
+            )
+        return tables
 
     def _candidates(self, view: bf.View) -> list[str]:
         if names := features.available(view.fields, self.factors):
@@ -96,6 +106,17 @@ class FactorDirection(bf.Strategy):
             "Add those columns, or add momentum to the factors."
         )
 
+    def _samples(self, view: bf.View) -> bf.Samples:
+        samples = view.samples(*(PREFIX + name for name in self.candidates))
+        samples = samples[np.isfinite(samples.x).any(axis=1)]
+        up, dates = rose(samples.y), len(np.unique(samples.decided))
+        if dates < FEWEST_DATES or up.all() or not up.any():
+            raise bf.HistoryError(
+                f"The training window has {dates} finished holding periods with a factor, in which stocks "
+                f"rose {up.sum()} times of {len(up)}. It needs {FEWEST_DATES} periods, with rises and falls."
+            )
+        return samples
+
     def _select(self, samples: bf.Samples, coefficients: pd.DataFrame) -> list[int]:
         if self.selection == "all":
             # A factor that had no values in training would later enter through weights that never learned.
@@ -105,23 +126,15 @@ class FactorDirection(bf.Strategy):
         select = learn.select_forward if self.selection == "forward" else learn.select_by_lasso
         return select(samples.x, rose(samples.y), samples.splits(self.folds), self.max_factors)
 
-    def decide(self, view: bf.View) -> bf.Weights:
-        x = np.column_stack([view.latest(PREFIX + name) for name in self.candidates])
-        scored = view.universe & np.isfinite(x).any(axis=1)
-        forecast, baseline = (
-            np.where(scored, model.probability(x[:, self.chosen]), np.nan)
-            for model in (self.classifier, self.baseline)
+    def _network(self, x: np.ndarray, up: np.ndarray, seed: int) -> Network:
+        hidden = [self.width] * self.hidden_layers
+        return Network(
+            x,
+            up,
+            hidden,
+            seed,
+            self.batch_size,
+            epochs=self.epochs,
+            learning_rate=self.learning_rate,
+            device=self.device,
         )
-        view.record(diagnostics.FORECAST, forecast)
-        view.record(diagnostics.BASELINE, baseline)
-        return (bf.long_only if self.long_only else bf.long_short)(forecast, self.fraction)
-
-    def summarize(self, view: bf.View, records: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
-        tables = diagnostics.summarize(
-            view, records, self.model, features.left_out(view.fields, self.factors)
-        )
-        if self.denoise:
-            tables += diagnostics.mode_charts(
-                view, self.chart_asset, self.denoise_months, self.denoise_trials
-            )
-        return {table.title: table for table in tables}

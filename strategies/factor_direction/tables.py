@@ -31,17 +31,17 @@ def study(path: Path, data: Path | None, overrides: Sequence[str]) -> dict[str, 
         print(config.name, *cell, file=sys.stderr)
         values = {f"strategy.{key}": value for key, value in zip(GRID, cell, strict=True)}
         result = config.overridden(values | {"strategy.model": "network"}).backtest(market)
-        shown = {each.title: each.table for each in result.diagnostics}
-        if (calls := shown.get(diagnostics.CALLS)) is None:
+        if all(each.title != diagnostics.CALLS for each in result.diagnostics):
             raise bf.InputError(f"{path}: no holding period ends inside the run. Set an earlier start.")
+        calls = result.diagnostic(diagnostics.CALLS)
         cells[cell] = {
             **calls.loc["network"],
             "logistic_accuracy": calls.loc["logistic", "accuracy"],
             "majority_accuracy": calls.loc["majority class", "accuracy"],
             **{name: result.metrics[name] for name in ("gross_sharpe", "sharpe")},
         }
-        chosen[cell[:2]] = shown[diagnostics.CHOSEN].iloc[-1]
-        coefficients[cell[0]] = shown[diagnostics.COEFFICIENTS]
+        chosen[cell[:2]] = result.diagnostic(diagnostics.CHOSEN).iloc[-1]
+        coefficients[cell[0]] = result.diagnostic(diagnostics.COEFFICIENTS)
     names = features.available(market.fields, config.strategy.parameters["factors"])
     return {
         "statistics": bf.factor_study(names, market, end=config.settings.end, horizons=[1]).statistics,

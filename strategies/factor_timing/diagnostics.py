@@ -1,7 +1,6 @@
 """What the tear sheet shows of the fits and the forecasts."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,30 +24,30 @@ def record_fit(
     view.record(DRIVERS, pd.DataFrame({"correlation": correlations.ravel()}, view.assets[drivers.ravel()]))
 
 
-def summarize(view: bf.View, records: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+def summarize(view: bf.View, records: Mapping[str, pd.DataFrame]) -> list[bf.Diagnostic]:
     if FITS not in records:
-        return {}
+        return []
     fits, chosen = records[FITS], records[DRIVERS]["correlation"].groupby(level=1)
     drivers = pd.DataFrame({"mean correlation": chosen.mean(), "times chosen": chosen.size()})
     drivers = drivers.sort_values(["times chosen", "mean correlation"], ascending=False).rename_axis("driver")
     by_date = fits.groupby(level=0)
-    summary = _accuracy(view, records[FORECAST], fits) if FORECAST in records else {}
-    return summary | {
-        DRIVERS: bf.Diagnostic(
+    return [
+        *(_accuracy(view, records[FORECAST], fits) if FORECAST in records else ()),
+        bf.Diagnostic(
             DRIVERS,
             drivers,
             note="Correlation of a driver's return with the target's next one, in the training data. "
             "Drivers are chosen for extreme values, so these overstate what is there.",
         ),
-        FITS: bf.Diagnostic(
+        bf.Diagnostic(
             FITS,
             by_date.mean().assign(targets=by_date.size()),
             note="Means over the targets. A dead network gives one forecast whatever its inputs.",
         ),
-    }
+    ]
 
 
-def _accuracy(view: bf.View, forecast: pd.DataFrame, fits: pd.DataFrame) -> dict[str, bf.Diagnostic]:
+def _accuracy(view: bf.View, forecast: pd.DataFrame, fits: pd.DataFrame) -> list[bf.Diagnostic]:
     actual = view.labels()
     means = {
         "training mean": fits["training mean"].unstack().reindex(forecast.index, method="ffill"),
@@ -62,7 +61,7 @@ def _accuracy(view: bf.View, forecast: pd.DataFrame, fits: pd.DataFrame) -> dict
             "Clark-West t": test.t,
             "p, one-sided": test.p_value_positive,
         }
-    shown = (
+    return [
         bf.Diagnostic(
             "Forecast accuracy",
             pd.DataFrame(rows).T.rename_axis("against"),
@@ -75,8 +74,7 @@ def _accuracy(view: bf.View, forecast: pd.DataFrame, fits: pd.DataFrame) -> dict
             "series",
             "The mean's squared error less the forecast's. It rises while the forecast is the better one.",
         ),
-    )
-    return {diagnostic.title: diagnostic for diagnostic in shown}
+    ]
 
 
 def _expanding_mean(labels: pd.DataFrame, view: bf.View) -> pd.DataFrame:

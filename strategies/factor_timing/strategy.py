@@ -1,18 +1,19 @@
 """Forecast a factor's next return from the last returns of the factors that lead it, and trade on that."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 import btfactor as bf
-from btfactor.errors import did_you_mean
 from btfactor.strategies.factor_timing import diagnostics
 from btfactor.strategies.factor_timing.models import CrossMomentum, Network, Ridge, choose_drivers
+from btfactor.strategies.factor_timing.trading import by_sign, gupta_kelly
 
 FEWEST_LABELS = 24
+UNFITTED = ("momentum", "buy_and_hold")
 
 
 class FactorTiming(bf.Strategy):
@@ -31,19 +32,27 @@ class FactorTiming(bf.Strategy):
     device: str = "auto"
 
     def fit(self, view: bf.View) -> None:
-        if self.target is not None and self.target not in view.assets:
-            raise bf.InputError(f"target is '{self.target}'. {did_you_mean(self.target, view.assets)}")
-        if self.model in ("momentum", "buy_and_hold"):
+        if self.target is not None:
+            view.require_asset(self.target, "target")
+        if self.model in UNFITTED:
             return
         x, y = self._training_data(view)
         columns, correlations = choose_drivers(x.to_numpy(), y.to_numpy(), self.driver_fraction)
-        self.targets, self.drivers = (
-            view.assets.get_indexer(y.columns),
-            view.assets.get_indexer(x.columns)[columns],
-        )
+        self.targets = view.assets.get_indexer(y.columns)
+        self.drivers = view.assets.get_indexer(x.columns)[columns]
         self.forecaster = self._forecaster(x.to_numpy()[:, columns], y.to_numpy(), correlations, view)
         dead = self.forecaster.dead / self.members if isinstance(self.forecaster, Network) else None
         diagnostics.record_fit(view, y, self.drivers, correlations, dead)
+
+    def decide(self, view: bf.View) -> np.ndarray:
+        timed = view.universe if self.target is None else view.universe & (view.assets == self.target)
+        score = np.where(timed, self._scores(view.window("return", self.lookback).sum(axis=0)), np.nan)
+        if self.model in ("network", "ridge"):
+            view.record(diagnostics.FORECAST, pd.Series(score, view.assets).dropna())
+        return by_sign(score) if self.trade == "sign" else gupta_kelly(score, view, self.lookback)
+
+    def summarize(self, view: bf.View, records: Mapping[str, pd.DataFrame]) -> bf.Summary:
+        return diagnostics.summarize(view, records)
 
     def _training_data(self, view: bf.View) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Past returns of the possible drivers, and next returns of the targets, by decision date."""
@@ -52,9 +61,8 @@ class FactorTiming(bf.Strategy):
         x = _complete(past)
         y = _complete(ahead if self.target is None else ahead.filter([self.target]))
         if len(ahead) < FEWEST_LABELS:
-            raise bf.InputError(
-                f"The training window has {len(ahead)} finished holding periods, and {FEWEST_LABELS} are "
-                "needed. Set a later start, or a longer walk_forward.train."
+            raise bf.HistoryError(
+                f"The training window has {len(ahead)} finished holding periods, and needs {FEWEST_LABELS}."
             )
         if x.empty or y.empty:
             raise bf.InputError(
@@ -70,40 +78,26 @@ class FactorTiming(bf.Strategy):
             return CrossMomentum(correlations)
         if self.model == "ridge":
             return Ridge(x, y, penalty=self.ridge_penalty)
-        training = {name: getattr(self, name) for name in ("epochs", "batch_size", "learning_rate", "device")}
-        return Network(x, y, members=self.members, seed=view.seed, **training)
+        return Network(
+            x,
+            y,
+            members=self.members,
+            seed=view.seed,
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            device=self.device,
+        )
 
-    def decide(self, view: bf.View) -> np.ndarray:
-        recent = view.window("return", self.lookback).sum(axis=0)
-        if self.model in ("momentum", "buy_and_hold"):
-            score = recent if self.model == "momentum" else np.ones(len(recent))
-        else:
-            score = np.full(len(recent), np.nan)
-            score[self.targets] = self.forecaster.predict(recent[None, self.drivers])[0]
-        timed = view.universe if self.target is None else view.universe & (view.assets == self.target)
-        score = np.where(timed, score, np.nan)
-        if self.model in ("network", "ridge"):
-            view.record(diagnostics.FORECAST, pd.Series(score, view.assets).dropna())
-        return by_sign(score) if self.trade == "sign" else gupta_kelly(score, view, self.lookback)
-
-    def summarize(self, view: bf.View, records: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
-        return diagnostics.summarize(view, records)
+    def _scores(self, recent: np.ndarray) -> np.ndarray:
+        """Per factor, from the last returns of them all."""
+        if self.model in UNFITTED:
+            return recent if self.model == "momentum" else np.ones(len(recent))
+        scores = np.full(len(recent), np.nan)
+        scores[self.targets] = self.forecaster.predict(recent[None, self.drivers])[0]
+        return scores
 
 
 def _complete(table: pd.DataFrame) -> pd.DataFrame:
     """The columns that vary and have no gap. A missing return is never filled in."""
     return table.loc[:, table.notna().all() & (table.max() > table.min())]
-
-
-def by_sign(score: np.ndarray) -> np.ndarray:
-    """Equal positions with the sign of each score, 1 gross."""
-    return np.nan_to_num(np.sign(score)) / max(np.isfinite(score).sum(), 1)
-
-
-def gupta_kelly(score: np.ndarray, view: bf.View, lookback: int) -> np.ndarray:
-    """Scores over annual volatility, capped at 2 in size, as a long and a short leg of 1 each."""
-    year = view.bars_per_year
-    volatility = view.window("return", year * (3 if lookback < year else 10)).std(axis=0, ddof=1)
-    scaled = np.nan_to_num(score / np.where(volatility > 0, volatility * np.sqrt(year), np.nan)).clip(-2, 2)
-    long, short = scaled.clip(min=0), (-scaled).clip(min=0)
-    return long / (long.sum() or 1) - short / (short.sum() or 1)

@@ -1,5 +1,6 @@
 """The residual Sharpe maximiser and its baselines."""
 
-from .strategy import ResidualSharpe, ResidualThreshold
+from .baselines import ResidualThreshold
+from .strategy import ResidualSharpe
 
 __all__ = ["ResidualSharpe", "ResidualThreshold"]

@@ -1,6 +1,21 @@
 """The Ornstein-Uhlenbeck threshold rule, which needs no training."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import Field
+
+from .trader import ResidualTrader
+
+
+class ResidualThreshold(ResidualTrader):
+    """The Ornstein-Uhlenbeck baseline: bet against a path that is far from its fitted mean."""
+
+    threshold: Annotated[float, Field(ge=0)] = 1.25
+    min_r_squared: Annotated[float, Field(ge=0, lt=1)] = 0.25
+
+    def score(self, paths: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        return threshold_scores(paths, self.threshold, self.min_r_squared)
 
 
 def threshold_scores(paths: np.ndarray, threshold: float, min_r_squared: float) -> np.ndarray:

@@ -16,8 +16,8 @@ import btfactor as bf
 from btfactor.analysis.inference import sharpe_estimate
 from btfactor.features import Residuals
 
-from .strategy import ResidualTrader
 from .summary import WINDOW_BARS
+from .trader import ResidualTrader
 
 
 class WithIntercept(Residuals):
@@ -59,7 +59,7 @@ class PaperProfit(ResidualTrader):
 def measure(market: bf.Market, intercept: bool, start: str | None = None) -> dict[str, float | None]:
     """The Sharpe ratio on paper, that of its best 125 days, and the ledger's on the same positions."""
     result = bf.backtest(PaperProfit(intercept=intercept), market, start=start, rebalance="daily", delay=0)
-    paper = next(each.table["paper"] for each in result.diagnostics if each.title == "paper").to_numpy()
+    paper = result.diagnostic("paper")["paper"].to_numpy()
     windows = paper[: len(paper) // WINDOW_BARS * WINDOW_BARS].reshape(-1, WINDOW_BARS)
     return {
         "on paper": sharpe_estimate(paper, 252).value,

@@ -4,14 +4,14 @@ Each has a plain torch form, which serves GPUs and is the tests' oracle, and a f
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
-from numba import config
 from torch import Tensor, nn
 from torch.nn import functional
+
+import btfactor as bf
 
 from .kernels import fourier_pass, transformer_pass
 from .lanes import Layout, Tables
@@ -78,11 +78,8 @@ class _Fused(torch.autograd.Function):
                 network.kernel(shared, gradients, Tables(network.state), arrays, seed, rate, backward)
                 return gradients.memory
 
-            # joblib lowers this setting in its workers, so that parallel fits share the cores.
-            threads = min(config.NUMBA_NUM_THREADS, len(starts))  # type: ignore[attr-defined]
-            with ThreadPoolExecutor(max(threads, 1)) as pool:
-                parts = (pool.map if threads > 1 else map)(part, starts, seeds)
-                return torch.from_numpy(sum(parts, Tables(layout).memory).sum(axis=1))
+            parts = bf.in_threads(part, starts, seeds) if len(starts) > 1 else map(part, starts, seeds)
+            return torch.from_numpy(sum(parts, Tables(layout).memory).sum(axis=1))
 
         context.sweep = sweep
         scores = torch.empty(len(windows))

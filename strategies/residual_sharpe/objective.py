@@ -54,7 +54,7 @@ class Objective:
         """Each decision's trading and borrowing costs. `borrowed` is 1 for assets whose shorts pay a fee."""
         costs = self.costs
         trades = books.diff(dim=0, prepend=books[:1] if held is None else held[None])
-        buy, sell = (costs.trade_bps if bps is None else bps for bps in (costs.buy_bps, costs.sell_bps))
+        buy, sell = costs.commission_bps
         buy, sell = buy + costs.half_spread_bps, sell + costs.half_spread_bps + costs.sales_tax_bps
         trading = buy * trades.relu().sum(1) + sell * (-trades).relu().sum(1)
         borrowing = (-books).relu() @ borrowed * (costs.borrow_bps_per_year / self.periods_per_year)

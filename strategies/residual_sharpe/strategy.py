@@ -1,68 +1,20 @@
 """Trade factor residuals with a network that is trained on the Sharpe ratio of the hedged book."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
-import pandas as pd
 import torch
 from pydantic import Field
 
 import btfactor as bf
 from btfactor.analysis.inference import sharpe_estimate
-from btfactor.features import ResidualSettings, hedged
 from btfactor.learn import as_tensor, seeded, train
 
-from .baselines import threshold_scores
 from .networks import CnnTransformer, FourierNetwork, Network
 from .objective import FLAT_COSTS, Objective
-from .summary import TRAINING, summary_tables
-from .training import Simulation, make_batches, residual_weights, scored_paths
-
-DECISIONS_PER_YEAR = {"daily": 252, "weekly": 52, "monthly": 12, "quarterly": 4, "yearly": 1}
-
-
-class ResidualTrader(ResidualSettings, bf.Strategy):
-    """Scores each stock's recent residuals, hedges the scores, and scales the book to `leverage`."""
-
-    lookback: Annotated[int, Field(ge=4, le=500)] = 30
-    """Bars of residuals in a window."""
-    leverage: Annotated[float, Field(gt=0, le=100)] = 1.0
-    """The sum of absolute weights, hedges included."""
-
-    def features(self) -> Sequence[bf.Feature]:
-        return [self.residuals()]
-
-    def score(self, paths: np.ndarray, scored: np.ndarray) -> np.ndarray:
-        """One score for each row of `paths`, the running sums of the assets in the mask `scored`."""
-        raise NotImplementedError
-
-    def remember(self, scores: np.ndarray, size: float) -> None:
-        """Hears each decision's scores, and the size of their book before it is scaled."""
-
-    def decide(self, view: bf.View) -> np.ndarray:
-        windows = view.window("residual", self.lookback).T
-        scored, paths = scored_paths(windows, view.latest("residual_loadings"))
-        scores = np.zeros(len(scored))
-        scores[scored] = self.score(paths, scored)
-        positions = hedged(view, scores)
-        size = np.abs(positions).sum() or 1.0
-        self.remember(scores, size)
-        view.record("Stocks scored", int(scored.sum()))
-        return positions * (self.leverage / size)
-
-    def summarize(self, view: bf.View, records: Mapping[str, pd.DataFrame]) -> Mapping[str, Any]:
-        return summary_tables(view, records)
-
-
-class ResidualThreshold(ResidualTrader):
-    """The Ornstein-Uhlenbeck baseline: bet against a path that is far from its fitted mean."""
-
-    threshold: Annotated[float, Field(ge=0)] = 1.25
-    min_r_squared: Annotated[float, Field(ge=0, lt=1)] = 0.25
-
-    def score(self, paths: np.ndarray, scored: np.ndarray) -> np.ndarray:
-        return threshold_scores(paths, self.threshold, self.min_r_squared)
+from .summary import TRAINING
+from .trader import ResidualTrader
+from .training import Simulation, make_batches, residual_weights
 
 
 class ResidualSharpe(ResidualTrader):
@@ -91,26 +43,12 @@ class ResidualSharpe(ResidualTrader):
     _model: Network | None = None
     _previous = torch.zeros(0)
 
-    def _build(self) -> Network:
-        if self.network == "fourier":
-            return FourierNetwork(self.lookback, self.hidden, self.dropout, self.cost_aware)
-        if self.filters % self.heads:
-            raise bf.InputError(f"{self.heads} heads cannot share {self.filters} filters. Choose a divisor.")
-        sizes = self.lookback, self.filters, self.kernel_size, self.heads, self.hidden
-        return CnnTransformer(*sizes, self.dropout, self.cost_aware)
-
     def fit(self, view: bf.View) -> None:
-        if self.cost_aware and not any(getattr(view.costs, name) for name in FLAT_COSTS):
-            raise bf.InputError("cost_aware is true, but the run has no costs in bps. Set costs.trade_bps.")
+        objective = self._objective(view)
         with seeded(view.seed):
             model = self._model or self._build()
         batches = make_batches(view, model, self.batch_size)
-        decisions_per_year = DECISIONS_PER_YEAR[view.rebalance]
-        costs = view.costs if self.cost_aware else bf.Costs()
-        goal = self.objective, self.risk_aversion, self.leverage, view.limits, costs, decisions_per_year
-        simulation = Simulation(Objective(*goal), batches)
-        if left_out := simulation.objective.left_out():
-            view.record("In the ledger but not in the training loss", left_out)
+        simulation = Simulation(objective, batches)
         train(
             model,
             lambda: batches,
@@ -124,7 +62,7 @@ class ResidualSharpe(ResidualTrader):
 
         with torch.no_grad(), seeded(view.seed):
             gross = torch.cat([simulation.returns(model, batch)[0] for batch in batches]).double().numpy()
-        view.record(TRAINING, sharpe_estimate(gross, decisions_per_year).value)
+        view.record(TRAINING, sharpe_estimate(gross, view.decisions_per_year).value)
 
     def score(self, paths: np.ndarray, scored: np.ndarray) -> np.ndarray:
         model = self._model
@@ -137,3 +75,22 @@ class ResidualSharpe(ResidualTrader):
 
     def remember(self, scores: np.ndarray, size: float) -> None:
         self._previous = residual_weights(as_tensor(scores), size)
+
+    def _build(self) -> Network:
+        if self.network == "fourier":
+            return FourierNetwork(self.lookback, self.hidden, self.dropout, self.cost_aware)
+        if self.filters % self.heads:
+            raise bf.InputError(f"{self.heads} heads cannot share {self.filters} filters. Choose a divisor.")
+        sizes = self.lookback, self.filters, self.kernel_size, self.heads, self.hidden
+        return CnnTransformer(*sizes, self.dropout, self.cost_aware)
+
+    def _objective(self, view: bf.View) -> Objective:
+        if self.cost_aware and not any(getattr(view.costs, name) for name in FLAT_COSTS):
+            raise bf.InputError("cost_aware is true, but the run has no costs in bps. Set costs.trade_bps.")
+        costs = view.costs if self.cost_aware else bf.Costs()
+        objective = Objective(
+            self.objective, self.risk_aversion, self.leverage, view.limits, costs, view.decisions_per_year
+        )
+        if left_out := objective.left_out():
+            view.record("In the ledger but not in the training loss", left_out)
+        return objective

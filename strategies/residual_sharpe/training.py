@@ -13,6 +13,7 @@ from btfactor.learn import as_tensor
 
 from .networks import Network
 from .objective import Objective
+from .trader import scored_paths
 
 
 class Batch(NamedTuple):
@@ -31,16 +32,6 @@ class Batch(NamedTuple):
     """Per asset: 1 if a short position pays a fee."""
     banned: Tensor | None = None
     """Decisions x assets: may not be short. None if the limits single out no name."""
-
-
-def scored_paths(windows: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A mask of the assets that have a full window and a hedge, and their running sums of residuals.
-
-    `windows` is ... x assets x lookback, and `loadings` is ... x assets x K.
-    """
-    paths = windows.cumsum(axis=-1)
-    scored = np.isfinite(paths[..., -1]) & np.isfinite(loadings[..., 0])
-    return scored, paths[scored]
 
 
 def _excess_labels(view: bf.View) -> tuple[np.ndarray, np.ndarray]:
@@ -80,10 +71,10 @@ def make_batches(view: bf.View, network: Network, size: int) -> list[Batch]:
     rows = bars - view.bar + view.train
     usable = np.flatnonzero([scored_paths(windows[row], loadings[row])[0].any() for row in rows])
     if len(usable) < 2:
-        raise bf.InputError(
+        raise bf.HistoryError(
             f"Only {len(usable)} decisions in the training window have {network.lookback} bars of residuals "
             "behind them. The factor model needs history first (PCA a year, IPCA two) and more stocks than "
-            "factors. Set a later start, or a longer walk_forward.train."
+            "factors."
         )
 
     def by_factor(values: np.ndarray) -> Tensor:

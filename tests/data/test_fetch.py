@@ -12,9 +12,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from btfactor import read_market
 from btfactor.cli.fetch import command
 from btfactor.data import fetch
-from btfactor.data.files import read_market
 from btfactor.errors import BtfactorError, InputError
 
 FRENCH = """\
@@ -159,5 +159,5 @@ def test_wrong_names_are_refused(tmp_path):
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "tidyfinance", None)
-    with pytest.raises(BtfactorError, match=r"btfactor\[data\]"):
+    with pytest.raises(BtfactorError, match=r"pip install tidyfinance"):
         fetch.fetch_french(["F-F_Momentum_Factor"], tmp_path)

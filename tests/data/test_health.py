@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from btfactor.data.files import DataSpec, read_market
+from btfactor import read_market
 from btfactor.data.files.check import check_spec
+from btfactor.data.files.spec import DataSpec
 from btfactor.data.fundamentals import Fundamentals
 from btfactor.data.health import Health
 from btfactor.data.market import Market

@@ -1,12 +1,16 @@
+import json
+
 import pandas as pd
 import pytest
 from projects import MOMENTUM, project, random_prices, write
 
 import btfactor as bf
+from btfactor.cli.schema import shipped_schema
 from btfactor.strategies.momentum import Momentum
 from btfactor.strategies.reversal import Reversal
 from btfactor.workflow.classes import built_in_folders
 from btfactor.workflow.config import load_config
+from btfactor.workflow.json_schema import json_schema
 
 BASE = "data: {synthetic: {}}\nstrategy:\n  class: momentum\n"
 
@@ -110,16 +114,22 @@ def test_a_list_of_strategies_is_a_blend_that_reruns(tmp_path):
 def test_every_shipped_yaml_is_valid_and_fits_the_json_schema():
     import jsonschema
 
-    from btfactor.workflow.schema import json_schema
-
     paths = [path for folder in built_in_folders().values() for path in folder.glob("*.yaml")]
-    validator = jsonschema.Draft202012Validator(json_schema())
+    validator = jsonschema.Draft202012Validator(json.loads(shipped_schema()))
     assert len(paths) > 5
     for path in paths:
         config = load_config(path)
         assert isinstance(config.strategy, bf.Strategy)
         validator.validate(config.document.values)
     assert not validator.is_valid({"data": {"prices": "a.csv"}, "costs": {"trade_bp": 1}})
+    for lookback, fits in ((20, True), ("long", False)):
+        entry = {"class": "momentum", "lookback": lookback}
+        for strategy in (entry, [entry | {"capital_weight": 1}]):
+            assert validator.is_valid({"data": {"prices": "a.csv"}, "strategy": strategy}) == fits
+
+
+def test_the_shipped_json_schema_is_up_to_date():
+    assert json.loads(shipped_schema()) == json_schema(), "Run `make schema`."
 
 
 def test_a_parameter_without_a_type_is_told_to_get_one(tmp_path):

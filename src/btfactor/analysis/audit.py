@@ -10,9 +10,10 @@ import numpy as np
 from btfactor.analysis.audit_data import check_coverage, check_foresight, check_survivors
 from btfactor.analysis.audit_findings import BLIND_SPOTS, Audit, Finding
 from btfactor.analysis.audit_markets import no_signal, parts, scrambled
-from btfactor.analysis.audit_runs import WEIGHTS, Difference, Rerun, differences, sleeves
+from btfactor.analysis.audit_runs import WEIGHTS, Difference, Rerun, differences
 from btfactor.data.market import Market
 from btfactor.engine.account import run_settings
+from btfactor.engine.blend import members
 from btfactor.engine.result import Result
 from btfactor.engine.settings import Settings
 from btfactor.engine.strategy import Strategy
@@ -49,7 +50,7 @@ def audit(
     blind_spots = BLIND_SPOTS
     if strategy.learns and not all_fits:
         settings, blind_spots = _fewer_fits(settings, market)
-    heavy = strategy.learns or any(sleeve.features() for sleeve in sleeves(strategy.fresh()))
+    heavy = strategy.learns or any(sleeve.features() for sleeve in members(strategy.fresh()))
     checks: list[Callable[[], Finding]]
     try:
         auditor = _Auditor(

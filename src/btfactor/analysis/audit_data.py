@@ -32,10 +32,8 @@ def _gone(market: Market) -> np.ndarray:
 def check_survivors(market: Market, first: int) -> Finding:
     """Whether the assets that were members from bar `first` on ever leave."""
     members = market.universe[first:].any(axis=0)
-    left, years = (
-        int((members & _gone(market)).sum()),
-        (len(market.dates) - first) / market.clock.bars_per_year,
-    )
+    left = int((members & _gone(market)).sum())
+    years = (len(market.dates) - first) / market.clock.bars_per_year
     facts = f"{left:,} of {members.sum():,} members left in {years:.1f} years."
     if left >= FEWEST_EXITS_PER_YEAR * years * members.sum():
         return Finding("survivors", "pass", facts)

@@ -7,6 +7,8 @@ from typing import Literal
 
 import pandas as pd
 
+from btfactor.words import counted
+
 Verdict = Literal["pass", "warning", "leak", "not run"]
 
 BLIND_SPOTS: tuple[str, ...] = (
@@ -52,7 +54,7 @@ class Audit:
     def __repr__(self) -> str:
         warnings = sum(finding.verdict == "warning" for finding in self.findings.values())
         outcome = "LEAK FOUND" if self.leaks else "no leak found" if self.passed else "COULD NOT BE AUDITED"
-        lines = [f"{self.name}: {outcome}, {warnings} warning{'' if warnings == 1 else 's'}", ""]
+        lines = [f"{self.name}: {outcome}, {counted(warnings, 'warning')}", ""]
         for finding in self.findings.values():
             verdict = finding.verdict.upper() if finding.verdict == "leak" else finding.verdict
             lines.append(_wrapped(f"{verdict:9}{finding.check:18}", finding.detail))

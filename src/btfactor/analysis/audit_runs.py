@@ -8,20 +8,13 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.market import Market
-from btfactor.engine.blend import Blend
+from btfactor.engine.blend import members
 from btfactor.engine.loop import backtest
 from btfactor.engine.result import Result
 from btfactor.engine.settings import Settings
 from btfactor.engine.strategy import Strategy
 
 WEIGHTS = "the requested weight"
-
-
-def sleeves(strategy: Strategy) -> list[Strategy]:
-    """The strategies of a blend, or else the strategy itself."""
-    if not isinstance(strategy, Blend):
-        return [strategy]
-    return [sleeve for part, _ in strategy.sleeves for sleeve in sleeves(part)]
 
 
 def _no_summary(view: Any, records: Any) -> Mapping[str, Any]:
@@ -39,7 +32,7 @@ class Rerun:
     def __call__(self, market: Market, **changes: Any) -> Result:
         # A summary may rightly look back over the whole run. Without it the raw records are left to compare.
         strategy = self.strategy.fresh()
-        for sleeve in sleeves(strategy):
+        for sleeve in members(strategy):
             vars(sleeve)["summarize"] = _no_summary
         return backtest(strategy, market, cache=False, jobs=self.jobs, **(vars(self.settings) | changes))
 

@@ -261,7 +261,7 @@ def _turnover(book: np.ndarray, returns: np.ndarray) -> np.ndarray:
         profit = before[rows] * np.where(np.isfinite(returns[rows]), returns[rows], 0)
         drifted = (before[rows] + profit) / positive(1 + profit.sum(axis=1, keepdims=True))
         trades[rows] = np.abs(after[rows] - drifted).sum(axis=1)
-    held = book.any(axis=1)
+    held = np.count_nonzero(book, axis=1) > 0
     return np.r_[np.nan, np.where(held[1:] & held[:-1], trades, np.nan)]
 
 

@@ -1,5 +1,6 @@
 """The btfactor command. Its modules import the library inside their functions, so that help is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -58,6 +59,17 @@ def _app() -> typer.Typer:
     for name in COMMANDS:
         app.command(name)(import_module(f"btfactor.cli.{name}").command)
     return app
+
+
+def program() -> None:
+    """`main` as a process of its own."""
+    # Most objects are the libraries' own and live to the end. Searching them for garbage, as they load and
+    # again at exit, takes a fifth of a short run.
+    gc.set_threshold(100_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

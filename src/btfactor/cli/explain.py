@@ -22,10 +22,10 @@ _FORMATS = dict.fromkeys(("held", "requested", "achieved", "return"), ".2%") | d
 
 
 def _cell(name: str, value: Any) -> str:
-    from btfactor.report.formats import MINUS, show
+    from btfactor.report.formats import for_console, show
 
     large = isinstance(value, float) and abs(value) >= 1e5
-    return show(value, _FORMATS.get(name, ",.0f" if large else ",.6g")).replace(MINUS, "-")
+    return for_console(show(value, _FORMATS.get(name, ",.0f" if large else ",.6g")))
 
 
 def _print(table: pd.DataFrame, title: str) -> None:

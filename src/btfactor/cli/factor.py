@@ -43,11 +43,12 @@ def command(
 ) -> None:
     """Measure how well factors predict returns, under the configuration's universe, dates and delay."""
     from btfactor.report.factor_page import COLUMNS, factor_study
-    from btfactor.report.formats import MINUS, MISSING, show
+    from btfactor.report.formats import for_console, show
     from btfactor.workflow.config import load_config
-    from btfactor.workflow.disk import default_output
+    from btfactor.workflow.disk import default_output, page_path
 
     config = load_config(path, data, overrides)
+    page = page_path(out or default_output(config.name, "-factors.html"), "factors.html")
     strategy = config.strategy if config.document.values.get("strategy") else None
     study = factor_study(
         factors or None,
@@ -60,15 +61,11 @@ def command(
         **vars(config.settings),
     )
     rows = [
-        [
-            name,
-            *(show(row[key], COLUMNS[key][1]).replace(MINUS, "-").replace(MISSING, "n/a") for key in SHOWN),
-        ]
+        [name, *(for_console(show(row[key], COLUMNS[key][1])) for key in SHOWN)]
         for name, row in study.summary.iterrows()
     ]
     print(f"{study.name}: {study.page.subtitle}")
     print_table(["Factor", *(COLUMNS[key][0] for key in SHOWN)], rows)
     for line in [*(f"{notice.title}. {notice.text}" for notice in study.notices), *study.notes]:
         print(line)
-    out = out or default_output(config.name, "-factors.html")
-    print(f"Wrote {study.save(out if out.suffix.lower() == '.html' else out / 'factors.html')}")
+    print(f"Wrote {study.save(page)}")

@@ -4,29 +4,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from btfactor.cli.console import print_table
+from btfactor.engine.metrics import HEADLINE, METRICS
 from btfactor.engine.result import Result
 from btfactor.report.caveats import DATA_NOTES, caveats, stale_exit_notice
-from btfactor.report.formats import METRICS, MINUS, MISSING, show
+from btfactor.report.formats import for_console, show
 from btfactor.report.page import Notice
 
-HEADLINE = {
-    "sharpe": "Sharpe",
-    "information_ratio": "Info ratio",
-    "annual_return": "Return",
-    "annual_volatility": "Volatility",
-    "max_drawdown": "Drawdown",
-    "turnover": "Turnover",
-}
+# Short enough for six columns on a terminal.
+HEADINGS = dict(
+    zip(HEADLINE, ("Sharpe", "Info ratio", "Return", "Volatility", "Drawdown", "Turnover"), strict=True)
+)
 
 
 def cell(metrics: Mapping[str, Any], key: str) -> str:
-    """One metric, in characters that any console can print and any program can read."""
-    return show(metrics[key], METRICS[key][1]).replace(MINUS, "-").replace(MISSING, "n/a")
+    return for_console(show(metrics[key], METRICS[key][1]))
 
 
 def print_run(result: Result) -> None:
     dates = result.measured.index
-    keys = ["sharpe", "gross_sharpe", *list(HEADLINE)[1:]]
+    keys = ["sharpe", "gross_sharpe", *HEADLINE[1:]]
     print(f"{result.name}: {len(dates):,} {result.frequency} returns, {show(dates[0])} to {show(dates[-1])}")
     print_table(["Metric", "Value"], [[METRICS[key][0], cell(result.metrics, key)] for key in keys])
     print_notices([*caveats(result), stale_exit_notice(result)], result.about["notes"])
@@ -38,10 +34,10 @@ def print_notices(notices: Iterable[Notice | None], data_notes: Sequence[str] = 
         text = f"{notice.title}. {notice.text}"
         if notice.title == DATA_NOTES and data_notes:
             text = "\n  - ".join([f"{DATA_NOTES}:", *data_notes])
-        print(text.replace(MINUS, "-"))
+        print(for_console(text))
 
 
 def print_runs(first_heading: str, rows: Mapping[Any, Mapping[str, Any]]) -> None:
     """One line of annual figures for each run."""
     lines = [[name, *(cell(metrics, key) for key in HEADLINE)] for name, metrics in rows.items()]
-    print_table([first_heading, *HEADLINE.values()], lines)
+    print_table([first_heading, *HEADINGS.values()], lines)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from btfactor.cli.schema import shipped_schema
 from btfactor.errors import InputError, did_you_mean
 
 
@@ -37,8 +38,6 @@ def command(
 
 def _starter(folder: Path) -> dict[str, str]:
     from btfactor.workflow.document import to_yaml
-    from btfactor.workflow.folders import to_json
-    from btfactor.workflow.schema import json_schema
 
     templates = files("btfactor.cli") / "templates"
     config = (templates / "config.yaml").read_text(encoding="utf-8")
@@ -46,7 +45,7 @@ def _starter(folder: Path) -> dict[str, str]:
     return {
         "strategy.py": (templates / "strategy.py").read_text(encoding="utf-8"),
         "config.yaml": re.sub(r"^name: .*\n", lambda _: name, config, count=1, flags=re.MULTILINE),
-        "schema.json": to_json(json_schema()),
+        "schema.json": shipped_schema(),
     }
 
 

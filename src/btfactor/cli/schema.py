@@ -1,9 +1,12 @@
 """btfactor schema"""
 
+from importlib.resources import files
+
+
+def shipped_schema() -> str:
+    return (files("btfactor") / "schema.json").read_text(encoding="utf-8")
+
 
 def command() -> None:
     """Print the JSON Schema of the YAML, for editors."""
-    from btfactor.workflow.folders import to_json
-    from btfactor.workflow.schema import json_schema
-
-    print(to_json(json_schema()), end="")
+    print(shipped_schema(), end="")

@@ -224,7 +224,9 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
     returns = gather(values, rows, order, np.empty(entered.shape))
     quoted, first_prices = ~np.isnan(returns), None
     if kind == "prices":
-        first_prices = np.where(is_factor, np.nan, returns[quoted.argmax(axis=0), np.arange(len(assets))])
+        first_prices = np.where(
+            is_factor, np.nan, returns[first_bars(quoted) % len(clock), np.arange(len(assets))]
+        )
         _prices_to_returns(returns, ~is_factor)
 
     # A capitalised Volume must still silence a bar.

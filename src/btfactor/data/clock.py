@@ -14,6 +14,7 @@ Frequency = Literal["daily", "weekly", "monthly"]
 Schedule = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 SCHEDULES: tuple[Schedule, ...] = get_args(Schedule)
 BARS_PER_YEAR: dict[str, int] = {"daily": 252, "weekly": 52, "monthly": 12}
+PERIODS_PER_YEAR = BARS_PER_YEAR | {"quarterly": 4, "yearly": 1}
 
 _MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
 _FRIDAY = 4

@@ -14,6 +14,7 @@ import pandas as pd
 
 from btfactor.errors import BtfactorError, InputError
 from btfactor.progress import track
+from btfactor.writing import write_whole
 
 # French's file names, and tidyfinance's names for them.
 FRENCH_FILES = {
@@ -45,9 +46,7 @@ def _library(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise BtfactorError(
-            f"Downloading needs {name}. Install it with: pip install 'btfactor[data]'"
-        ) from None
+        raise BtfactorError(f"Downloading needs {name}. Run: pip install {name}") from None
 
 
 def _refuse_odd_names(names: Sequence[str]) -> None:
@@ -59,12 +58,8 @@ def _refuse_odd_names(names: Sequence[str]) -> None:
 
 
 def _save(path: Path, text: str) -> Path:
-    """Write a file whole or not at all, so that a failure leaves an earlier download as it was."""
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(text, "utf-8")
-        return partial.replace(path)
+        return write_whole(path, text)
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}). Choose another folder.") from None
 

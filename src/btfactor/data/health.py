@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data import health_quotes
-from btfactor.data.health_quotes import Finding, day, first_and_last, many
+from btfactor.data.health_quotes import Finding
 from btfactor.data.market import Market
-from btfactor.data.panels import labels
+from btfactor.data.panels import first_bars, labels, last_bars
 from btfactor.data.records import membership
+from btfactor.words import counted, day
 
 # Fewer assets than this are a chosen basket, whose survival says little.
 _CROWD = 20
@@ -29,7 +30,7 @@ class Health:
     def __init__(self, market: Market, listed: pd.DataFrame | None = None) -> None:
         self.market, self.listed = market, listed
         self.priced = market.quoted & market.member
-        self.first, self.last = first_and_last(market.quoted)
+        self.first, self.last = first_bars(market.quoted), last_bars(market.quoted)
         if listed is None:
             bars = np.arange(len(market.dates))[:, None]
             self.names = market.assets
@@ -70,10 +71,8 @@ class Health:
                 .agg(["min", "max"])
                 .reindex(market.assets)
             )
-            dates, life = (
-                market.dates.to_numpy()[:, None],
-                pd.DateOffset(months=market.fundamentals.max_age_months),
-            )
+            dates = market.dates.to_numpy()[:, None]
+            life = pd.DateOffset(months=market.fundamentals.max_age_months)
             yield (
                 "fundamentals",
                 (dates >= rows["min"].to_numpy()) & (dates <= (rows["max"] + life).to_numpy()),
@@ -91,11 +90,11 @@ class Health:
             order = np.flatnonzero(absent)[np.argsort(-bars[absent], kind="stable")]
             text = (
                 f"Prices cover from {shares.min():.0%} of members in {shares.idxmin()} to {shares.max():.0%} "
-                f"in {shares.idxmax()}, and are absent for {many(absent.sum(), 'member')}, which no run can "
-                "hold."
+                f"in {shares.idxmax()}, and are absent for {counted(absent.sum(), 'member')}, which no run "
+                "can hold."
             )
             yield Finding("members without prices", text, list(self.names[order]))
-        last = first_and_last(self.members)[1]
+        last = last_bars(self.members)
         left = (last >= 0) & (last < last.max())
         if left.sum() >= _CROWD:
             opening, first_exit = self.members.any(axis=1).argmax(), last[left].min()
@@ -135,7 +134,7 @@ class Health:
                 for name, bar in zip(market.assets[unknown], self.last[unknown], strict=True)
             ]
             text = (
-                f"Quotes stop early with no delisting return for {many(len(cases), 'asset')}. Either the "
+                f"Quotes stop early with no delisting return for {counted(len(cases), 'asset')}. Either the "
                 "source stopped, or it was a delisting, whose loss is then missed."
             )
             yield Finding("delistings", text, cases)
@@ -143,7 +142,7 @@ class Health:
     def _survivors_only(self) -> Iterator[Finding]:
         """Data that exists mostly for those still there at the end, so that having it foretells survival."""
         market = self.market
-        last = first_and_last(self.priced)[1]
+        last = last_bars(self.priced)
         stayed = last >= last.max() - market.clock.bars_per_year // 12
         left = (last >= 0) & ~stayed
         if min(stayed.sum(), left.sum()) < _CROWD // 2:
@@ -216,7 +215,7 @@ def availability(rows: pd.DataFrame) -> Iterator[Finding]:
             ]
             yield Finding(
                 "availability",
-                f"Fundamentals have {many(found.sum(), 'row')} dated {text}.",
+                f"Fundamentals have {counted(found.sum(), 'row')} dated {text}.",
                 cases,
                 found.mean() > 0.01,
             )
@@ -230,5 +229,7 @@ def implausible_accounts(rows: pd.DataFrame) -> Iterator[Finding]:
         odd = rows.loc[(ratio < 0.001) | (ratio > 1000), ["asset", "period_end", item]]
         cases += [f"{asset} has {item} of {size:.3g} on {day(end)}" for asset, end, size in odd.to_numpy()]
     if cases:
-        text = f"Fundamentals have {many(len(cases), 'figure')} a thousand times off the firm's usual size."
+        text = (
+            f"Fundamentals have {counted(len(cases), 'figure')} a thousand times off the firm's usual size."
+        )
         yield Finding("accounts", text, cases, len(cases) > 0.01 * len(rows))

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from btfactor.data.market import Market
-from btfactor.data.panels import first_bars
+from btfactor.data.panels import first_bars, last_bars
+from btfactor.words import counted, day
 
 # A move is examined once it is this large, as a ratio. Monthly moves of 40% are ordinary.
 _LARGE_MOVE = {"daily": 1.4, "weekly": 1.6, "monthly": 1.9}
@@ -32,42 +32,31 @@ class Finding(NamedTuple):
         return f"{self.text} For example: {'; '.join(self.cases[:3])}." if self.cases else self.text
 
 
-def day(date: pd.Timestamp) -> str:
-    return f"{date:%Y-%m-%d}"
-
-
-def many(count: int | np.integer, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
-
-
-def first_and_last(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's first and last marked bar. With none, the first is after the last."""
-    return first_bars(mask), len(mask) - 1 - first_bars(mask[::-1])
-
-
 def _worst(market: Market, counts: np.ndarray) -> list[str]:
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    return [f"{market.assets[column]} ({many(counts[column], 'bar')})" for column in order]
+    return [f"{market.assets[column]} ({counted(counts[column], 'bar')})" for column in order]
 
 
 def gaps(market: Market) -> Iterator[Finding]:
-    first, last = first_and_last(market.quoted)
+    first, last = first_bars(market.quoted), last_bars(market.quoted)
     bars = np.arange(len(market.dates))[:, None]
     holes = ((bars > first) & (bars < last) & market.member & ~market.quoted).sum(axis=0)
     if holes.any():
         share = holes.sum() / (holes.sum() + np.count_nonzero(market.quoted & market.member))
         text = (
-            f"Members have no quote on {many(holes.sum(), 'bar')} inside their series ({share:.2%} of all). "
-            "Nothing is filled in, and they cannot be traded then."
+            f"Members have no quote on {counted(holes.sum(), 'bar')} inside their series ({share:.2%} of "
+            "all). Nothing is filled in, and they cannot be traded then."
         )
         yield Finding("gaps", text, _worst(market, holes), share > 0.001)
     dates = market.dates
     if len(closed := np.flatnonzero((dates[1:] - dates[:-1]).days > _LONGEST_CLOSURE_DAYS[market.frequency])):
         cases = [f"{day(dates[bar])} to {day(dates[bar + 1])}" for bar in closed]
-        text = f"There is no bar at all in {many(len(cases), 'long period')}. A run counts each as one bar."
+        text = (
+            f"There is no bar at all in {counted(len(cases), 'long period')}. A run counts each as one bar."
+        )
         yield Finding("gaps", text, cases)
     if market.frequency == "daily" and 0 < (weekend := dates.day_of_week >= 5).mean() < 0.02:
-        text = f"Weekends hold {many(weekend.sum(), 'bar')}. Check the dates."
+        text = f"Weekends hold {counted(weekend.sum(), 'bar')}. Check the dates."
         yield Finding("gaps", text, [day(date) for date in dates[weekend]], False)
 
 
@@ -87,7 +76,7 @@ def stale(market: Market) -> Iterator[Finding]:
     if (unchanged := runs.sum(axis=0)).any():
         text = (
             f"The price has stood still for {_STALE_BARS} bars or more on "
-            f"{many(unchanged.sum(), 'tradable quote')}. If it was filled forward, risk is understated."
+            f"{counted(unchanged.sum(), 'tradable quote')}. If it was filled forward, risk is understated."
         )
         yield Finding("stale quotes", text, _worst(market, unchanged), unchanged.sum() > 0.001 * quotes)
 
@@ -109,7 +98,7 @@ def jumps(market: Market) -> Iterator[Finding]:
     undone, undoing = (np.abs(move + other) < 0.1 * np.abs(move) for other in (after, before))
     split = np.abs(np.abs(move)[:, None] - _SPLITS).min(axis=1) < _NEAR_SPLIT
     # Nobody holds an asset over its first bar.
-    alone = ~undone & ~undoing & (bars > market.quoted.argmax(axis=0)[columns])
+    alone = ~undone & ~undoing & (bars > first_bars(market.quoted)[columns])
     for topic, found, text in (
         ("bad prints", undone & unusual, "undone on the next bar, as a bad print would be"),
         ("splits", alone & split & unusual, "of a split's size, as a split not adjusted for would be"),
@@ -125,7 +114,7 @@ def jumps(market: Market) -> Iterator[Finding]:
                 f"{market.assets[column]} {returns[bar, column]:+.0%} on {day(market.dates[bar])}"
                 for bar, column in zip(bars[worst], columns[worst], strict=True)
             ]
-            yield Finding(topic, f"Members make {many(len(cases), 'large move')} {text}.", cases)
+            yield Finding(topic, f"Members make {counted(len(cases), 'large move')} {text}.", cases)
 
 
 def twins(market: Market) -> Iterator[Finding]:
@@ -148,10 +137,12 @@ def twins(market: Market) -> Iterator[Finding]:
         doubled[" and ".join(market.assets[list(pair)])] = int(same.sum())
     if doubled:
         cases = [
-            f"{pair}, on {many(doubled[pair], 'bar')} as members"
+            f"{pair}, on {counted(doubled[pair], 'bar')} as members"
             for pair in sorted(doubled, key=lambda pair: -doubled[pair])
         ]
-        text = f"Returns are identical in {many(len(cases), 'pair')} of assets, as after a change of ticker."
+        text = (
+            f"Returns are identical in {counted(len(cases), 'pair')} of assets, as after a change of ticker."
+        )
         yield Finding("twins", text, cases, max(doubled.values()) >= 10)
 
 
@@ -167,6 +158,6 @@ def dividends(market: Market) -> Iterator[Finding]:
     if years > 50 and paid < 0.1 * years:
         yield Finding(
             "dividends",
-            f"Returns exceed the change in the close on only {many(paid, 'bar')} in {years:,.0f} "
+            f"Returns exceed the change in the close on only {counted(paid, 'bar')} in {years:,.0f} "
             "asset-years. Unless that close is adjusted, they leave out cash dividends.",
         )

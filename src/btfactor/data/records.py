@@ -39,11 +39,9 @@ def membership(universe: Any, clock: Clock, assets: pd.Index, source: str) -> np
         snapshots = table.assign(member=1.0) if "asset" in table and table.shape[1] == 2 else table
         return on_clock(tidy_panel(snapshots, source), clock, assets, source, carry=True) > 0
     spells = _columns(table, ("asset", "start", "end"), source)
-    names, starts, ends = (
-        labels(spells["asset"]),
-        to_days(spells["start"], source),
-        to_days(spells["end"], source),
-    )
+    names = labels(spells["asset"])
+    starts = to_days(spells["start"], source)
+    ends = to_days(spells["end"], source)
     if (backwards := ends < starts).any():
         row = backwards.argmax()
         raise InputError(

@@ -65,12 +65,10 @@ def open_ledger(market: Market, settings: Settings, decisions: np.ndarray, targe
 
 def _friction_notes(ledger: Ledger) -> Iterator[str]:
     """What a reader should know about the frictions that were, or were not, applied."""
-    panels, costs, limits, frictions = (
-        ledger.market.panels,
-        ledger.costs,
-        ledger.limits,
-        ledger.terms.frictions,
-    )
+    panels = ledger.market.panels
+    costs = ledger.costs
+    limits = ledger.limits
+    frictions = ledger.terms.frictions
     for name, setting, used in (
         ("half_spread", "costs.quoted_spreads", costs.quoted_spreads),
         ("borrow_bps_per_year", "costs.quoted_borrow", costs.quoted_borrow or limits.long_only),

@@ -50,6 +50,13 @@ class Blend(Strategy):
         return any(strategy.learns for strategy, _ in self.sleeves)
 
 
+def members(strategy: Strategy) -> list[Strategy]:
+    """The strategies of a blend, or else the strategy itself."""
+    if not isinstance(strategy, Blend):
+        return [strategy]
+    return [member for part, _ in strategy.sleeves for member in members(part)]
+
+
 def _wanted(sleeve: Ledger) -> np.ndarray:
     """Decisions x assets. To hold is to want the order that is still on its way, or else what is held."""
     wanted = sleeve.targets.copy()

@@ -1,11 +1,12 @@
 """The cache of fits and features: one file per content key, safe to share and to delete at any time."""
 
 import os
-import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from btfactor.writing import write_whole
 
 _SUFFIX = ".btfactor"
 
@@ -19,12 +20,15 @@ class Cache:
         self.used: set[str] = set()
         """The keys that were read or written through this object."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, (self.folder,)  # `used` may grow while another thread packs a worker's task
+
     def path(self, key: str) -> Path:
         return self.folder / f"{key}{_SUFFIX}"
 
     def entries(self) -> list[Path]:
         """Our own files, with any that a killed run left half written."""
-        return sorted(self.folder.glob(f"*{_SUFFIX}"))
+        return sorted([*self.folder.glob(f"*{_SUFFIX}"), *self.folder.glob(f".*{_SUFFIX}.partial-*")])
 
     def size(self) -> int:
         """Bytes on disk."""
@@ -55,11 +59,5 @@ class Cache:
 
     def write(self, key: str, data: bytes) -> None:
         """Store an encoded value. A reader sees all of it or none."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        partial = self.folder / f"partial-{uuid.uuid4().hex}{_SUFFIX}"
-        try:
-            partial.write_bytes(data)
-            partial.replace(self.path(key))
-            self.used.add(key)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(self.path(key), data)
+        self.used.add(key)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,10 @@ class Fields:
     signals: Mapping[str, np.ndarray] = field(default_factory=dict)
     features: Mapping[str, Sampled] = field(default_factory=dict)
     allowed: frozenset[str] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without what is cached, which the event loop adds to while another thread packs a worker's task.
+        return Fields, (self.market, self.signals, self.features, self.allowed)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

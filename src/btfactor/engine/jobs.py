@@ -5,19 +5,16 @@ from __future__ import annotations
 import hashlib
 import importlib
 import itertools
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-
-import cloudpickle
 
 from btfactor.engine import codec
 from btfactor.engine.cache import Cache
 from btfactor.engine.feed import Feed, Fields
 from btfactor.engine.fingerprint import Fingerprint
-from btfactor.engine.parallel import one_thread, parallel_map
+from btfactor.engine.parallel import one_thread, parallel_map, send_by_value
 from btfactor.engine.settings import Settings
 from btfactor.engine.view import Scope
 from btfactor.engine.visible import visible_digests
@@ -44,13 +41,6 @@ def _key(base: str, settings: Settings, read: Sequence[str]) -> str:
     return hashlib.sha256(
         repr([base, *((name, getattr(settings, name)) for name in read)]).encode()
     ).hexdigest()
-
-
-def send_by_value(modules: Iterable[str]) -> None:
-    """Workers must run the code that the keys describe, not whatever they would import under its name."""
-    for module in map(sys.modules.get, modules):
-        if str(getattr(module, "__file__", None)).endswith(".py"):
-            cloudpickle.register_pickle_by_value(module)
 
 
 def _perform(
@@ -96,13 +86,13 @@ class Runner:
 
     def run(self, work: Callable[..., Any], owner: Any, jobs: Sequence[Job], fields: Fields) -> Iterator[Any]:
         """Each job's value, lazily and in order. `owner` is the user's strategy or feature."""
-        code = Fingerprint.with_environment(owner, work.__name__)
+        code = Fingerprint(owner, work.__name__)
         bases, classes = [""] * len(jobs), code.classes
         send_by_value(code.modules)
         if self.cache is not None:
             data = visible_digests(fields, [job.last for job in jobs])
             bases = [
-                Fingerprint(code.digest, digest, job.train, job.arguments).digest
+                Fingerprint.with_environment(code.digest, digest, job.train, job.arguments).digest
                 for job, digest in zip(jobs, data, strict=True)
             ]
         keys = [self._find(base) for base in bases]

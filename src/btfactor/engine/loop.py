@@ -1,17 +1,15 @@
 """The event loop."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from btfactor.data.market import Market
-from btfactor.data.panels import labels
 from btfactor.engine.account import Traded, close_ledger, open_ledger, run_settings
+from btfactor.engine.answers import write_weights
 from btfactor.engine.blame import blamed, retold
 from btfactor.engine.blend import Blend, netted
 from btfactor.engine.cache import Cache
@@ -27,43 +25,12 @@ from btfactor.engine.signals import checked_signals
 from btfactor.engine.strategy import Strategy
 from btfactor.engine.view import Scope, View
 from btfactor.engine.windowed import with_features
-from btfactor.errors import InputError, did_you_mean
+from btfactor.errors import InputError
 from btfactor.ledger.ledger import Ledger
 from btfactor.ledger.rules import Limits
 from btfactor.progress import track
 
-_MASK = np.dtype(bool)
 Around = Callable[[Strategy, Scope], AbstractContextManager[object]]
-
-
-def write_weights(answer: Any, row: np.ndarray, assets: pd.Index, count: int) -> None:
-    """Write what `decide` returned into a row of zeros along `assets`, of which `count` are known."""
-    if getattr(answer, "dtype", None) is _MASK:
-        raise InputError("it returned a mask. Return weights, such as mask / mask.sum().")
-    if type(answer) is not np.ndarray and isinstance(answer, Mapping | pd.Series):
-        answer = pd.Series(answer, dtype=float)
-        names = labels(answer.index)
-        if names.has_duplicates:
-            raise InputError(f"it gave {names[names.duplicated()][0]} two weights. Give one.")
-        columns = assets.get_indexer(names)
-        if (columns < 0).any():
-            name = names[columns.argmin()]
-            raise InputError(
-                f"it gave a weight to '{name}', which is no asset. {did_you_mean(name, assets[:count])}"
-            )
-        row[columns] = answer.to_numpy()
-    elif np.shape(answer) == (count,):
-        row[:count] = answer.filled(0) if isinstance(answer, np.ma.MaskedArray) else answer
-    else:
-        raise InputError(
-            f"it returned a {type(answer).__name__} of shape {np.shape(answer)}. Return one weight for "
-            f"each of the {count} view.assets, a Series or dict by asset, or None to hold."
-        )
-    if not math.isfinite(row.dot(row)):
-        column = np.nan_to_num(np.abs(row), nan=np.inf).argmax()
-        raise InputError(
-            f"it gave {assets[column]} a weight of {row[column]}. Give a finite weight; 0 holds none."
-        )
 
 
 def _used(windows: Mapping[int, int], decisions: np.ndarray) -> dict[int, tuple[int, int]]:
@@ -74,12 +41,43 @@ def _used(windows: Mapping[int, int], decisions: np.ndarray) -> dict[int, tuple[
     }
 
 
+def _decisions(scope: Scope, ledger: Ledger, label: str) -> Iterator[tuple[int, View]]:
+    """Move the ledger to each decision in turn, and give its row and view. After ruin there are no more."""
+    previous = None
+    for row, bar in enumerate(track(ledger.decisions.tolist(), label, len(ledger.decisions))):
+        ledger.open_bar(bar)
+        if ledger.ruined:
+            ledger.hold[row:] = True
+            return
+        yield row, View(scope, bar, previous)
+        previous = bar
+
+
+def _decide(trader: Strategy, view: View, known: int, ledger: Ledger, row: int) -> None:
+    """Ask the strategy, if any of its assets is `known` yet, and write its answer into the ledger's `row`."""
+    token = deciding.set(view)
+    try:
+        answer = trader.decide(view) if known else None
+    except (Exception, SystemExit) as error:
+        raise retold(error, f"{type(trader).__name__}.decide", view.date) from error
+    finally:
+        deciding.reset(token)
+    if answer is None:
+        ledger.hold[row] = True
+        return
+    try:
+        write_weights(answer, ledger.targets[row], ledger.market.assets, known)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{type(trader).__name__}.decide on {view.date:%Y-%m-%d}: {error}") from None
+
+
 def _summary(
     trader: Strategy, scope: Scope, ledger: Ledger, records: list[tuple[int, str, Any]]
 ) -> list[Diagnostic]:
     recorded, view = collate(records, ledger.market), View(scope, ledger.last)
     with blamed(f"{type(trader).__name__}.summarize", view.date):
         summary = trader.summarize(view, {record.title: record.table.copy() for record in recorded})
+        summary = summary if isinstance(summary, Mapping) else {each.title: each for each in summary}
         summarized = [as_diagnostic(title, value) for title, value in summary.items()]
     return [*summarized, *(record for record in recorded if record.title not in summary)]
 
@@ -123,43 +121,16 @@ def simulate(
     fields = with_features(strategy, fields, last, runner)
     models = fitted_models(strategy, fields, dict(fits.values()), runner)
 
-    scope, trader, hook = (
-        Scope(Feed(fields), settings, ledger),
-        strategy.fresh(),
-        f"{type(strategy).__name__}.decide",
-    )
+    scope, trader = Scope(Feed(fields), settings, ledger), strategy.fresh()
     model: Model = {}
-    previous = None
     with seeded(settings.seed), ExitStack() as stack:
-        stack.callback(deciding.reset, deciding.set(None))
-        for row, bar in enumerate(
-            track(decisions.tolist(), "Fitting and trading" if fits else "Trading", len(decisions))
-        ):
-            ledger.open_bar(bar)
-            if ledger.ruined:
-                break
+        for row, view in _decisions(scope, ledger, "Fitting and trading" if fits else "Trading"):
             if row in fits:
                 model, outgoing = next(models), model
                 install(model, outgoing, trader, strategy)
             if around is not None and row == len(decisions) - 1:
                 stack.enter_context(around(strategy, scope))
-            deciding.set(view := View(scope, bar, previous))
-            try:
-                answer = trader.decide(view) if scope.feed.known[bar] else None
-            except (Exception, SystemExit) as error:
-                raise retold(error, hook, market.dates[bar]) from error
-            if answer is None:
-                ledger.hold[row] = True
-            else:
-                try:
-                    write_weights(answer, ledger.targets[row], market.assets, scope.feed.known[bar])
-                except (TypeError, ValueError, RuntimeError) as error:
-                    raise InputError(f"{hook} on {market.dates[bar]:%Y-%m-%d}: {error}") from None
-            previous = bar
-        else:
-            row = len(decisions)
-        deciding.set(None)
-        ledger.hold[row:] = True
+            _decide(trader, view, scope.feed.known[view.bar], ledger, row)
         ledger.finish()
         diagnostics = [] if around else _summary(trader, scope, ledger, runner.records + scope.records)
     return Traded(ledger, [bar for bar, _ in fits.values() if bar <= ledger.last], diagnostics, runner.notes)

@@ -10,6 +10,25 @@ _NO_RISK = 1e-13
 _VOID_AFTER_RUIN = ("sharpe", "gross_sharpe", "sortino", "information_ratio", "alpha", "appraisal_ratio")
 HOLDING_COSTS = ("cost_borrow", "cost_financing")
 
+# The name and number format of each headline metric.
+METRICS = {
+    "sharpe": ("Sharpe ratio", ".2f"),
+    "gross_sharpe": ("Gross Sharpe", ".2f"),
+    "information_ratio": ("Information ratio", ".2f"),
+    "annual_return": ("Annual return", ",.1%"),
+    "total_return": ("Total return", ",.1%"),
+    "annual_volatility": ("Annual volatility", ".1%"),
+    "max_drawdown": ("Max drawdown", ".1%"),
+    "turnover": ("Annual turnover", ",.0%"),
+    "sortino": ("Sortino ratio", ".2f"),
+    "calmar": ("Calmar ratio", ".2f"),
+    "appraisal_ratio": ("Alpha over residual risk", ".2f"),
+    "alpha": ("Annual alpha", ".1%"),
+    "beta": ("Beta", ".2f"),
+    "tracking_error": ("Tracking error", ".1%"),
+}
+HEADLINE = ("sharpe", "information_ratio", "annual_return", "annual_volatility", "max_drawdown", "turnover")
+
 
 def periods(bars: pd.DataFrame, origin: int = 0) -> pd.DataFrame:
     """A ledger's bars after row `origin`, with returns. The origin's own trades count in the first."""

@@ -7,14 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_SHOWN = {
-    "sharpe": ("Sharpe", "{:.2f}"),
-    "information_ratio": ("Information ratio", "{:.2f}"),
-    "annual_return": ("Annual return", "{:.1%}"),
-    "annual_volatility": ("Annual volatility", "{:.1%}"),
-    "max_drawdown": ("Max drawdown", "{:.1%}"),
-    "turnover": ("Turnover per year", "{:.1f}x"),
-}
+from btfactor.engine.metrics import HEADLINE, METRICS
 
 
 def _curve(equity: pd.Series) -> str:
@@ -38,10 +31,10 @@ def summary_html(
     }
     span = f"{equity.index[0]:%Y-%m-%d} to {equity.index[-1]:%Y-%m-%d}"
     facts = ", ".join([span, about["frequency"], *(text for text, holds in caveats.items() if holds)])
-    head = "".join(f"<th>{label}</th>" for label, _ in _SHOWN.values())
+    head = "".join(f"<th>{METRICS[key][0]}</th>" for key in HEADLINE)
     cells = "".join(
-        f"<td>{'n/a' if metrics[key] is None else form.format(metrics[key])}</td>"
-        for key, (_, form) in _SHOWN.items()
+        f"<td>{'n/a' if metrics[key] is None else format(metrics[key], METRICS[key][1])}</td>"
+        for key in HEADLINE
     )
     table = f"<table><tr>{head}</tr><tr>{cells}</tr></table>"
     return f"<div><p><b>{escape(name)}</b> &middot; {escape(facts)}</p>{table}{_curve(equity)}</div>"

@@ -10,7 +10,6 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from numba import config
 
 if TYPE_CHECKING:
     from btfactor.engine.cluster import Cluster
@@ -54,6 +53,8 @@ def one_thread() -> Iterator[None]:
 
 def in_threads(function: Callable[..., Outcome], *columns: Iterable[Any]) -> Iterator[Outcome]:
     """`map` on all cores, for work that is spent in kernels or in libraries that let other threads run."""
+    from numba import config
+
     # joblib lowers this setting in its workers, so that they share the cores.
     threads = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     if threads == 1:
@@ -77,6 +78,15 @@ def on_cluster(address: str | None) -> Iterator[None]:
     finally:
         current_cluster.reset(token)
         cluster.close()
+
+
+def send_by_value(modules: Iterable[str]) -> None:
+    """Workers must run the code that the keys describe, not whatever they would import under its name."""
+    import cloudpickle
+
+    for module in map(sys.modules.get, modules):
+        if str(getattr(module, "__file__", None)).endswith(".py"):
+            cloudpickle.register_pickle_by_value(module)
 
 
 def parallel_map(
@@ -107,5 +117,6 @@ def parallel_map(
     if done < len(tasks):
         import joblib
 
-        workers = joblib.Parallel(jobs, return_as="generator", mmap_mode="c", batch_size=1)
+        # Always processes, whatever the caller has told joblib: seeds and thread limits belong to a process.
+        workers = joblib.Parallel(jobs, "loky", return_as="generator", mmap_mode="c", batch_size=1)
         yield from workers(joblib.delayed(function)(*task) for task in tasks[done:])

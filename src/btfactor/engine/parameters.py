@@ -12,6 +12,8 @@ from btfactor.errors import InputError, did_you_mean
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+_SCALARS = (bool, int, float, str)
+
 
 def _annotations(cls: type) -> dict[str, Any]:
     return {
@@ -40,10 +42,16 @@ class Parameterised:
         for name in parameters:
             if name not in names:
                 raise InputError(f"{cls.__name__} has no parameter '{name}'. {did_you_mean(name, names)}")
-        defaults = [getattr(cls, name, ...) for name in names]
-        # pydantic takes a tenth of a second to start, which plain defaults need not pay.
-        if parameters or any(value is ... or type(value).__name__ == "FieldInfo" for value in defaults):
+        defaults, hints = [getattr(cls, name, ...) for name in names], _annotations(cls)
+        is_plain = not any(value is ... or type(value).__name__ == "FieldInfo" for value in defaults)
+        is_exact = all(
+            type(value) is hints[name] and type(value) in _SCALARS for name, value in parameters.items()
+        )
+        # pydantic takes a tenth of a second to start, and has nothing to say about such values.
+        if not (is_plain and is_exact):
             vars(self).update(self._validated(parameters))
+        elif parameters:
+            vars(self).update(zip(names, copy.deepcopy(defaults), strict=True), **parameters)
 
     @classmethod
     def parameter_names(cls) -> list[str]:

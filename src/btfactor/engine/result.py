@@ -12,6 +12,7 @@ import pandas as pd
 from btfactor.engine.diagnostics import Diagnostic
 from btfactor.engine.metrics import headline_metrics, measured_periods, periods
 from btfactor.engine.notebook import summary_html
+from btfactor.errors import InputError, did_you_mean
 
 
 class LazyTables(Mapping[str, pd.DataFrame]):
@@ -105,6 +106,13 @@ class Result:
     def events(self) -> pd.DataFrame:
         """`date, kind, asset, value, detail`: all that did not go as the strategy asked."""
         return self.tables["events"]
+
+    def diagnostic(self, title: str) -> pd.DataFrame:
+        """The table that the strategy recorded or summarised under `title`."""
+        tables = {each.title: each.table for each in self.diagnostics}
+        if title not in tables:
+            raise InputError(f"{self.name} has no diagnostic '{title}'. {did_you_mean(title, tables)}")
+        return tables[title]
 
     def to_pyfolio(self) -> tuple[pd.Series, pd.DataFrame, pd.DataFrame]:
         """Returns, positions and transactions for pyfolio, over the measured period.

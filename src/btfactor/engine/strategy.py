@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from btfactor.engine.diagnostics import Diagnostic
 from btfactor.engine.parameters import Parameterised
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from btfactor.engine.view import View
 
 Weights: TypeAlias = np.ndarray | pd.Series | Mapping[str, float] | None
+Summary: TypeAlias = Mapping[str, Any] | Sequence[Diagnostic]
+
 ASSIGNED = "_assigned_in_fit"
 
 
@@ -73,8 +76,11 @@ class Strategy(Parameterised):
         It runs on a copy, maybe in another process. The attributes that it sets reach `decide`.
         """
 
-    def summarize(self, view: View, records: Mapping[str, pd.DataFrame]) -> Mapping[str, Any]:
-        """Tables by title for the tear sheet, from the last bar's view and all that `view.record` kept."""
+    def summarize(self, view: View, records: Mapping[str, pd.DataFrame]) -> Summary:
+        """Tables for the tear sheet, from the last bar's view and all that `view.record` kept.
+
+        A table takes the place of the record that has its title.
+        """
         return {}
 
     @property

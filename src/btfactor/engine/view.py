@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btfactor.data.clock import Clock, Frequency
+from btfactor.data.clock import PERIODS_PER_YEAR, Clock, Frequency
 from btfactor.engine.feed import Feed
 from btfactor.engine.labels import Samples, forward_returns
 from btfactor.engine.metrics import measured_periods
 from btfactor.engine.settings import Settings
-from btfactor.errors import InputError
+from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger import codes, tables
 from btfactor.ledger.events import events
 from btfactor.ledger.ledger import Ledger
@@ -103,6 +103,11 @@ class View:
         """The names that have entered, in order of entry."""
         return self._scope.feed.assets(self._count)
 
+    def require_asset(self, name: str, setting: str) -> None:
+        """Raise, with the closest name, unless the one given as `setting` has entered."""
+        if name not in self.assets:
+            raise InputError(f"{setting} is '{name}'. {did_you_mean(name, self.assets)}")
+
     @property
     def universe(self) -> np.ndarray:
         """A mask of the members that have a quote now, and volume if that is known."""
@@ -168,6 +173,10 @@ class View:
     @property
     def rebalance(self) -> str:
         return self._scope.setting("rebalance")
+
+    @property
+    def decisions_per_year(self) -> int:
+        return PERIODS_PER_YEAR[self.rebalance]
 
     @property
     def costs(self) -> Costs:

@@ -57,3 +57,6 @@ BOOK_EVENTS = {
 }
 # The limits on groupings, beta and factors take these in turn.
 EXPOSURE_BITS = tuple(1 << bit for bit in range(16, 56))
+
+# The kinds of event that close a position without a trade.
+EXIT_KINDS = ("delisting", "stale_exit")

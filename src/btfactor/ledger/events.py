@@ -9,7 +9,6 @@ import pandas as pd
 from btfactor.ledger import codes
 from btfactor.ledger.ledger import Ledger
 
-EXIT_KINDS = ("delisting", "stale_exit")
 _WHOLE_BOOK = -1
 
 
@@ -33,10 +32,8 @@ def _exits(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
 
 
 def _fills(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
-    asset_codes, book_codes = (
-        ledger.book.asset_codes[first : last + 1],
-        ledger.book.book_codes[first : last + 1],
-    )
+    asset_codes = ledger.book.asset_codes[first : last + 1]
+    book_codes = ledger.book.book_codes[first : last + 1]
     bars, assets = np.divmod(np.flatnonzero(asset_codes != 0), asset_codes.shape[1])
     reasons = asset_codes[bars, assets]
     for bit, (kind, detail) in codes.ASSET_EVENTS.items():

@@ -69,12 +69,10 @@ class Book(NamedTuple):
 @part
 def _earn(t: int, quotes: Quotes, rates: Rates, fees: float, book: Book) -> None:
     """Book the returns, interest and fees since the last close, then close what has left the market."""
-    positions, returns, unfunded, now = (
-        book.positions,
-        quotes.returns[t],
-        quotes.self_financing,
-        book.totals[t],
-    )
+    positions = book.positions
+    returns = quotes.returns[t]
+    unfunded = quotes.self_financing
+    now = book.totals[t]
     profit = settled = borrowed = funded = 0.0
     for i in range(len(positions)):
         gain = 0.0 if np.isnan(returns[i]) else positions[i] * returns[i]

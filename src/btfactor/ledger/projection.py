@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from btfactor.compiled import inlined, part
+from btfactor.compiled import part
 
 TOLERANCE = 1e-12
 # Each bound gives way by this much per unit of its multiplier. That keeps the equations solvable when
@@ -109,19 +109,22 @@ def _line_search(
     return length
 
 
-@inlined
-def project(weights: np.ndarray, box: np.ndarray, exposures: Exposures) -> int:
+@part
+def project(weights: np.ndarray, box: np.ndarray, exposures: Exposures | None) -> int:
     """Move `weights` to the nearest point that keeps `box[0] <= weights <= box[1]` and the exposures' bounds.
 
     If no point does, the box holds and the exposures come as close as they can. Returns the bits that bound.
     """
-    rows, loadings, lowest, highest, bits = exposures
-    count, names = len(bits), len(weights)
-    point, direction, free = np.zeros(names), np.zeros(names), np.zeros(names)
-    multipliers, centre, sides, gaps = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count)
-    curvature, refinements = np.zeros((count, count)), 2
+    names = len(weights)
+    point = np.zeros(names)
     for i in range(names):
         point[i], weights[i] = weights[i], min(max(weights[i], box[0, i]), box[1, i])
+    if exposures is None:
+        return 0
+    rows, loadings, lowest, highest, bits = exposures
+    count, direction, free = len(bits), np.zeros(names), np.zeros(names)
+    multipliers, centre, sides, gaps = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count)
+    curvature, refinements = np.zeros((count, count)), 2
     for _ in range(100 + 10 * count):
         values, widest, given = measure(weights, exposures), 0.0, 0.0
         for k in range(count):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from btfactor.compiled import part
-from btfactor.ledger.projection import Exposures, measure, project
+from btfactor.ledger.projection import Exposures, measure
 
 
 class RiskLimits(NamedTuple):
@@ -109,13 +109,17 @@ def is_met(weights: np.ndarray, risk: Risk | None, slack: float) -> bool:
 
 
 @part
-def nearest(weights: np.ndarray, box: np.ndarray, risk: Risk | None) -> int:
-    """Move `weights` to the nearest book within `box` and the exposure limits, and return the reason code."""
-    if risk is not None:
-        return project(weights, box, risk.exposures)
-    for i in range(len(weights)):
-        weights[i] = min(max(weights[i], box[0, i]), box[1, i])
-    return 0
+def exposures_of(risk: Risk | None) -> Exposures | None:
+    if risk is None:
+        return None
+    return risk.exposures
+
+
+@part
+def has_target(risk: Risk | None) -> bool:
+    if risk is None:
+        return False
+    return len(risk.history) > 0
 
 
 @part

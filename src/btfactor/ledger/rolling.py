@@ -59,11 +59,9 @@ def _slopes(
                     for k, term in enumerate((1.0, x, y, x * x, x * y)):
                         sums[lag, k, i] += term
         for i in range(values.shape[1]):
-            count, x, y = (
-                sums[0, 0, i] - sums[1, 0, i],
-                sums[0, 1, i] - sums[1, 1, i],
-                sums[0, 2, i] - sums[1, 2, i],
-            )
+            count = sums[0, 0, i] - sums[1, 0, i]
+            x = sums[0, 1, i] - sums[1, 1, i]
+            y = sums[0, 2, i] - sums[1, 2, i]
             variation = count * (sums[0, 3, i] - sums[1, 3, i]) - x * x
             covariation = count * (sums[0, 4, i] - sums[1, 4, i]) - x * y
             slopes[t, i] = covariation / variation if count >= fewest and variation > 0 else np.nan

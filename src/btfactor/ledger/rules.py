@@ -76,6 +76,12 @@ class Costs:
                 require_number(value, f"costs.{name}")
 
     @property
+    def commission_bps(self) -> tuple[float, float]:
+        """The rates on purchases and on sales."""
+        buy, sell = (self.trade_bps if own is None else own for own in (self.buy_bps, self.sell_bps))
+        return buy, sell
+
+    @property
     def configured(self) -> bool:
         return any(dataclasses.astuple(self))
 

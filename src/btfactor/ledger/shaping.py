@@ -11,8 +11,18 @@ import numpy as np
 
 from btfactor.compiled import inlined, part
 from btfactor.ledger import codes
-from btfactor.ledger.projection import TOLERANCE
-from btfactor.ledger.risk import Risk, RiskLimits, calm, is_met, nearest, risk_on, share_of_target, widened
+from btfactor.ledger.projection import TOLERANCE, project
+from btfactor.ledger.risk import (
+    Risk,
+    RiskLimits,
+    calm,
+    exposures_of,
+    has_target,
+    is_met,
+    risk_on,
+    share_of_target,
+    widened,
+)
 
 _SLACK = 100 * TOLERANCE
 
@@ -73,12 +83,12 @@ def _pull_back(weights: np.ndarray, anchor: np.ndarray, origin: np.ndarray, budg
 
 @part
 def _make_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None) -> int:
-    code = nearest(weights, box, risk)
+    code = project(weights, box, exposures_of(risk))
     too_large = _gross(weights) > gross + TOLERANCE
     if too_large or share_of_target(weights, risk) > 1 + TOLERANCE:
         # Scaling toward the smallest allowed book, usually the empty one, keeps the other bounds.
         smallest = np.zeros(len(weights))
-        nearest(smallest, box, risk)
+        project(smallest, box, exposures_of(risk))
         if too_large:
             _pull_back(weights, smallest, np.zeros(len(weights)), gross)
             code |= codes.GROSS_BOUND
@@ -89,18 +99,17 @@ def _make_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | 
 
 
 @part
-def _lever(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None) -> int:
-    """Scale a calm book up. Exposures are met first, since a hedged book is calmer than the request."""
+def _lever(weights: np.ndarray, gross: float, risk: Risk | None) -> int:
+    """Scale a calm book up."""
     if risk is None:
         return 0
-    code = nearest(weights, box, risk) if len(risk.history) else 0
     share = share_of_target(weights, risk)
     if not 0 < share < 1 - TOLERANCE:
-        return code
+        return 0
     allowed = gross / _gross(weights)
     for i in range(len(weights)):
         weights[i] *= max(min(1 / share, allowed), 1.0)
-    code |= codes.VOLATILITY_BOUND if allowed > 1 + TOLERANCE else 0
+    code = codes.VOLATILITY_BOUND if allowed > 1 + TOLERANCE else 0
     return code | (codes.GROSS_BOUND if allowed < 1 / share else 0)
 
 
@@ -189,7 +198,10 @@ def shape(
         gross, risk = max(gross, _gross(held)), widened(strict, held)
     else:
         risk = strict
-        code |= _lever(weights, boxes[0], gross, risk)
+        if has_target(risk):
+            # Exposures are met first, since a hedged book is calmer than the request.
+            code |= project(weights, boxes[0], exposures_of(risk))
+            code |= _lever(weights, gross, risk)
     code |= _fit(weights, held, boxes, gross, risk, bounds.turnover)
 
     for i in range(count if len(bounds.largest_fills) else 0):

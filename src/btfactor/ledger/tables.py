@@ -42,10 +42,8 @@ def _extra_costs(ledger: Ledger, prefix: str = "") -> list[str]:
 
 def totals(ledger: Ledger) -> pd.DataFrame:
     """`codes.TOTALS` by date, from the opening bar. Spread, tax and impact appear only if they are set."""
-    span, columns = (
-        _span(ledger),
-        [*range(codes.SPREAD), *map(codes.TOTALS.index, _extra_costs(ledger, "cost_"))],
-    )
+    span = _span(ledger)
+    columns = [*range(codes.SPREAD), *map(codes.TOTALS.index, _extra_costs(ledger, "cost_"))]
     names = [codes.TOTALS[column] for column in columns]
     return pd.DataFrame(ledger.book.totals[span, columns], ledger.market.dates[span], names)
 

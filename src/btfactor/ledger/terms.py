@@ -56,8 +56,8 @@ class Terms:
         """The first bar on which a fill has all that it needs, and the setting that waits longest."""
         self._guesses: list[tuple[int, np.ndarray]] = []
         self.rates = Rates(
-            buy=(costs.trade_bps if costs.buy_bps is None else costs.buy_bps) / 1e4,
-            sell=(costs.trade_bps if costs.sell_bps is None else costs.sell_bps) / 1e4,
+            buy=costs.commission_bps[0] / 1e4,
+            sell=costs.commission_bps[1] / 1e4,
             borrow=0.0 if costs.quoted_borrow else costs.borrow_bps_per_year / 1e4 / self._year,
             financing=costs.financing_bps_per_year / 1e4 / self._year,
         )

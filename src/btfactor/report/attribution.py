@@ -3,9 +3,10 @@
 import pandas as pd
 
 from btfactor.analysis.attribution import break_even, factor_regression
+from btfactor.engine.metrics import METRICS
 from btfactor.engine.result import Result
 from btfactor.report.charts import BLUE, RED, line_chart, waterfall_chart
-from btfactor.report.formats import METRICS, show, words
+from btfactor.report.formats import show, words
 from btfactor.report.page import Block, Row, Section, Text
 from btfactor.report.tables import Table
 

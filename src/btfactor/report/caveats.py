@@ -3,8 +3,9 @@
 from btfactor.analysis.performance import STALE_EXIT_STRESS, stale_exits
 from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.engine.result import Result
-from btfactor.report.formats import counted, show
-from btfactor.report.page import Notice
+from btfactor.report.formats import show
+from btfactor.report.page import Notice, those_that_hold
+from btfactor.words import counted
 
 SAME_CLOSE, SYNTHETIC, DATA_NOTES = "same-close fills", "Synthetic data", "Notes on the data"
 
@@ -69,7 +70,7 @@ def caveats(result: Result) -> list[Notice]:
             "Read them, at the end of the report, before relying on these figures.",
         ),
     ]
-    return [Notice(title, text) for holds, title, text in possible if holds]
+    return those_that_hold(possible)
 
 
 def stale_exit_notice(result: Result) -> Notice | None:

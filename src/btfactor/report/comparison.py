@@ -12,29 +12,23 @@ from btfactor.analysis.inference import sharpe_estimate
 from btfactor.analysis.performance import STALE_EXIT_STRESS, rolling_ratios, stale_exits, underwater
 from btfactor.analysis.significance import confidence_set, sharpe_differences
 from btfactor.data.clock import BARS_PER_YEAR
-from btfactor.engine.metrics import annual_return, headline_metrics
+from btfactor.engine.metrics import HEADLINE, METRICS, annual_return, headline_metrics
 from btfactor.engine.result import Result
 from btfactor.errors import InputError
 from btfactor.report.caveats import SAME_CLOSE, SYNTHETIC, caveats
 from btfactor.report.charts import GREY, heat_chart, line_chart
-from btfactor.report.formats import METRICS, counted, interval, setting, span
-from btfactor.report.page import Block, Bullets, Notice, Page, Row, Section, Text
+from btfactor.report.formats import interval, setting, span
+from btfactor.report.page import Block, Bullets, Notice, Page, Paged, Row, Section, Text, those_that_hold
 from btfactor.report.record import data_notes
 from btfactor.report.sections import rolling_window
 from btfactor.report.summary import growth_chart
 from btfactor.report.tables import Table
 from btfactor.report.tearsheet import require_result
 from btfactor.report.verdicts import verdict, verdict_tables
+from btfactor.words import counted
 
 MEASURED_OVER = {"sharpe": "risk_free", "information_ratio": "benchmark"}
-SHOWN = (
-    "gross_sharpe",
-    "information_ratio",
-    "annual_return",
-    "annual_volatility",
-    "max_drawdown",
-    "turnover",
-)
+SHOWN = ("gross_sharpe", *HEADLINE[1:])
 MOST_COLUMNS = 12
 
 
@@ -55,7 +49,7 @@ def compare(results: Iterable[Result] | Mapping[str, Result]) -> "Comparison":
     return Comparison(named)
 
 
-class Comparison:
+class Comparison(Paged):
     """`table` is runs x metrics, and `returns` dates x runs, both over the common dates."""
 
     def __init__(self, results: Mapping[str, Result]) -> None:
@@ -101,13 +95,6 @@ class Comparison:
         if len(self.results) == 2:
             title = " against ".join(self.results)
         return Page(title, sections, subtitle, "Backtest comparison", badges)
-
-    def save(self, path: str | Path) -> Path:
-        """Write the page, and return the path."""
-        return self.page.save(path)
-
-    def _repr_html_(self) -> str:
-        return self.page._repr_html_()
 
     def __repr__(self) -> str:
         return self.table[["sharpe", *SHOWN]].to_string(float_format="{:.3f}".format)
@@ -184,7 +171,7 @@ class Comparison:
                 "Each information ratio is against its run's own.",
             ),
         ]
-        return [Notice(title, text) for holds, title, text in possible if holds]
+        return those_that_hold(possible)
 
     def _benchmark(self) -> pd.Series | None:
         """The benchmark's returns, if the runs that have one agree on it."""

@@ -1,18 +1,18 @@
 """A factor study on one page."""
 
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 
 from btfactor.analysis.factor_study import FEWEST_SEPARATE_PERIODS, FactorTables
 from btfactor.analysis.inference import NORMAL
-from btfactor.data.clock import BARS_PER_YEAR
-from btfactor.report.caveats import SAME_CLOSE
+from btfactor.data.clock import PERIODS_PER_YEAR
+from btfactor.report.caveats import SAME_CLOSE, SYNTHETIC
 from btfactor.report.charts import bar_chart, line_chart
-from btfactor.report.formats import counted, show
-from btfactor.report.page import Block, Bullets, Notice, Page, Row, Section
+from btfactor.report.formats import show
+from btfactor.report.page import Block, Bullets, Notice, Page, Paged, Row, Section
 from btfactor.report.tables import Table
+from btfactor.words import counted
 
 COLUMNS = {
     "rank_ic": ("Rank IC", ".3f"),
@@ -33,7 +33,7 @@ MOST_LINES = 6
 SUSPECT_RANK_IC = 0.2
 
 
-class FactorStudy(FactorTables):
+class FactorStudy(FactorTables, Paged):
     """The tables of a factor study, and the page that shows them."""
 
     @cached_property
@@ -50,16 +50,7 @@ class FactorStudy(FactorTables):
             f"{counted(len(self.spread), self.about['rebalance'] + ' decision')} from {show(first)} to "
             f"{show(last)}, on an average of {self.about['members']:,.0f} names"
         )
-        return Page(
-            self.name, sections, subtitle, "Factor study", ["Synthetic data"] * self.about["synthetic"]
-        )
-
-    def save(self, path: str | Path) -> Path:
-        """Write the page, and return the path."""
-        return self.page.save(path)
-
-    def _repr_html_(self) -> str:
-        return self.page._repr_html_()
+        return Page(self.name, sections, subtitle, "Factor study", [SYNTHETIC] * self.about["synthetic"])
 
     @property
     def notices(self) -> list[Notice]:
@@ -172,7 +163,7 @@ class FactorStudy(FactorTables):
             "whichever way round paid."
         )
         formats = dict(zip(table, (".2f", ".2f", ",.0f"), strict=True))
-        year = BARS_PER_YEAR.get(self.about["rebalance"], 1)
+        year = PERIODS_PER_YEAR[self.about["rebalance"]]
         turnover = self.turnover.rolling(year, min_periods=1).mean()
         charts = [
             self._lines("Turnover", turnover, ".2f", "The mean over the last year." if year > 1 else ""),

@@ -11,24 +11,6 @@ import pandas as pd
 MISSING = "\N{EN DASH}"
 MINUS = "\N{MINUS SIGN}"
 
-# The name and number format of each headline metric.
-METRICS = {
-    "sharpe": ("Sharpe ratio", ".2f"),
-    "gross_sharpe": ("Gross Sharpe", ".2f"),
-    "information_ratio": ("Information ratio", ".2f"),
-    "annual_return": ("Annual return", ",.1%"),
-    "total_return": ("Total return", ",.1%"),
-    "annual_volatility": ("Annual volatility", ".1%"),
-    "max_drawdown": ("Max drawdown", ".1%"),
-    "turnover": ("Annual turnover", ",.0%"),
-    "sortino": ("Sortino ratio", ".2f"),
-    "calmar": ("Calmar ratio", ".2f"),
-    "appraisal_ratio": ("Alpha over residual risk", ".2f"),
-    "alpha": ("Annual alpha", ".1%"),
-    "beta": ("Beta", ".2f"),
-    "tracking_error": ("Tracking error", ".1%"),
-}
-
 
 def show(value: Any, spec: str | None = None) -> str:
     """A number in the format `spec`, a date as ISO, a dash for what is missing, and the rest as text."""
@@ -47,6 +29,11 @@ def show(value: Any, spec: str | None = None) -> str:
     return text.replace("-", MINUS)
 
 
+def for_console(text: str) -> str:
+    """The same in characters that any console can print and any program can read."""
+    return "n/a" if text == MISSING else text.replace(MINUS, "-")
+
+
 def label(key: Any) -> str:
     """A row or column label. Numbers stay as written, so a year gets no thousands separator."""
     if isinstance(key, tuple):
@@ -56,10 +43,6 @@ def label(key: Any) -> str:
 
 def interval(low: float, high: float, spec: str) -> str:
     return f"{show(low, spec)} to {show(high, spec)}" if math.isfinite(high - low) else MISSING
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def span(first: date, last: date, frequency: str) -> str:

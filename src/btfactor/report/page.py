@@ -6,7 +6,7 @@ Every string is plain text, escaped here. A number format is a spec such as ".1%
 """
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.resources import files
@@ -17,6 +17,7 @@ from markupsafe import Markup
 
 from btfactor.report.charts import Chart
 from btfactor.report.tables import Table
+from btfactor.writing import write_whole
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Notice:
 
     title: str
     text: str
+
+
+def those_that_hold(possible: Iterable[tuple[object, str, str]]) -> list[Notice]:
+    """Notices from rows of a condition, a title and a text."""
+    return [Notice(title, text) for holds, title, text in possible if holds]
 
 
 @dataclass(frozen=True)
@@ -114,15 +120,27 @@ class Page:
 
     def save(self, path: str | Path) -> Path:
         """Write the page, creating its folder, and return the path."""
-        path = Path(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(self.html, encoding="utf-8")
-        return path
+        return write_whole(Path(path), self.html)
 
     def _repr_html_(self) -> str:
         # A frame keeps the notebook's styles, script loader and maths renderer away from the page.
         frame = Markup('<iframe title="{}" srcdoc="{}" style="width:100%;height:800px;border:0"></iframe>')
         return str(frame.format(self.title, self.html))
+
+
+class Paged:
+    """A result that has a `page`."""
+
+    @property
+    def page(self) -> Page:
+        raise NotImplementedError
+
+    def save(self, path: str | Path) -> Path:
+        """Write the page, and return the path."""
+        return self.page.save(path)
+
+    def _repr_html_(self) -> str:
+        return self.page._repr_html_()
 
 
 @cache

@@ -10,11 +10,12 @@ from btfactor.analysis.performance import opening_date
 from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.engine.metrics import annual_return
 from btfactor.engine.result import Result
-from btfactor.ledger.events import EXIT_KINDS
+from btfactor.ledger.codes import EXIT_KINDS
 from btfactor.ledger.rules import Costs, Limits
-from btfactor.report.formats import counted, setting, show, words
+from btfactor.report.formats import setting, show, words
 from btfactor.report.page import Bullets, Facts, Section, Text
 from btfactor.report.tables import Table
+from btfactor.words import counted
 
 MOST_EXITS = 10
 

@@ -122,10 +122,8 @@ def _holdings(weights: pd.Series) -> Chart | None:
     shown = held[held.index.isin(held.abs().nlargest(16).index)]
     if held.min() < 0 < held.max():
         shown = _extremes(held)
-    title, note = (
-        f"Largest positions on {show(weights.name)}",
-        f"Weights of {len(shown)} of the {len(held):,} held.",
-    )
+    title = f"Largest positions on {show(weights.name)}"
+    note = f"Weights of {len(shown)} of the {len(held):,} held."
     return bar_chart(title, shown.rename("Weight"), ".2%", note=note, horizontal=True) if len(held) else None
 
 

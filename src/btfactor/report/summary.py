@@ -5,11 +5,11 @@ import pandas as pd
 from btfactor.analysis.inference import newey_west_regression, sharpe_estimate
 from btfactor.analysis.performance import growth, opening_date
 from btfactor.data.clock import BARS_PER_YEAR
-from btfactor.engine.metrics import headline_metrics
+from btfactor.engine.metrics import METRICS, headline_metrics
 from btfactor.engine.result import Result
 from btfactor.report.caveats import SAME_CLOSE, caveats, stale_exit_notice
 from btfactor.report.charts import BLUE, GREY, PALE_BLUE, Chart, line_chart
-from btfactor.report.formats import METRICS, interval, show
+from btfactor.report.formats import interval, show
 from btfactor.report.page import Row, Section, Tile, Tiles
 from btfactor.report.tables import Table
 

@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from btfactor.analysis.performance import opening_date
+from btfactor.engine.metrics import HEADLINE, METRICS
+from btfactor.report.caveats import SYNTHETIC
 from btfactor.report.charts import GREY, bar_chart, histogram
-from btfactor.report.formats import METRICS, MISSING, counted, setting, show, span
-from btfactor.report.page import Block, Notice, Page, Row, Section, Text, Tile, Tiles
+from btfactor.report.formats import MISSING, setting, show, span
+from btfactor.report.page import Block, Notice, Page, Row, Section, Text, Tile, Tiles, those_that_hold
 from btfactor.report.record import data_notes
 from btfactor.report.summary import growth_chart
 from btfactor.report.tables import Table
+from btfactor.words import counted
 
 if TYPE_CHECKING:
     from btfactor.workflow.sweeps import Sweep
 
 MOST_ROWS, MOST_MAPS, MOST_LEVELS, MOST_FAILURES = 200, 6, 12, 10
-SHOWN = ("sharpe", "information_ratio", "annual_return", "annual_volatility", "max_drawdown", "turnover")
 
 
 def sweep_page(sweep: Sweep) -> Page:
@@ -36,7 +38,7 @@ def sweep_page(sweep: Sweep) -> Page:
     ]
     subtitle = span(dates[0], dates[-1], facts["frequency"]) if len(dates) else ""
     kind = f"Sweep of {counted(len(table), 'variant')}"
-    return Page(sweep.name, sections, subtitle, kind, ["Synthetic data"] * facts["synthetic"])
+    return Page(sweep.name, sections, subtitle, kind, [SYNTHETIC] * facts["synthetic"])
 
 
 def best_facts(sweep: Sweep) -> Mapping[Any, Any]:
@@ -122,7 +124,7 @@ def _footing(sweep: Sweep) -> list[Notice]:
         ),
         (True, "Other trials", "Only this folder's sweeps are counted. Any other attempt raises the bar."),
     ]
-    return [Notice(title, text) for holds, title, text in possible if holds]
+    return those_that_hold(possible)
 
 
 def _levels(column: pd.Series) -> pd.Series:
@@ -186,7 +188,7 @@ def _walk_forward(sweep: Sweep) -> list[Block]:
     if sweep.best is not None:
         hindsight = sweep.returns(sweep.best)["return"].reindex(lines.index)
         lines[f"Variant {sweep.best}, chosen in hindsight"] = hindsight.fillna(0.0)
-    tiles = Tiles([Tile(METRICS[key][0], show(result.metrics[key], METRICS[key][1])) for key in SHOWN])
+    tiles = Tiles([Tile(METRICS[key][0], show(result.metrics[key], METRICS[key][1])) for key in HEADLINE])
     text = Text(
         "Out of sample: each choice used only earlier returns, and switching pays its costs. "
         "The full tear sheet is in the folder walk_forward."
@@ -209,8 +211,8 @@ def _variants(sweep: Sweep) -> list[Block]:
     unranked = sweep.table.index.difference(sweep.ranking.index).difference(failed.index)
     rows = sweep.table.loc[[*sweep.ranking.index, *unranked][:MOST_ROWS]]
     common = ["common_sharpe"] if dates_differ(sweep) or sweep.verdict.step > 1 else []
-    labels = {key: METRICS[key][0] for key in SHOWN} | {"common_sharpe": "Ranked by"}
-    shown = rows[[*sweep.keys, *common, *SHOWN]].dropna(axis=1, how="all").rename(columns=labels)
+    labels = {key: METRICS[key][0] for key in HEADLINE} | {"common_sharpe": "Ranked by"}
+    shown = rows[[*sweep.keys, *common, *HEADLINE]].dropna(axis=1, how="all").rename(columns=labels)
     formats = dict(METRICS.values()) | {"Ranked by": ".2f"} | dict.fromkeys(sweep.keys, ".12g")
     cut = (
         f"The best {MOST_ROWS}; variants.csv has all. " if len(sweep.table) - len(failed) > MOST_ROWS else ""

@@ -2,9 +2,10 @@
 
 import pandas as pd
 
-from btfactor.report.formats import counted, interval
+from btfactor.report.formats import interval
 from btfactor.report.page import Row
 from btfactor.report.tables import Table
+from btfactor.words import counted
 
 LEVEL, MOST_PAIRS, MOST_NAMES = 0.05, 10, 6
 

@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-import cloudpickle
-
+from btfactor.engine.parallel import send_by_value
 from btfactor.engine.strategy import Strategy
 from btfactor.errors import InputError, did_you_mean
 from btfactor.workflow.disk import file_digest
@@ -125,9 +124,7 @@ def _import_file(path: Path) -> tuple[ModuleType, list[Path]]:
         sys.path.append(str(path.parent))
         _loaded[:] = _modules_in(path.parent)
     modules = [module, *(sys.modules[each] for each in _loaded)]
-    for each in modules:
-        # Workers may have started before the last edit, or on another machine, so they are sent the code.
-        cloudpickle.register_pickle_by_value(each)
+    send_by_value([name, *_loaded])
     return module, sorted({Path(each.__file__) for each in modules if each.__file__})
 
 

@@ -1,9 +1,8 @@
-"""Files and folders that appear whole or not at all, and never at the cost of a user's own."""
+"""Where output goes, never at the cost of a user's own files."""
 
 import hashlib
 import re
 import shutil
-import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from btfactor.errors import InputError
+from btfactor.writing import beside
 
 
 def file_digest(path: Path) -> str:
@@ -34,20 +34,6 @@ def spreadsheet_csv(table: pd.DataFrame) -> str:
     return str(table.assign(**cells).rename(columns=inert).to_csv(index=False, lineterminator="\n"))
 
 
-def _beside(path: Path, purpose: str) -> Path:
-    return path.with_name(f".{path.name[:80]}.{purpose}-{uuid.uuid4().hex[:8]}")
-
-
-def write_whole(path: Path, data: bytes | str) -> None:
-    """Replace a file in one step. Text is written as UTF-8."""
-    partial = _beside(path, "partial")
-    try:
-        partial.write_bytes(data.encode() if isinstance(data, str) else data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 @contextmanager
 def replacing(folder: Path, ours: Collection[str]) -> Iterator[Path]:
     """Yield an empty folder, which takes the place of `folder` if the block succeeds.
@@ -55,7 +41,7 @@ def replacing(folder: Path, ours: Collection[str]) -> Iterator[Path]:
     Of the old content, the files named in `ours` are deleted and everything else is moved across.
     """
     folder = folder.resolve()
-    new, old = _beside(folder, "partial"), _beside(folder, "previous")
+    new, old = beside(folder, "partial"), beside(folder, "previous")
     new.mkdir(parents=True)
     try:
         yield new

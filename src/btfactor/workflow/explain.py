@@ -16,7 +16,7 @@ from btfactor.engine.result import Result
 from btfactor.engine.strategy import Strategy
 from btfactor.engine.view import Scope
 from btfactor.errors import BtfactorError, InputError, did_you_mean
-from btfactor.ledger.events import EXIT_KINDS
+from btfactor.ledger.codes import EXIT_KINDS
 from btfactor.workflow.config import load_config
 from btfactor.workflow.folders import peek
 

@@ -21,10 +21,11 @@ from btfactor.ledger.estimates import has_prices
 from btfactor.ledger.events import events
 from btfactor.ledger.ledger import Ledger
 from btfactor.workflow.config import Config, load_config
-from btfactor.workflow.disk import spreadsheet_csv, write_whole
+from btfactor.workflow.disk import spreadsheet_csv
 from btfactor.workflow.document import Overrides
 from btfactor.workflow.holdings import Account, account
 from btfactor.workflow.sessions import current_bar, with_next_bar
+from btfactor.writing import write_whole
 
 COLUMNS = ("date", "asset", "side", "shares", "lots", "price", "amount", "estimated_cost", "weight_after")
 
@@ -55,7 +56,6 @@ class Orders:
             path.is_file() and path.read_bytes().startswith(",".join(COLUMNS).encode())
         ):
             raise InputError(f"{path} exists and is not a file of orders. Choose another --out.")
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, self.to_csv())
 
 
@@ -172,10 +172,8 @@ def orders(
     strategy, market = config.strategy, config.market()
     bar, moved_on = current_bar(market, config.data.calendar, date)
     settings = replace(config.settings, end=None).on(market.clock)
-    held, schedule = (
-        account(holdings, market, bar, cash, equity, source),
-        settings.decision_bars(market.clock),
-    )
+    held = account(holdings, market, bar, cash, equity, source)
+    schedule = settings.decision_bars(market.clock)
     decided = bar if rebalance else bar - max((settings.delay or 0) - 1, 0)
     decisions = np.union1d(schedule[schedule <= decided], np.array([bar] if rebalance else [], int))
     simulated = _simulated(strategy, market, settings, decisions, bar, held)

@@ -7,7 +7,6 @@ from btfactor.engine.result import Result
 from btfactor.errors import InputError
 from btfactor.workflow.config import Config, load_config
 from btfactor.workflow.document import Overrides
-from btfactor.workflow.folders import claim_for_run, save
 
 
 def run(
@@ -31,6 +30,8 @@ def run(
         config = load_config(config, data, overrides)
     # Whatever can be refused is refused before the long work.
     if out is not None:
+        from btfactor.workflow.folders import claim_for_run, save
+
         claim_for_run(Path(out).expanduser())
     config.strategy  # noqa: B018
     market = config.market()

@@ -1,7 +1,6 @@
 """The keys of a YAML configuration, and pydantic's complaints retold with their lines."""
 
 import dataclasses
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -52,29 +51,6 @@ class Configuration(Settings):
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
-
-
-def json_schema() -> dict[str, Any]:
-    """The JSON Schema of a configuration, for editors. It allows the short forms that validators expand."""
-    # A short form may fit two branches of a union, which oneOf would refuse.
-    schema = json.loads(json.dumps(_adapter(Configuration).json_schema()).replace('"oneOf"', '"anyOf"'))
-    text, texts = {"type": "string"}, {"type": "array", "items": {"type": "string"}}
-    for name, model in schema["$defs"].items():
-        for key, field in model.get("properties", {}).items():
-            if name.endswith("Source") and "array" in str(field):
-                model["properties"][key] = {
-                    "anyOf": [field, text] if key != "where" else [{"type": "object"}]
-                }
-            elif name == "DataSpec" and key in ("fields", "signals"):
-                model["properties"][key] = {"anyOf": [field, text, {"type": "object"}]}
-        forms: dict[str, list[Any]] = {
-            "Source": [text, texts],
-            "Entry": [text],
-            "Synthetic": [{"const": True}],
-        }
-        if short := forms.get("Source" if name.endswith("Source") else name):
-            schema["$defs"][name] = {"anyOf": [model, *short]}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def checked(model: type, values: Mapping[str, Any], document: Document, at: Key = ()) -> Any:

@@ -6,18 +6,16 @@ import random
 from decimal import Decimal
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from btfactor.data.files.spec import Strict
 
 MAX_VARIANTS = 10_000
 # Choosing among other keys would be choosing one's own costs or history, and the choices share one ledger.
 SELECTABLE = ("strategy", "rebalance", "walk_forward", "seed")
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-
-class Range(_Strict):
+class Range(Strict):
     """Numbers from `low` to `high`, both included. They are whole if all that is written is whole."""
 
     low: int | float
@@ -55,7 +53,7 @@ Values = Annotated[
 ]
 
 
-class Selection(_Strict):
+class Selection(Strict):
     """Every `every` bars, switch to the variant with the best Sharpe ratio over the last `train` bars."""
 
     train: int = Field(ge=2)
@@ -63,7 +61,7 @@ class Selection(_Strict):
     expanding: bool = False
 
 
-class Space(_Strict):
+class Space(Strict):
     """Every combination of `vary`, or with `samples`, that many of them at random."""
 
     vary: dict[str, Values] = Field(min_length=1)

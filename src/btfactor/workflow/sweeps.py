@@ -17,14 +17,15 @@ from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.engine.parallel import on_cluster
 from btfactor.engine.result import Result
 from btfactor.errors import BtfactorError, InputError
-from btfactor.report.page import Page
+from btfactor.report.page import Page, Paged
 from btfactor.report.sweep_page import sweep_page
 from btfactor.workflow.config import Config, load_config
-from btfactor.workflow.disk import spreadsheet_csv, write_whole
+from btfactor.workflow.disk import spreadsheet_csv
 from btfactor.workflow.document import Overrides, to_yaml
 from btfactor.workflow.folders import FORMAT_VERSION, MANIFEST, claim, save, to_json
 from btfactor.workflow.selection import choose, stitch
-from btfactor.workflow.variants import Source, Store, Variant, run_variants
+from btfactor.workflow.variants import SharedData, Store, Variant, run_variants
+from btfactor.writing import write_whole
 
 FORMAT = "btfactor sweep"
 
@@ -66,17 +67,17 @@ def sweep(
         result = Sweep(config, None if out is None else Path(out).expanduser())
         result._run(values, variants, errors, jobs)
     if out is not None:
-        result._save(report)
+        result._write_folder(report)
     return result
 
 
 def _prepare(config: Config, values: Mapping[int, dict[str, Any]]) -> tuple[list[Variant], dict[int, str]]:
     """The variants that are valid, and the errors of the others."""
-    variants, errors, sources = [], {}, dict[str, Source]()
+    variants, errors, sources = [], {}, dict[str, SharedData]()
     for number, own in values.items():
         try:
             one = config.with_values(number, own)
-            source = sources.setdefault(f"{one.data_folder} {one.data!r}", Source(one))
+            source = sources.setdefault(f"{one.data_folder} {one.data!r}", SharedData(one))
             variants.append(Variant(number, one.strategy, one.settings, source))
         except InputError as error:
             errors[number] = str(error)
@@ -85,7 +86,7 @@ def _prepare(config: Config, values: Mapping[int, dict[str, Any]]) -> tuple[list
     return variants, errors
 
 
-class Sweep:
+class Sweep(Paged):
     """A finished sweep.
 
     `table` has a row per variant: its values, `common_sharpe` over the dates that all share, the metrics of
@@ -106,7 +107,6 @@ class Sweep:
         self.folder = (folder or Path(tempfile.mkdtemp(prefix="btfactor-sweep-"))).absolute()
         if folder is None:
             weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
-        self.folder.mkdir(parents=True, exist_ok=True)
         write_whole(self.folder / MANIFEST, to_json({"format": FORMAT, "format_version": FORMAT_VERSION}))
         self._store = Store(self.folder / "variants")
 
@@ -162,7 +162,7 @@ class Sweep:
         returns = self.returns(number)
         return returns["return"] - returns["risk_free"]
 
-    def _save(self, report: bool) -> None:
+    def _write_folder(self, report: bool) -> None:
         # These go first, so that no page is ever left beside variant numbers that are not its own.
         for name in ("report.html", "variants.csv", "summary.json"):
             (self.folder / name).unlink(missing_ok=True)
@@ -181,7 +181,7 @@ class Sweep:
         }
         write_whole(self.folder / "summary.json", to_json(summary))
         if report:
-            write_whole(self.folder / "report.html", self.page.html)
+            self.save(self.folder / "report.html")
 
     @property
     def ranking(self) -> pd.Series:
@@ -215,9 +215,6 @@ class Sweep:
     @cached_property
     def page(self) -> Page:
         return sweep_page(self)
-
-    def _repr_html_(self) -> str:
-        return self.page._repr_html_()
 
     def __repr__(self) -> str:
         return f"Sweep({self.name!r}, {len(self.table)} variants, {self.trials} trials, best {self.best})"

@@ -16,12 +16,11 @@ import pyarrow as pa
 from joblib import cpu_count
 
 from btfactor.data.market import Market
-from btfactor.engine.blend import Blend
+from btfactor.engine.blend import members
 from btfactor.engine.cache import Cache
 from btfactor.engine.fingerprint import Fingerprint
-from btfactor.engine.jobs import send_by_value
 from btfactor.engine.loop import backtest
-from btfactor.engine.parallel import current_cluster, parallel_map
+from btfactor.engine.parallel import current_cluster, parallel_map, send_by_value
 from btfactor.engine.plain import plain
 from btfactor.engine.settings import Settings
 from btfactor.engine.strategy import Strategy
@@ -29,11 +28,11 @@ from btfactor.errors import BtfactorError
 from btfactor.progress import showing, track
 from btfactor.report.caveats import caveats
 from btfactor.workflow.config import Config
-from btfactor.workflow.disk import write_whole
+from btfactor.writing import write_whole
 
 
 @dataclass(eq=False)
-class Source:
+class SharedData:
     """The data of the variants that have the same `data:` block. `config` is one of theirs."""
 
     config: Config
@@ -56,19 +55,13 @@ class Variant:
     number: int
     strategy: Strategy
     settings: Settings
-    source: Source
+    source: SharedData
 
     @cached_property
     def code(self) -> str:
-        fingerprint = Fingerprint(*self.parts, self.strategy)
+        fingerprint = Fingerprint(*members(self.strategy), self.strategy)
         send_by_value(fingerprint.modules)
         return fingerprint.digest
-
-    @property
-    def parts(self) -> list[Strategy]:
-        """The strategy, or those of a blend."""
-        strategy = self.strategy
-        return [part for part, _ in strategy.sleeves] if isinstance(strategy, Blend) else [strategy]
 
     @cached_property
     def identity(self) -> str:
@@ -134,7 +127,7 @@ def _attempt_quietly(*task: Any) -> pd.DataFrame | str:
 def _features(variant: Variant) -> str | None:
     """A digest of the strategy's features, if it has any."""
     with suppress(Exception):  # the variant's own run reports it
-        if features := [feature for part in variant.parts for feature in part.fresh().features()]:
+        if features := [feature for part in members(variant.strategy) for feature in part.fresh().features()]:
             return Fingerprint(*features).digest
     return None
 
@@ -163,7 +156,7 @@ def _waves(variants: Sequence[Variant]) -> Iterator[tuple[list[Variant], bool]]:
 
 def _splits(variant: Variant) -> bool:
     """Whether one backtest has work for several cores."""
-    independent = any(part.learns and not part.warm_start for part in variant.parts)
+    independent = any(part.learns and not part.warm_start for part in members(variant.strategy))
     refits = independent and variant.settings.walk_forward.every
     return bool(refits or _features(variant))
 
@@ -187,7 +180,7 @@ def _outcomes(
 
 def run_variants(variants: Sequence[Variant], store: Store, jobs: int | None) -> dict[int, str]:
     """Run and store the variants that `store` lacks. Return the errors of those that fail, by number."""
-    pending: dict[Source, list[Variant]] = {}
+    pending: dict[SharedData, list[Variant]] = {}
     for variant in variants:
         if not store.has(variant):
             pending.setdefault(variant.source, []).append(variant)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import btfactor as bf
-from btfactor.data.files import read_market
+from btfactor import read_market
 from btfactor.errors import InputError
 
 FRENCH = """

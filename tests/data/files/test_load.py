@@ -1,8 +1,5 @@
 """The `data:` block: its schema, each role, units, and raw prices with actions."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import btfactor as bf
-from btfactor.data.files import DataSpec, read_market, read_weights
+from btfactor import read_market, read_weights
 from btfactor.data.files.actions import total_return_prices
+from btfactor.data.files.spec import DataSpec
 from btfactor.errors import InputError
 
 DAYS = pd.bdate_range("2023-01-02", "2024-02-15", name="date")
@@ -55,11 +53,6 @@ def test_a_spec_survives_a_round_trip_and_lists_its_files(folder):
     assert DataSpec.model_validate(spec.model_dump(mode="json")) == spec
     assert DataSpec(returns={"path": "a", "assets": [7203], "sheet": 2020}).returns.assets == ["7203"]
     assert spec.paths(folder) == {"returns": [folder / "returns.csv"], "signals": [folder / "returns.csv"]}
-
-
-def test_the_schema_imports_no_table_library():
-    code = "import sys, btfactor.data.files; sys.exit('pandas' in sys.modules or 'pyarrow' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_synthetic_markets():

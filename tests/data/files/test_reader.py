@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from btfactor.data.files import read_holdings, read_market, read_weights, sheets
+from btfactor import read_holdings, read_market, read_weights
+from btfactor.data.files import formats
 from btfactor.errors import InputError
 
 DATES = pd.bdate_range("2020-01-06", periods=12, name="date")
@@ -202,7 +203,7 @@ def test_oversized_input_is_refused(tmp_path, monkeypatch):
     sparse.head(15_000).assign(a=1, b=1, c=1, d=1).to_parquet(tmp_path / "fields.parquet")
     with pytest.raises(InputError, match="5 columns of 15,000 dates by 15,000 assets are over the limit"):
         read_market(tmp_path, prices="fields.parquet")
-    monkeypatch.setattr(sheets, "MAXIMUM_BYTES", 100_000)
+    monkeypatch.setattr(formats, "MAXIMUM_BYTES", 100_000)
     (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"0" * 200_000))
     with zipfile.ZipFile(tmp_path / "big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("big.csv", "0" * 200_000)

@@ -6,13 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from btfactor.data.files.load import Loader, panels, universe_table
+from btfactor.data.files.load import Loader, panels
 from btfactor.data.files.reader import Table, read_table
 from btfactor.data.files.spec import DataSpec, Source
+from btfactor.data.files.universe import universe_table
 from btfactor.data.health import Health, availability, implausible_accounts
-from btfactor.data.health_quotes import Finding, day, many
+from btfactor.data.health_quotes import Finding
 from btfactor.data.market import Market
 from btfactor.errors import InputError
+from btfactor.words import counted, day
 
 # Prices rounded to the cent, or a dividend reinvested at another price, differ by less than this.
 _VENDOR_TOLERANCE = 0.002
@@ -77,7 +79,7 @@ def _summary(market: Market) -> list[str]:
     kind = "self-financing asset" if market.self_financing.all() else "asset"
     lines = [
         f"{len(market.dates):,} {market.frequency} bars, {day(market.dates[0])} to {day(market.dates[-1])}",
-        f"{many(len(market.assets), kind)}: {names}",
+        f"{counted(len(market.assets), kind)}: {names}",
     ]
     if len(returns):
         lines.append(

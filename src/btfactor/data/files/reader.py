@@ -10,10 +10,11 @@ from pandas.api.types import union_categoricals
 
 from btfactor.data.files import units, vendor
 from btfactor.data.files.batch import Batch
+from btfactor.data.files.formats import read_sheets
 from btfactor.data.files.layouts import Layout, key, spellings
 from btfactor.data.files.naming import MARKET_FACTOR, pick
 from btfactor.data.files.roles import ACTIONS, PRICES, guess_role
-from btfactor.data.files.sheets import Sheet, read_sheets, refuse_cells
+from btfactor.data.files.sheets import Sheet, refuse_cells
 from btfactor.data.files.spec import Source
 from btfactor.errors import InputError
 from btfactor.progress import track

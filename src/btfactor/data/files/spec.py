@@ -1,4 +1,4 @@
-"""The YAML `data:` block. It imports no table library, so that a configuration is checked quickly."""
+"""The YAML `data:` block."""
 
 import codecs
 import os
@@ -18,12 +18,13 @@ from pydantic import (
     model_validator,
 )
 
+from btfactor.data.assemble import BUILT_BENCHMARKS
+from btfactor.data.clock import Frequency
 from btfactor.data.files.paths import find_files
 from btfactor.data.screens import Screens
 from btfactor.errors import InputError, did_you_mean
 
 Model = TypeVar("Model", bound=BaseModel)
-_BUILT = ("equal_weight", "cap_weight")
 
 
 def _listed(value: Any) -> Any:
@@ -37,13 +38,15 @@ def _text(value: Any) -> Any:
 Texts = Annotated[list[Annotated[str, BeforeValidator(_text)]], BeforeValidator(_listed), Field(min_length=1)]
 
 
-class _Strict(BaseModel):
+class Strict(BaseModel):
+    """A block of the YAML, which refuses unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )
 
 
-class Source(_Strict):
+class Source(Strict):
     """Files, and whatever their content does not settle. A bare path stands for `{path: ...}`."""
 
     path: Texts
@@ -125,14 +128,14 @@ def _named_sources(value: Any) -> Any:
 Sources = Annotated[list[Source], BeforeValidator(_named_sources)]
 
 
-class Synthetic(_Strict):
+class Synthetic(Strict):
     """The arguments of `synthetic_market`, or of `synthetic_factors` with `kind: factors`."""
 
     kind: Literal["stocks", "factors"] = "stocks"
     assets: int | None = Field(None, ge=1)
     years: int | None = Field(None, ge=1)
     seed: int | None = Field(None, ge=0)
-    frequency: Literal["daily", "weekly", "monthly"] | None = None
+    frequency: Frequency | None = None
     momentum: float | None = None
     reversal: float | None = None
     premium: float | None = None
@@ -151,7 +154,7 @@ class Synthetic(_Strict):
         return self.model_dump(exclude={"kind"}, exclude_none=True)
 
 
-class DataSpec(_Strict):
+class DataSpec(Strict):
     """Where a market comes from."""
 
     returns: Source | None = None
@@ -164,7 +167,7 @@ class DataSpec(_Strict):
     benchmark: (
         Annotated[
             Annotated[Literal["equal_weight", "cap_weight"], Tag("built")] | Annotated[Source, Tag("file")],
-            Discriminator(lambda value: "built" if value in _BUILT else "file"),
+            Discriminator(lambda value: "built" if value in BUILT_BENCHMARKS else "file"),
         ]
         | None
     ) = None
@@ -183,7 +186,7 @@ class DataSpec(_Strict):
     fields: Sources = []
     signals: Sources = []
     self_financing: bool | None = None
-    frequency: Literal["daily", "weekly", "monthly"] | None = None
+    frequency: Frequency | None = None
     calendar: str | None = None
     screens: Screens | None = None
 
@@ -196,10 +199,10 @@ class DataSpec(_Strict):
         if (
             isinstance(value, str)
             and "." not in value
-            and value not in _BUILT
-            and get_close_matches(value, _BUILT, cutoff=0.8)
+            and value not in BUILT_BENCHMARKS
+            and get_close_matches(value, BUILT_BENCHMARKS, cutoff=0.8)
         ):
-            raise ValueError(f"'{value}' is unknown. {did_you_mean(value, _BUILT)}")
+            raise ValueError(f"'{value}' is unknown. {did_you_mean(value, BUILT_BENCHMARKS)}")
         return value
 
     @model_validator(mode="after")
@@ -229,10 +232,8 @@ def validated(model: type[Model], settings: dict[str, Any]) -> Model:
         return model.model_validate(settings)
     except ValidationError as error:
         fault = error.errors()[0]
-    place, message = (
-        ".".join(str(step) for step in fault["loc"] if step != "file"),
-        fault["msg"].removeprefix("Value error, "),
-    )
+    place = ".".join(str(step) for step in fault["loc"] if step != "file")
+    message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "extra_forbidden":
         known = model.model_fields if len(fault["loc"]) == 1 else Source.model_fields
         message = f"there is no such setting. {did_you_mean(fault['loc'][-1], known)}"

@@ -1,0 +1,74 @@
+"""The Python calls that no command times alone: python -m benchmarks.scale_calls ASSETS YEARS FREQUENCY OUT"""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import btfactor as bf
+from benchmarks.scale_files import accounts
+from btfactor import features
+from btfactor.strategies.momentum import Momentum
+from btfactor.strategies.reversal import Reversal
+
+
+class Calm(bf.Strategy):
+    def signals(self, history):
+        return {"calm": -history["return"].rolling(24).std()}
+
+    def decide(self, view):
+        return bf.long_short(view.latest("calm"), where=view.universe)
+
+
+def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, float]:
+    seconds = {}
+
+    def timed(name: str, call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        began = time.perf_counter()
+        value = call(*arguments, **options)
+        seconds[name] = time.perf_counter() - began
+        return value
+
+    market = timed("synthetic_market", bf.synthetic_market, assets, years, frequency)
+    timed("Market.from_prices", bf.Market.from_prices, market.frame("close"))
+    known = market.replace(fundamentals=timed("Fundamentals", bf.Fundamentals, accounts(market)))
+    timed("Screens.apply", bf.Screens(has_fundamentals=True).apply, known)
+    timed("Sharia.apply", bf.Sharia(max_non_halal_to_revenue=None).apply, known)
+    del known
+    for step in (features.winsorise, features.zscore, features.rank):
+        timed(f"features.{step.__name__}", step, market.returns, where=market.universe)
+    timed(
+        "features.neutralise",
+        features.neutralise,
+        market.returns,
+        market.groups["sector"],
+        where=market.universe,
+    )
+
+    costs = bf.Costs(trade_bps=5)
+    timed("backtest with signals", bf.backtest, Calm(), market, costs=costs)
+    timed(
+        "backtest of a Blend",
+        bf.backtest,
+        bf.Blend([(Momentum(), 0.5), (Reversal(), 0.5)]),
+        market,
+        costs=costs,
+    )
+    result = timed("backtest, every bar", bf.backtest, Momentum(), market, rebalance=frequency, costs=costs)
+    timed("replay, every bar", bf.replay, result.requested, market, costs=costs)
+    timed("tear_sheet", lambda: bf.tear_sheet(result).html)
+    timed("save", bf.save, result, folder / "run", report=False)
+    del market, result
+    timed("load", bf.load, folder / "run")
+    timed("read_weights", bf.read_weights, folder / "run" / "requested.parquet")
+    return seconds
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(20, 3, sys.argv[3], Path(scratch))  # imports, and loads the kernels
+        figures = measure(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], Path(scratch))
+    Path(sys.argv[4]).write_text(json.dumps(figures))

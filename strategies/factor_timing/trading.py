@@ -1,0 +1,19 @@
+"""From scores to positions."""
+
+import numpy as np
+
+import btfactor as bf
+
+
+def by_sign(score: np.ndarray) -> np.ndarray:
+    """Equal positions with the sign of each score, 1 gross."""
+    return np.nan_to_num(np.sign(score)) / max(np.isfinite(score).sum(), 1)
+
+
+def gupta_kelly(score: np.ndarray, view: bf.View, lookback: int) -> np.ndarray:
+    """Scores over annual volatility, capped at 2 in size, as a long and a short leg of 1 each."""
+    year = view.bars_per_year
+    volatility = view.window("return", year * (3 if lookback < year else 10)).std(axis=0, ddof=1)
+    scaled = np.nan_to_num(score / np.where(volatility > 0, volatility * np.sqrt(year), np.nan)).clip(-2, 2)
+    long, short = scaled.clip(min=0), (-scaled).clip(min=0)
+    return long / (long.sum() or 1) - short / (short.sum() or 1)
