@@ -1,4 +1,7 @@
-"""The Python calls that no command times alone: python -m benchmarks.scale_calls ASSETS YEARS FREQUENCY OUT"""
+"""The Python calls that no command times alone.
+
+python -m benchmarks.scale_calls ASSETS YEARS FREQUENCY OUT
+"""
 
 import json
 import sys
@@ -59,7 +62,7 @@ def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, 
     )
     result = timed("backtest, every bar", bf.backtest, Momentum(), market, rebalance=frequency, costs=costs)
     timed("replay, every bar", bf.replay, result.requested, market, costs=costs)
-    timed("tear_sheet", lambda: bf.tear_sheet(result).html)
+    timed("tear_sheet", lambda run: bf.tear_sheet(run).html, result)
     timed("save", bf.save, result, folder / "run", report=False)
     del market, result
     timed("load", bf.load, folder / "run")

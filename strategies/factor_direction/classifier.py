@@ -49,8 +49,10 @@ class Network:
 
     def probability(self, x: np.ndarray) -> np.ndarray:
         # Each distinct row once, for the same reason.
-        distinct, place = np.unique(np.nan_to_num(x), axis=0, return_inverse=True)
-        return expit(self.layers.predict(distinct)[place, 0])
+        x = np.nan_to_num(x)
+        order = np.lexsort(x.T[::-1])
+        is_new = np.r_[True, np.diff(x[order], axis=0).any(axis=1)]
+        return expit(self.layers.predict(x[order[is_new]])[is_new.cumsum() - 1, 0])[order.argsort()]
 
 
 def scores(up: np.ndarray, called_up: np.ndarray) -> pd.Series:

@@ -46,10 +46,10 @@ PRICES, OPTIONS = rough_tables(0)
 def run(capsys):
     """Run a fresh definition of the learner; return the bars that were really fitted, and the equity."""
 
-    def run(source=SOURCE, prices=PRICES, parameters=None, **terms):
+    def run(source=SOURCE, prices=PRICES, parameters=None, fundamentals=None, **terms):
         module = ModuleType("my_strategy")
         exec(source, vars(module))
-        market = bf.Market.from_prices(prices, **OPTIONS)
+        market = bf.Market.from_prices(prices, **OPTIONS, fundamentals=fundamentals)
         result = bf.backtest(module.Learner(**(parameters or {})), market, **TERMS | terms)
         return [int(line.split()[1]) for line in capsys.readouterr().out.splitlines()], result.equity.tolist()
 
@@ -66,6 +66,18 @@ def test_a_rerun_fits_nothing_and_gives_the_same_result(run):
 def test_editing_a_constant_a_helper_or_a_parameter_refits(run, old, new):
     run()
     assert run(SOURCE.replace(old, new))[0] == [40, 80, 120]
+
+
+@pytest.mark.parametrize(("bar", "refitted"), [(40, [40, 80, 120]), (41, [80, 120]), (121, [])])
+def test_a_changed_account_refits_from_the_day_it_was_public(run, bar, refitted):
+    market = bf.Market.from_prices(PRICES, **OPTIONS)
+
+    def accounts(debt):
+        rows = {"asset": market.assets[:2], "period_end": market.dates[0], "debt": [debt, 5.0]}
+        return bf.Fundamentals(pd.DataFrame(rows).assign(available_at=market.dates[[bar, 10]]))
+
+    run(fundamentals=accounts(1.0))
+    assert run(fundamentals=accounts(2.0))[0] == refitted
 
 
 def test_editing_a_helper_that_is_imported_inside_fit_refits(run, tmp_path, monkeypatch):

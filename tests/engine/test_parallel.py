@@ -2,7 +2,6 @@
 
 import json
 import os
-import pickle
 import subprocess
 import sys
 import time
@@ -106,10 +105,11 @@ def test_a_task_does_not_change_while_the_event_loop_reads_its_data():
         fundamentals=bf.Fundamentals(accounts, lag_months=1)
     )
     fields, cache = Fields(market), bf.Cache()
-    before = len(pickle.dumps((fields, cache)))
+    recipes = [each.__reduce_ex__(4)[1:3] for each in (fields, cache, market.fundamentals)]
+    before = repr(recipes)
     assert np.nansum(fields.rows("debt", np.array([250]), 3)) == 1
     cache.write("key", b"value")
-    assert len(pickle.dumps((fields, cache))) == before
+    assert repr(recipes) == before
 
 
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core")

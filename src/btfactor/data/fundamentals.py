@@ -91,8 +91,8 @@ class Fundamentals:
         return f"Fundamentals({len(self.table):,} rows, {len(self.assets):,} assets, {len(self.items)} items)"
 
     def __getstate__(self) -> dict[str, Any]:
-        # Without what is worked out on demand, which may grow while another thread packs a worker's task.
-        return {name: value for name, value in vars(self).copy().items() if name != "_days"} | {"_steps": {}}
+        # Copies, since the event loop may add a field while another thread packs a worker's task.
+        return vars(self) | {"_steps": self._steps.copy()}
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -138,6 +138,7 @@ class Fundamentals:
     def _index(self) -> None:
         self._codes, self.assets = pd.factorize(self.table["asset"], sort=True)
         self._steps: dict[str, _Steps] = {}
+        vars(self).pop("_days", None)
 
     @cached_property
     def _days(self) -> np.ndarray:

@@ -18,8 +18,10 @@ ANY_LENGTH = 0
 def _find(key: np.ndarray, months: np.ndarray, value: np.ndarray, start: int, back: int, length: int) -> int:
     """The known period of `length` months that ends nearest to `back` months before `start`, or -1."""
     target = key[start] - back * DAYS_PER_MONTH
-    best = -1
-    for period in range(np.searchsorted(key, int(np.ceil(target - SLACK_DAYS))), len(key)):
+    best, first = -1, start
+    while first > 0 and key[first - 1] >= target - SLACK_DAYS:
+        first -= 1
+    for period in range(first, len(key)):
         if key[period] > target + SLACK_DAYS:
             break
         if np.isnan(value[period]) or length not in (ANY_LENGTH, months[period]):

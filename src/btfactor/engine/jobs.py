@@ -14,7 +14,7 @@ from btfactor.engine import codec
 from btfactor.engine.cache import Cache
 from btfactor.engine.feed import Feed, Fields
 from btfactor.engine.fingerprint import Fingerprint
-from btfactor.engine.parallel import one_thread, parallel_map, send_by_value
+from btfactor.engine.parallel import Shared, one_thread, parallel_map, send_by_value
 from btfactor.engine.settings import Settings
 from btfactor.engine.view import Scope
 from btfactor.engine.visible import visible_digests
@@ -47,7 +47,7 @@ def _perform(
     work: Callable[..., Any],
     owner: Any,
     job: Job,
-    fields: Fields,
+    fields: Shared[Fields],
     settings: Settings,
     cache: Cache | None,
     base: str,
@@ -61,7 +61,7 @@ def _perform(
     for name in imports:
         with suppress(ImportError):  # a member that is no module, or a fault that the job will report
             importlib.import_module(name)
-    scope = Scope(Feed(fields), settings, train=job.train)
+    scope = Scope(Feed(fields.value), settings, train=job.train)
     with one_thread():
         outcome = work(scope, owner, *job.arguments), scope.records
     try:
@@ -97,8 +97,9 @@ class Runner:
             ]
         keys = [self._find(base) for base in bases]
         imports = sorted(name for name in code.imports if name.partition(".")[0] in _LOADED_AHEAD)
+        shared = Shared(fields)
         tasks = [
-            (work, owner, job, fields, self.settings, self.cache, base, classes, imports)
+            (work, owner, job, shared, self.settings, self.cache, base, classes, imports)
             for job, base in zip(jobs, bases, strict=True)
         ]
         computed = parallel_map(

@@ -3,11 +3,12 @@
 import random
 import sys
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from btfactor.engine.cluster import Cluster
 
 Outcome = TypeVar("Outcome")
+Value = TypeVar("Value")
 
 # Workers take seconds to import the numerical libraries, so shorter work is done sooner without them.
 _WORTH_WORKERS_SECONDS = 10.0
@@ -22,6 +24,7 @@ _WORTH_WORKERS_SECONDS = 10.0
 _MOST_THREADS = 8
 
 current_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
+_received: dict[uuid.UUID, "Shared[Any]"] = {}
 
 
 @contextmanager
@@ -78,6 +81,22 @@ def on_cluster(address: str | None) -> Iterator[None]:
     finally:
         current_cluster.reset(token)
         cluster.close()
+
+
+class Shared(Generic[Value]):
+    """A `value` in many tasks. A worker keeps its first copy, and with it all that was derived from that."""
+
+    def __init__(self, value: Value) -> None:
+        self.value, self._token = value, uuid.uuid4()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _first_copy, (self._token, self.value)
+
+
+def _first_copy(token: uuid.UUID, value: Any) -> Shared[Any]:
+    if token not in _received:
+        _received.clear()
+    return _received.setdefault(token, Shared(value))
 
 
 def send_by_value(modules: Iterable[str]) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from btfactor.data.fundamentals import Fundamentals
+from btfactor.data.market import Market
 from btfactor.engine.feed import Fields
 from btfactor.engine.fingerprint import Fingerprint
 
@@ -28,6 +30,20 @@ def _running(values: np.ndarray, known: np.ndarray, rows: Sequence[int]) -> list
     return digests
 
 
+def _accounts(accounts: Fundamentals, market: Market, bars: Sequence[int]) -> list[bytes]:
+    """For each of the sorted `bars`, a digest of the rows that were public and whose asset had entered."""
+    table, columns = accounts.table, market.assets.get_indexer(accounts.table["asset"])
+    entered = np.where(columns < 0, len(market.dates), np.searchsorted(market.known, columns, side="right"))
+    seen = np.maximum(entered, market.dates.searchsorted(table["available_at"]))
+    order = np.argsort(seen, kind="stable")
+    rows = pd.util.hash_pandas_object(table, index=False).to_numpy()[order]
+    running, digests = hashlib.sha256(repr(accounts.max_age_months).encode()), []
+    for new in np.split(rows, np.searchsorted(seen[order], bars, side="right"))[:-1]:
+        running.update(new.tobytes())
+        digests.append(running.digest())
+    return digests
+
+
 def visible_digests(fields: Fields, bars: Sequence[int]) -> list[str]:
     """One digest per sorted bar, of everything that a view of `fields` could show there."""
     market = fields.market
@@ -41,8 +57,9 @@ def visible_digests(fields: Fields, bars: Sequence[int]) -> list[str]:
     for _, sampled in sorted(fields.features.items()):
         rows = np.searchsorted(sampled.bars, bars, side="right") - 1
         panels.append(_running(sampled.values, market.known[sampled.bars], rows.tolist()))
-    slow = market.fundamentals
-    slow = slow if slow is not None and set(slow.names) & set(fields.names) else None
+    if market.fundamentals is not None and set(market.fundamentals.names) & set(fields.names):
+        panels.append(_accounts(market.fundamentals, market, bars))
+
     digests = []
     for bar, *parts in zip(bars, *panels, strict=True):
         count, exits = market.known[bar], market.exits
@@ -57,9 +74,5 @@ def visible_digests(fields: Fields, bars: Sequence[int]) -> list[str]:
             *(column[happened] for column in exits),
             None if market.groups is None else market.groups.iloc[:count].to_csv(),
         ]
-        if slow is not None:
-            table = slow.until(market.dates[bar]).table
-            table = table[table["asset"].isin(market.assets[:count])]
-            parts += [slow.max_age_months, pd.util.hash_pandas_object(table, index=False).to_numpy()]
         digests.append(Fingerprint(*parts).digest)
     return digests

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.errors import InputError, did_you_mean
-from btfactor.features.ranking import as_rows, ordered, pearson, spearman
+from btfactor.features.ranking import as_rows, ordered, pearson, percentiles, spearman
 
 Values = TypeVar("Values", np.ndarray, pd.Series, pd.DataFrame)
 Mask: TypeAlias = np.ndarray | pd.Series | pd.DataFrame | bool
@@ -47,7 +47,7 @@ def zscore(values: Values, *, where: Mask) -> Values:
 
 def rank(values: Values, *, where: Mask) -> Values:
     """Rank / count - 0.5, so that the highest is 0.5. Ties share their mean rank."""
-    return _across(lambda rows: pd.DataFrame(rows).rank(axis=1, pct=True).to_numpy() - 0.5, values, where)
+    return _across(lambda rows: percentiles(ordered(rows), np.empty(rows.shape)) - 0.5, values, where)
 
 
 def neutralise(values: Values, groups: pd.Series | np.ndarray, *, where: Mask) -> Values:

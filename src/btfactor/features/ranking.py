@@ -94,6 +94,17 @@ def pearson(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def percentiles(panel: Ordered, ranks: np.ndarray) -> np.ndarray:
+    """Fill `ranks` with each value's rank from 1, over its row's count. Ties share their mean rank."""
+    doubled = np.empty(ranks.shape[1], np.int32)
+    for t in range(len(ranks)):
+        count = _double_ranks(panel, t, panel.present[t], doubled)
+        for i in range(len(doubled)):
+            ranks[t, i] = (doubled[i] + 1) / 2 / count if doubled[i] else np.nan
+    return ranks
+
+
+@kernel
 def spearman(x: Ordered, y: Ordered) -> np.ndarray:
     """Per row, ranking only the assets that have both values. Ties share their mean rank."""
     found, ranks = np.empty(len(x.values)), np.empty((2, x.values.shape[1]), np.int32)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
@@ -20,7 +19,7 @@ from btfactor.engine.blend import members
 from btfactor.engine.cache import Cache
 from btfactor.engine.fingerprint import Fingerprint
 from btfactor.engine.loop import backtest
-from btfactor.engine.parallel import current_cluster, parallel_map, send_by_value
+from btfactor.engine.parallel import Shared, current_cluster, parallel_map, send_by_value
 from btfactor.engine.plain import plain
 from btfactor.engine.settings import Settings
 from btfactor.engine.strategy import Strategy
@@ -93,18 +92,12 @@ class Store:
         write_whole(self.folder / f"{variant.identity}.parquet", returns.to_parquet(use_dictionary=False))
 
 
-# A worker gets a new Market with every task. Keeping the first keeps the arrays derived from it.
-_kept: dict[str, Market] = {}
-
-
 def _attempt(
-    strategy: Strategy, settings: Settings, market: Market, token: str, cache: Cache, *, jobs: int | None
+    strategy: Strategy, settings: Settings, market: Shared[Market], cache: Cache, *, jobs: int | None
 ) -> pd.DataFrame | str:
     """What the Store keeps of a backtest, or why it failed."""
-    if token not in _kept:
-        _kept.clear()
     try:
-        result = backtest(strategy, _kept.setdefault(token, market), cache=cache, jobs=jobs, **vars(settings))
+        result = backtest(strategy, market.value, cache=cache, jobs=jobs, **vars(settings))
         returns = result.measured[["return", "risk_free", "benchmark"]]
         returns.attrs = {
             "metrics": result.metrics,
@@ -164,11 +157,11 @@ def _splits(variant: Variant) -> bool:
 def _outcomes(
     variants: Sequence[Variant], market: Market, jobs: int | None
 ) -> Iterator[tuple[Variant, pd.DataFrame | str]]:
-    cache, token = Cache(), uuid.uuid4().hex
+    cache, shared = Cache(), Shared(market)
     cluster = current_cluster.get()
     workers = cluster.size if cluster else jobs or cpu_count()
     for wave, heavy in _waves(variants):
-        tasks = [(variant.strategy, variant.settings, market, token, cache) for variant in wave]
+        tasks = [(variant.strategy, variant.settings, shared, cache) for variant in wave]
         if heavy and len(wave) < workers and all(map(_splits, wave)):
             # Too few variants to fill the workers, so they get the fits and features instead.
             yield from zip(wave, (_attempt(*task, jobs=jobs) for task in tasks), strict=True)
@@ -209,6 +202,4 @@ def run_variants(variants: Sequence[Variant], store: Store, jobs: int | None) ->
             "A worker process died, most likely for want of memory. Finished variants are kept: "
             "rerun with fewer --jobs to resume."
         ) from error
-    finally:
-        _kept.clear()
     return errors
