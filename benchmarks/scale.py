@@ -1,8 +1,6 @@
-"""Every command that reads data, on a small market, on usual ones, and on ones ten times their size.
+"""Every command and call that works on data, on a small market, usual ones, and ones ten times the size."""
 
-python -m benchmarks.scale [COMMAND...]
-"""
-
+import json
 import shlex
 import shutil
 import sys
@@ -36,40 +34,50 @@ COMMANDS = {
     "audit": "audit run.yaml",
     "run factor_direction": "run run.yaml --out runs/direction --set strategy.class=factor_direction "
     "--set 'walk_forward={{train: {five_years}}}'",
+    "run factor_timing, one target": "run run.yaml --out runs/timing --set start=2005-01-01 "
+    "--set 'data={{synthetic: {{kind: factors, assets: {assets}, years: 60}}}}' "
+    "--set 'strategy={{class: factor_timing, target: F000, epochs: 5}}'",
     "run residual_sharpe": "run run.yaml --out runs/residual --set strategy.class=residual_sharpe "
     "--set rebalance={bars} --set strategy.epochs=5 --set strategy.correlation_bars={five_years_or_252} "
     "--set strategy.loading_bars=36 --set strategy.lookback=12",
 }
 
 
-def arguments(command: str, frequency: str) -> list[str]:
+def arguments(command: str, frequency: str, assets: int) -> list[str]:
     year = 252 if frequency == "daily" else 12
     return shlex.split(
-        command.format(bars=frequency, five_years=5 * year, five_years_or_252=min(5 * year, 252))
+        command.format(
+            assets=assets, bars=frequency, five_years=5 * year, five_years_or_252=min(5 * year, 252)
+        )
     )
 
 
-def main(chosen: list[str]) -> None:
-    cells: dict[str, list[str]] = {name: [] for name in COMMANDS if not chosen or name in chosen}
-    with tempfile.TemporaryDirectory() as scratch:
-        for number, (assets, years, frequency) in enumerate(MARKETS.values()):
-            folder, cache = Path(scratch, "market"), Path(scratch, "cache")
-            process(
-                [sys.executable, "-m", "benchmarks.scale_files", folder, assets, years, frequency], Path()
-            )
-            for name, row in cells.items():
-                # The first market's first pass compiles the kernels.
-                for _ in range(1 if number else 2):
-                    shutil.rmtree(cache, ignore_errors=True)
-                    shutil.rmtree(folder / "runs" / "run-sweep", ignore_errors=True)
-                    command = [*BTFACTOR, *arguments(COMMANDS[name], frequency)]
-                    seconds, gigabytes = process(command, folder, BTFACTOR_CACHE=cache)
-                row.append(f"{seconds:.1f} s, {gigabytes:.1f} GB")
-            shutil.rmtree(folder)
-    print(f"| Command | {' | '.join(MARKETS)} |\n|---|{'--:|' * len(MARKETS)}")
-    for name, row in cells.items():
-        print(f"| {name} | {' | '.join(row)} |")
+def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, str]:
+    process([sys.executable, "-m", "benchmarks.scale_files", folder, assets, years, frequency], Path())
+    cells = {}
+    for number, (name, command) in enumerate(COMMANDS.items()):
+        line = [*BTFACTOR, *arguments(command, frequency, assets)]
+        seconds, gigabytes = process(line, folder, BTFACTOR_CACHE=folder / f"cache-{number}")
+        cells[name] = f"{seconds:.1f} s, {gigabytes:.1f} GB"
+        shutil.rmtree(folder / f"cache-{number}", ignore_errors=True)
+    calls = [sys.executable, "-m", "benchmarks.scale_calls", assets, years, frequency, folder / "calls.json"]
+    _, gigabytes = process(calls, Path())
+    cells |= {
+        name: f"{seconds:.2f} s" for name, seconds in json.loads((folder / "calls.json").read_text()).items()
+    }
+    return cells | {"those calls in one process": f"{gigabytes:.1f} GB"}
+
+
+def main() -> None:
+    markets, columns = list(MARKETS.values()), []
+    # The first pass, which is not shown, compiles the kernels.
+    for market in (markets[0], *markets):
+        with tempfile.TemporaryDirectory() as scratch:
+            columns.append(measure(*market, Path(scratch)))
+    print(f"| Work | {' | '.join(MARKETS)} |\n|---|{'--:|' * len(MARKETS)}")
+    for name in columns[0]:
+        print(f"| {name} | {' | '.join(column[name] for column in columns[1:])} |")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

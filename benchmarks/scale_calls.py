@@ -11,6 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
 import btfactor as bf
 from benchmarks.scale_files import accounts
 from btfactor import features
@@ -26,6 +30,11 @@ class Calm(bf.Strategy):
         return bf.long_short(view.latest("calm"), where=view.universe)
 
 
+def write_wide(table: pd.DataFrame, path: Path) -> None:
+    columns = {name: pa.array(values, from_pandas=True) for name, values in table.round(4).clip(1e-4).items()}
+    pyarrow.csv.write_csv(pa.table({"date": table.index.date, **columns}), path)
+
+
 def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, float]:
     seconds = {}
 
@@ -37,6 +46,8 @@ def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, 
 
     market = timed("synthetic_market", bf.synthetic_market, assets, years, frequency)
     timed("Market.from_prices", bf.Market.from_prices, market.frame("close"))
+    write_wide(market.frame("close"), folder / "prices.csv")
+    timed("read_market, a wide CSV", bf.read_market, prices=folder / "prices.csv")
     known = market.replace(fundamentals=timed("Fundamentals", bf.Fundamentals, accounts(market)))
     timed("Screens.apply", bf.Screens(has_fundamentals=True).apply, known)
     timed("Sharia.apply", bf.Sharia(max_non_halal_to_revenue=None).apply, known)

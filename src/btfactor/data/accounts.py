@@ -23,12 +23,15 @@ class Accounts:
         self.source, self.notes = source, list[str]()
         rows = self._read(table)
         self.items: tuple[str, ...] = tuple(name for name in rows if name not in KEYS)
+        # Sorting and grouping millions of rows is several times quicker by code than by text.
+        rows["asset"] = rows["asset"].astype("category")
         rows["period_months"] = self._lengths(rows, period_months)
         stated = rows.get("available_at")
         rows["available_at"] = self._publication_dates(rows, lag_months)
         rows = rows.sort_values(["asset", "available_at", "period_end", "period_months"])
         self._refuse_conflicts(rows, rows["available_at"].eq(stated))
         self.table: pd.DataFrame = rows[[*KEYS, *self.items]].reset_index(drop=True)
+        self.table["asset"] = labels(rows["asset"].cat.categories)[rows["asset"].cat.codes]
 
     def _read(self, table: pd.DataFrame) -> pd.DataFrame:
         """The key columns and the numeric items, typed and checked."""
@@ -84,8 +87,12 @@ class Accounts:
         if declared:
             return int(declared)
         periods = rows[["asset", "period_end"]].drop_duplicates().sort_values(["asset", "period_end"])
-        gaps = (periods.groupby("asset")["period_end"].diff().dt.days / DAYS_PER_MONTH).round().dropna()
-        usual, by_asset = gaps.mode().min(), gaps.groupby(periods["asset"])
+        gaps = (
+            (periods.groupby("asset", observed=True)["period_end"].diff().dt.days / DAYS_PER_MONTH)
+            .round()
+            .dropna()
+        )
+        usual, by_asset = gaps.mode().min(), gaps.groupby(periods["asset"], observed=True)
         if usual not in (3, 6, 12):
             return UNKNOWN_MONTHS
         self.notes.append(f"{self.source}: going by their spacing, each row's flows span {usual:.0f} months.")
@@ -125,7 +132,7 @@ class Accounts:
         rows = rows[rows.duplicated(KEYS[:3], keep=False)]
         for item in self.items:
             given = rows[rows[item].notna()]
-            before = given.groupby(KEYS[:3])[[item, "available_at"]].shift()
+            before = given.groupby(KEYS[:3], observed=True)[[item, "available_at"]].shift()
             later = dated[given.index] & (given["available_at"] > before["available_at"])
             clash = before[item].notna() & (given[item] != before[item]) & ~later
             if clash.any():
