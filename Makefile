@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test check schema benchmarks
+.PHONY: demo test test-oldest check schema benchmarks
 
 demo: .venv/installed-demo
 	$(BIN)/btfactor demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/$(PYTEST)
+
+# The tests on the lowest versions that pyproject.toml admits. It needs uv, and downloads gigabytes for torch.
+test-oldest:
+	uv venv --clear --python 3.11 build/oldest
+	uv pip compile pyproject.toml --extra cluster --extra data --resolution lowest-direct --python-version 3.11 \
+		--quiet --output-file build/oldest/pins.txt
+	uv pip install --python build/oldest --constraint build/oldest/pins.txt --editable ".[test]"
+	NUMBA_CACHE_DIR=$(CURDIR)/build/oldest/kernels build/oldest/bin/$(PYTEST)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,6 @@
 import json
+from importlib.metadata import version
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -128,6 +130,10 @@ def test_every_shipped_yaml_is_valid_and_fits_the_json_schema():
             assert validator.is_valid({"data": {"prices": "a.csv"}, "strategy": strategy}) == fits
 
 
+PINS = (Path(__file__).parents[2] / "constraints.txt").read_text().split()
+
+
+@pytest.mark.skipif(f"pydantic=={version('pydantic')}" not in PINS, reason="pydantic's wording varies")
 def test_the_shipped_json_schema_is_up_to_date():
     assert json.loads(shipped_schema()) == json_schema(), "Run `make schema`."
 

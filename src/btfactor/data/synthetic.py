@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.frequencies import to_offset
 
 from btfactor.data.clock import BARS_PER_YEAR, Frequency
 from btfactor.data.market import Market
 from btfactor.data.panels import refuse_oversized
 from btfactor.errors import InputError
 
-_LAST_DATE = "2024-12-31"
+_LAST_DATE = pd.Timestamp("2024-12-31")
 _ALIASES = {"daily": "B", "weekly": "W-FRI", "monthly": "ME"}
 _FACTOR_VOLATILITY = {"Mkt-RF": 0.16, "SMB": 0.08, "HML": 0.08, "RMW": 0.05, "CMA": 0.05}
 _RISK_FREE = 0.02
@@ -19,7 +20,9 @@ def _dates(years: int, frequency: Frequency, assets: int) -> pd.DatetimeIndex:
     if not 1 <= years <= 200 or assets < 2:
         raise InputError(f"synthetic: {assets} assets over {years} years. Ask for 2 or more over 1 to 200.")
     refuse_oversized(years * BARS_PER_YEAR[frequency], assets, "synthetic")
-    return pd.date_range(end=_LAST_DATE, periods=years * BARS_PER_YEAR[frequency], freq=_ALIASES[frequency])
+    step = to_offset(_ALIASES[frequency])
+    # pandas 3.0 gives one date too few if the end is not itself a step.
+    return pd.date_range(end=step.rollback(_LAST_DATE), periods=years * BARS_PER_YEAR[frequency], freq=step)
 
 
 def _persistent(shocks: np.ndarray, half_life_bars: float) -> np.ndarray:
