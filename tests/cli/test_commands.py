@@ -140,3 +140,18 @@ def test_demo_writes_one_labelled_comparison(call):
     assert "Synthetic data" in Path("runs/demo/comparison.html").read_text(encoding="utf-8")
     assert bf.load("runs/demo/momentum").about["synthetic"]
     assert "Did you mean 'momentum'" in call("demo", "momentun", code=1)
+
+
+def test_a_sweep_shows_what_it_ranks_by_and_names_the_variants_that_are_odd(call, tmp_path):
+    path, options = project(tmp_path / "project"), ("--set", "start=null", "--no-report")
+    printed = call("sweep", path, "--vary", "strategy.lookback=20,300,5000", *options)
+    assert "Ranked by" in printed and "Variant 2 begins last" in printed
+    assert "1 variant never traded, such as variant 3" in printed
+    printed = call("sweep", path, "--vary", "strategy.lookback=20,730", "--set", "rebalance=daily", *options)
+    assert "Ranked by" not in printed and "share too few" in printed
+
+
+def test_a_factor_page_replaces_no_file_of_the_users(call, tmp_path):
+    page = write(tmp_path / "mine.html", "mine")
+    assert "did not write it" in call("factor", project(tmp_path / "project"), "--out", page, code=1)
+    assert page.read_text() == "mine"

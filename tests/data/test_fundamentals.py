@@ -179,3 +179,11 @@ def test_real_placeholders_are_counted_and_apple_matches_its_annual_report(real_
         for name in ("revenue_ttm", "revenue_ttm_year_ago")
     )
     assert (now, before) == pytest.approx((391_035e6, 383_285e6), rel=1e-6)
+
+
+def test_dates_may_be_arrow_dates():
+    table = pd.DataFrame(
+        {"asset": ["A"], "period_end": "2019-12-31", "available_at": "2020-02-03", "debt": 1.0}
+    )
+    dated = table.astype(dict.fromkeys(["period_end", "available_at"], "date32[pyarrow]"))
+    assert Fundamentals(dated).table.equals(Fundamentals(table).table)

@@ -21,7 +21,7 @@ def returns():
 
 
 def found(returns, **options):
-    findings = Health(Market.from_returns(returns, **options), options.get("universe")).findings()
+    findings = Health(Market.from_returns(returns, **options)).findings()
     topics = {}
     for finding in findings:
         topics[finding.topic] = " ".join([topics.get(finding.topic, ""), finding.text, *finding.cases])
@@ -79,7 +79,7 @@ def test_members_without_prices_and_data_that_foretells_survival(returns):
         in topics["survivorship"]
     )
     assert f"No member leaves before {DAYS[700]:%Y-%m-%d}" in topics["survivorship"]
-    coverage = Health(Market.from_returns(returns, universe=universe), universe).coverage()
+    coverage = Health(Market.from_returns(returns, universe=universe)).coverage()
     assert coverage.loc[2020, ["members", "quoted"]].tolist() == [70, pytest.approx(60 / 70)]
 
 

@@ -213,3 +213,26 @@ def test_annual_rates_are_refused_even_if_most_are_near_zero():
     prices = random_prices(0)
     with pytest.raises(bf.InputError, match="a year"):
         bf.Market.from_prices(prices, risk_free=pd.Series([0.001] * 90 + [0.04] * 30, prices.index))
+
+
+@pytest.mark.parametrize("mistake", [lambda prices: prices, lambda prices: prices / prices.shift()])
+def test_prices_or_gross_returns_given_as_returns_are_refused(mistake):
+    with pytest.raises(bf.InputError, match="hardly any is negative"):
+        bf.Market.from_returns(mistake(random_prices(0)))
+
+
+def test_a_changed_universe_does_not_share_the_callers_mask():
+    market = bf.Market.from_prices(random_prices(0))
+    narrowed = market.replace(member=(mask := market.member.copy()))
+    mask[:] = False
+    assert narrowed.member.all()
+
+
+def test_a_market_made_from_frames_has_its_flaws_in_the_notes_the_page_and_the_run_folder(tmp_path):
+    prices = random_prices(0)
+    prices.iloc[60:, 0] /= 4
+    members = pd.DataFrame({"Ticker": [*prices, "GONE"], "Start": "2000-01-01", "End": None})
+    result = bf.replay(prices.iloc[:1] * 0 + 0.1, bf.Market.from_prices(prices, universe=members))
+    folder = bf.save(result, tmp_path / "run")
+    for text in (str(result.notes), str(bf.load(folder).notes), (folder / "report.html").read_text("utf-8")):
+        assert "a split not adjusted for" in text and "absent for 1 member" in text

@@ -124,6 +124,11 @@ def test_every_shipped_yaml_is_valid_and_fits_the_json_schema():
         assert isinstance(config.strategy, bf.Strategy)
         validator.validate(config.document.values)
     assert not validator.is_valid({"data": {"prices": "a.csv"}, "costs": {"trade_bp": 1}})
+    assert not validator.is_valid({"data": {"prices": "a.csv"}, "costs": {"trade_bps": -5}})
+    data = {"prices": {"path": "a.csv", "assets": [10001]}}
+    validator.validate(
+        {"data": data, "name": 2024, "start": 2022, "costs": None, "limits": {"no_short": [7203]}}
+    )
     for lookback, fits in ((20, True), ("long", False)):
         entry = {"class": "momentum", "lookback": lookback}
         for strategy in (entry, [entry | {"capital_weight": 1}]):

@@ -138,7 +138,7 @@ class FactorTables:
         return cls(
             name=name,
             about=about,
-            notes=[*notes, *runner.notes, *market.notes],
+            notes=[*notes, *runner.notes, *market.notes, *market.flaws],
             summary=across("summary").T.rename_axis("factor"),
             by_horizon=across("by_horizon", "horizon").T,
             ic=across("ic", "horizon"),

@@ -25,7 +25,7 @@ def print_run(result: Result) -> None:
     keys = ["sharpe", "gross_sharpe", *HEADLINE[1:]]
     print(f"{result.name}: {len(dates):,} {result.frequency} returns, {show(dates[0])} to {show(dates[-1])}")
     print_table(["Metric", "Value"], [[METRICS[key][0], cell(result.metrics, key)] for key in keys])
-    print_notices([*caveats(result), stale_exit_notice(result)], result.about["notes"])
+    print_notices([*caveats(result), stale_exit_notice(result)], result.notes)
 
 
 def print_notices(notices: Iterable[Notice | None], data_notes: Sequence[str] = ()) -> None:
@@ -37,7 +37,9 @@ def print_notices(notices: Iterable[Notice | None], data_notes: Sequence[str] = 
         print(for_console(text))
 
 
-def print_runs(first_heading: str, rows: Mapping[Any, Mapping[str, Any]]) -> None:
-    """One line of annual figures for each run."""
+def print_runs(first_heading: str, rows: Mapping[Any, Mapping[str, Any]], ranked: bool = False) -> None:
+    """One line of annual figures for each run; if `ranked`, its `common_sharpe` first."""
     lines = [[name, *(cell(metrics, key) for key in HEADLINE)] for name, metrics in rows.items()]
-    print_table([first_heading, *HEADINGS.values()], lines)
+    for line, metrics in zip(lines, rows.values() if ranked else (), strict=False):
+        line.insert(1, for_console(show(metrics.get("common_sharpe"), ".2f")))
+    print_table([first_heading, *["Ranked by"] * ranked, *HEADINGS.values()], lines)

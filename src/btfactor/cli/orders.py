@@ -69,8 +69,9 @@ def command(
             f"Limit that bound: {detail}." if kind == "limit" else f"{detail}{': ' * bool(names)}{shown}."
         )
     lines.append(
-        f"{len(table)} order(s) for {table['amount'].abs().sum():,.0f} on equity of {found.equity:,.0f}, "
-        f"at an estimated cost of {table['estimated_cost'].sum():,.2f}." + (f" Wrote {out}" if out else "")
+        f"{len(table)} order(s) for {table['amount'].abs().sum():,.0f}, at an estimated cost of "
+        f"{table['estimated_cost'].sum():,.2f}. Equity at the last close was {found.equity:,.0f}."
+        + (f" Wrote {out}" if out else "")
     )
     # Standard output is kept for the CSV.
     print("\n".join(lines), file=sys.stderr)

@@ -38,7 +38,7 @@ def command(
 ) -> None:
     """Try many variants, and test whether the best is luck. Rerun it to resume."""
     from btfactor.cli.metrics import print_notices, print_runs
-    from btfactor.report.sweep_page import best_facts, conclusion, dates_differ, notices, values_of
+    from btfactor.report.sweep_page import best_facts, conclusion, notices, ranked_otherwise, values_of
     from btfactor.workflow.config import load_config
     from btfactor.workflow.disk import default_output
     from btfactor.workflow.sweeps import sweep
@@ -52,9 +52,7 @@ def command(
     rows = {f"{n}: {values_of(result, n)}": result.table.loc[n] for n in result.ranking.index[:_MOST_ROWS]}
     if result.walk_forward:
         rows["Chosen walk-forward"] = result.walk_forward.metrics
-    print_runs("Variant", rows)
-    if dates_differ(result):
-        print("Each variant's figures are over its own dates, so the ranking may differ from them.")
+    print_runs("Variant", rows, ranked_otherwise(result))
     print(conclusion(result))
     print_notices(notices(result), best_facts(result)["notes"])
     if len(failed := result.table["error"].dropna()):

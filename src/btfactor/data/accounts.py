@@ -48,7 +48,7 @@ class Accounts:
             if column in ("period_end", "available_at"):
                 # Bars are in local time, and offsets that change with the season cannot share a column.
                 dates = cells
-                if cells.dtype.kind != "M":
+                if not (isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "M"):
                     local = cells.astype("string").str.replace(r"(Z|[+-]\d\d:\d\d)$", "", regex=True)
                     dates = pd.to_datetime(local, format="ISO8601", errors="coerce")
                 self._refuse(table, dates.isna() & cells.notna(), column, "Write dates as 2020-12-31.")

@@ -186,6 +186,8 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
         panel = panel.drop(columns="RF")
     values = (series.checked_prices if kind == "prices" else series.checked_returns)(panel, source)
 
+    if kind == "returns":
+        series.refuse_levels(values, source)
     # A date on which nothing is quoted is a holiday, not a bar.
     quoted = ~np.isnan(values)
     rows = np.flatnonzero(quoted.any(axis=1))
@@ -259,6 +261,7 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
         "delistings": delistings,
         "groups": None if groups is None else records.asset_groups(groups, assets, sources["groups"]),
         "fundamentals": fundamentals,
+        "listed": with_keys(universe).copy(deep=False) if isinstance(universe, pd.DataFrame) else None,
         "sources": dict(options.get("sources") or {}),
         "notes": (*notes, *(() if fundamentals is None else fundamentals.notes)),
     }

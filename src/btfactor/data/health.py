@@ -25,10 +25,10 @@ def listed_names(universe: pd.DataFrame) -> pd.Index:
 
 
 class Health:
-    """The findings on one market. `listed` is its universe as given, with the members that have no prices."""
+    """The findings on one market."""
 
-    def __init__(self, market: Market, listed: pd.DataFrame | None = None) -> None:
-        self.market, self.listed = market, listed
+    def __init__(self, market: Market) -> None:
+        self.market, listed = market, market.listed
         self.priced = market.quoted & market.member
         self.first, self.last = first_bars(market.quoted), last_bars(market.quoted)
         if listed is None:
@@ -79,7 +79,7 @@ class Health:
             )
 
     def _unpriced(self) -> Iterator[Finding]:
-        if self.listed is None:
+        if self.market.listed is None:
             return
         market = self.market
         counts = self._by_year(members=self.members, quoted=self.priced).query("members > 0")

@@ -55,6 +55,10 @@ class Market:
     fundamentals: Fundamentals | None = None
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    listed: pd.DataFrame | None = None
+    """The universe's table, with the members that have no prices, until the market is examined."""
+    examined: bool = False
+    """Whether `notes` already has the flaws in the data."""
     synthetic: bool = False
     truncated: bool = False
     """Made by `until`, so a name that it lacks may yet enter."""
@@ -112,6 +116,14 @@ class Market:
         return find_exits(self.clock, self.quoted, self.delistings, self.assets)
 
     @cached_property
+    def flaws(self) -> tuple[str, ...]:
+        """The findings of `btfactor check` that bear on a run, unless `notes` has them."""
+        from btfactor.data.health import Health
+
+        findings = () if self.examined or self.synthetic else Health(self).findings()
+        return tuple(finding.note for finding in findings if finding.bears_on_run)
+
+    @cached_property
     def _derived(self) -> dict[str, np.ndarray]:
         return {}
 
@@ -141,11 +153,12 @@ class Market:
 
     def replace(self, **changes: Any) -> Market:
         """A copy with other attributes. A change to `member` or `quoted` reorders the assets by entry."""
-        market = dataclasses.replace(self, **changes)
-        if changes.keys() & {"member", "quoted"}:
-            order = entry_order(market.quoted & (market.member | market.is_factor), market.assets)
-            return market._select(slice(None), order) if (np.diff(order) < 0).any() else market
-        return market
+        if not (masks := changes.keys() & {"member", "quoted"}):
+            return dataclasses.replace(self, **changes)
+        changes |= {name: np.array(changes[name], order="C") for name in masks}
+        market = dataclasses.replace(self, **changes, listed=None)
+        order = entry_order(market.quoted & (market.member | market.is_factor), market.assets)
+        return market._select(slice(None), order) if (np.diff(order) < 0).any() else market
 
     def until(self, date: Any) -> Market:
         """The market as known at the close of `date`: no later bar, entrant, delisting or record."""
@@ -158,6 +171,7 @@ class Market:
         return dataclasses.replace(
             cut,
             truncated=True,
+            listed=None,
             clock=self.clock.until(bar),
             risk_free=self.risk_free[: bar + 1],
             benchmark=self.benchmark[: bar + 1] if isinstance(self.benchmark, np.ndarray) else self.benchmark,

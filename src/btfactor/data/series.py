@@ -27,6 +27,23 @@ def checked_returns(panel: pd.DataFrame, source: str) -> np.ndarray:
     return values
 
 
+def refuse_levels(returns: np.ndarray, source: str) -> None:
+    """Stop at a table of returns that holds prices, or returns plus 1."""
+    sample = returns[:: max(len(returns) // 30, 1), :: max(returns.shape[1] // 30, 1)]
+    sample = sample[~np.isnan(sample)]
+    # A short table may be a worked example with round, large moves.
+    if len(sample) >= 20 and are_levels(sample):
+        raise InputError(
+            f"{source}: the typical return is {np.median(sample):.3g}, and hardly any is negative. Subtract "
+            "1 from gross returns, or give prices as prices, with Market.from_prices."
+        )
+
+
+def are_levels(values: np.ndarray) -> bool:
+    """Whether values, none of them missing, are too large and too seldom negative for returns."""
+    return len(values) > 0 and bool(np.median(values) > 0.5 and (values < 0).mean() < 0.05)
+
+
 def checked_prices(panel: pd.DataFrame, source: str) -> np.ndarray:
     values = numbers(panel, source)
     remedy = "A price is positive and finite. Leave it empty for no quote, or give returns as `returns`."

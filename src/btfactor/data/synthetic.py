@@ -108,7 +108,7 @@ def synthetic_market(
         groups=pd.Series([f"Sector {letter}" for letter in random.choice(list("ABCDEFGH"), assets)], names),
         factors=pd.DataFrame(common, dates, list(_FACTOR_VOLATILITY)) if factors else None,
         notes=[_NOTE],
-    ).replace(synthetic=True)
+    ).replace(synthetic=True, listed=None)
 
 
 def synthetic_factors(factors: int = 30, years: int = 40, seed: int = 0, lead_lag: float = 0.3) -> Market:

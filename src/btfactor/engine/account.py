@@ -125,5 +125,8 @@ def close_ledger(
         "events": lambda: events(ledger),
         **Attribution(ledger, detailed).builders(benchmark),
     }
+    if not (market.examined or market.synthetic):
+        # Examining a market takes longer than trading it, so it waits until a reader asks.
+        builders["flaws"] = lambda: pd.DataFrame({"note": pd.Series(market.flaws, dtype=str)})
     config = {"name": name, "strategy": plain(strategy), **plain(settings)}
     return Result(name, about, config, LazyTables(builders), list(diagnostics))

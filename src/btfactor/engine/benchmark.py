@@ -23,7 +23,8 @@ def _build(market: Market, first: int, last: int, stale_exit_return: float) -> n
     bars = np.arange(first, last)
     targets = market.universe[first:last].astype(float)
     if market.benchmark == "cap_weight":
-        targets *= np.fmax(market.field("market_cap")[first:last], 0)
+        sizes = market.field("market_cap")[first:last]
+        targets *= np.where((sizes > 0) & (sizes < np.inf), sizes, 0.0)
     total = targets.sum(axis=1)
     targets /= np.where(total > 0, total, 1.0)[:, None]
     ledger = Ledger(

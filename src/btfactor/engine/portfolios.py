@@ -96,7 +96,9 @@ def _book(score: Any, fraction: float, where: Any, long: float, short: float) ->
     mask = np.ones(values.shape, bool) if where is None else np.asarray(where)
     if mask.dtype != bool:
         mask = np.where(pd.isna(mask), False, mask).astype(bool)
-    if values.ndim != 1 or mask.shape != values.shape:
+    if values.ndim != 1:
+        raise InputError(f"score has shape {values.shape}. Give one value per asset.")
+    if mask.shape != values.shape:
         raise InputError(
             f"score has shape {values.shape} and where {mask.shape}. Give one of each per asset."
         )

@@ -107,6 +107,11 @@ class Result:
         """`date, kind, asset, value, detail`: all that did not go as the strategy asked."""
         return self.tables["events"]
 
+    @property
+    def notes(self) -> list[str]:
+        """What to know about the data and the run before relying on the figures."""
+        return [*self.about["notes"], *(self.tables["flaws"]["note"] if "flaws" in self.tables else ())]
+
     def diagnostic(self, title: str) -> pd.DataFrame:
         """The table that the strategy recorded or summarised under `title`."""
         tables = {each.title: each.table for each in self.diagnostics}

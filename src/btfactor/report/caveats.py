@@ -65,7 +65,7 @@ def caveats(result: Result) -> list[Notice]:
             f"Data for a cost was missing, and estimated, on {counted(estimates, 'occasion')}.",
         ),
         (
-            about["notes"] and not about["synthetic"],
+            result.notes and not about["synthetic"],
             DATA_NOTES,
             "Read them, at the end of the report, before relying on these figures.",
         ),

@@ -243,7 +243,7 @@ class Comparison(Paged):
     def _notes(self) -> Bullets | None:
         concerned = defaultdict(list)
         for name, result in self.results.items():
-            for note in result.about["notes"]:
+            for note in result.notes:
                 concerned[note].append(name)
         notes = [self._about(names, note) for note, names in concerned.items()]
         return data_notes(notes)

@@ -80,7 +80,7 @@ def assumptions_section(result: Result) -> Section:
         "errors. They treat this run as the only one tried, so they flatter one picked from many.",
     }
     stated = Facts("", [(name, text) for name, text in facts.items() if text])
-    return Section("Assumptions", [stated, data_notes(about["notes"])])
+    return Section("Assumptions", [stated, data_notes(result.notes)])
 
 
 def data_notes(notes: list[str]) -> Bullets | None:

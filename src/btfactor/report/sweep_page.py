@@ -48,16 +48,22 @@ def best_facts(sweep: Sweep) -> Mapping[Any, Any]:
 
 def notices(sweep: Sweep) -> list[Notice]:
     """The sweep's own caveats, then those of its best variant."""
-    return [*_footing(sweep), *(Notice(title, text) for title, text in best_facts(sweep)["caveats"])]
+    whose = f" [variant {sweep.best}]" if sweep.best else ""
+    caveats = best_facts(sweep)["caveats"]
+    return [
+        *_footing(sweep),
+        *(Notice(title, text + whose * (title != SYNTHETIC)) for title, text in caveats),
+    ]
 
 
 def conclusion(sweep: Sweep) -> str:
     """What the tests say, in words."""
     if sweep.deflated is None or sweep.overfitting_probability is None:
         return f"Not tested. {sweep.verdict.untested}"
-    test = sweep.deflated
+    test, over = sweep.deflated, " over the common dates" * dates_differ(sweep)
     return (
-        f"Variant {test.best} has the best Sharpe ratio, {test.sharpe:.2f}. Luck alone would give the best "
+        f"Variant {test.best} has the best Sharpe ratio{over}, {test.sharpe:.2f}. "
+        "Luck alone would give the best "
         f"of {counted(test.trials, 'such trial')} about {test.hurdle:.2f}. Measured against that, it is "
         f"{'significant' if test.significant else 'not significant'} at 95% (deflated Sharpe ratio "
         f"{test.probability:.1%}). The winner of one half of the history falls below the median in the other "
@@ -104,13 +110,30 @@ def dates_differ(sweep: Sweep) -> bool:
     return bool(sweep.table[["first_date", "last_date"]].nunique().max() > 1)
 
 
+def ranked_otherwise(sweep: Sweep) -> bool:
+    """Whether the ranking is by other figures than the variants' own Sharpe ratios."""
+    return sweep.ranked_together and (dates_differ(sweep) or sweep.verdict.step > 1)
+
+
 def _footing(sweep: Sweep) -> list[Notice]:
     verdict, ruined = sweep.verdict, int(sweep.table["ruined"].eq(True).sum())
+    starts, table = sweep.table["first_date"].dropna(), sweep.table
+    idle = table.index[table["turnover"].eq(0)]
+    ranked = "They are ranked and tested on those that all share."
+    if not sweep.ranked_together:
+        ranked = "They share too few, so each is ranked on its own, which is no fair comparison."
+    latest = f" Variant {starts.idxmax()} begins last, on {show(starts.max())}: drop it, or start then."
     possible = [
         (
             dates_differ(sweep) and len(verdict.dates),
             "Common dates",
-            "The variants trade over different dates. They are ranked and tested on those that all share.",
+            f"The variants trade over different dates. {ranked}{latest * (starts.nunique() > 1)}",
+        ),
+        (
+            len(idle),
+            "Idle variants",
+            f"{counted(len(idle), 'variant')} never traded, such as variant {idle.min()}. They count as "
+            "trials, with no rank.",
         ),
         (
             verdict.step > 1,
@@ -210,7 +233,7 @@ def _variants(sweep: Sweep) -> list[Block]:
     failed = sweep.table["error"].dropna()
     unranked = sweep.table.index.difference(sweep.ranking.index).difference(failed.index)
     rows = sweep.table.loc[[*sweep.ranking.index, *unranked][:MOST_ROWS]]
-    common = ["common_sharpe"] if dates_differ(sweep) or sweep.verdict.step > 1 else []
+    common = ["common_sharpe"] * ranked_otherwise(sweep)
     labels = {key: METRICS[key][0] for key in HEADLINE} | {"common_sharpe": "Ranked by"}
     shown = rows[[*sweep.keys, *common, *HEADLINE]].dropna(axis=1, how="all").rename(columns=labels)
     formats = dict(METRICS.values()) | {"Ranked by": ".2f"} | dict.fromkeys(sweep.keys, ".12g")

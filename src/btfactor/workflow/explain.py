@@ -147,7 +147,7 @@ def explain(
 
     With `rerun`, the strategy's code is run up to that decision, to show the fields and scores behind it.
     """
-    folder, result = Path(folder).expanduser(), peek(folder)
+    result, folder = peek(folder), Path(folder).expanduser()
     dates, (first, fill, following) = result.equity.index, _bars(result, date)
     decided, trading, earning = dates[first], dates[fill:following], dates[fill + 1 : following + 1]
     if result.about["fill"] == "open":

@@ -134,6 +134,10 @@ def load(folder: str | Path) -> Result:
 
 def peek(folder: str | Path, diagnostics: bool = True) -> Result:
     """The same, with each of its tables read when it is first used."""
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError(
+            f"A run folder is needed, not a {type(folder).__name__}. bf.save(result, folder) writes one."
+        )
     folder = Path(folder).expanduser()
     manifest = read_manifest(folder, FORMAT)
     if manifest is None:

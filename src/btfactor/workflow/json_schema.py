@@ -17,7 +17,8 @@ from btfactor.ledger.rules import Costs, Limits
 from btfactor.workflow.classes import Classes, built_in_folders
 from btfactor.workflow.schema import Configuration
 
-_TEXT = {"type": "string"}
+# The reader takes a number for its digits, so that a PERMNO needs no quotes.
+_TEXT = {"type": ["string", "number"]}
 # What validators expand into the long form of a block.
 _SHORT_FORMS: dict[str, list[Any]] = {
     "Source": [_TEXT, {"type": "array", "items": _TEXT}],
@@ -77,8 +78,15 @@ def _add_built_ins(blocks: dict[str, Any]) -> None:
 
 
 def json_schema() -> dict[str, Any]:
+    text = json.dumps(TypeAdapter(Configuration).json_schema()).replace(
+        '{"type": "string"}', json.dumps(_TEXT)
+    )
     # A short form may fit two branches of a union, which oneOf would refuse.
-    schema = json.loads(json.dumps(TypeAdapter(Configuration).json_schema()).replace('"oneOf"', '"anyOf"'))
+    schema = json.loads(text.replace('"oneOf"', '"anyOf"'))
+    for name in schema["properties"].keys() - schema["required"]:
+        schema["properties"][name] = {"anyOf": [schema["properties"][name], {"type": "null"}]}
+    for cost in schema["$defs"]["Costs"]["properties"].values():
+        cost["minimum"] = 0
     _describe(schema, Configuration)
     for kind in (Costs, Limits, WalkForward, DataSpec, Source):
         _describe(schema["$defs"][kind.__name__], kind)

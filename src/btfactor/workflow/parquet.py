@@ -24,10 +24,10 @@ def write_table(table: pd.DataFrame, title: str, folder: Path) -> str:
 def _as_arrow(table: pd.DataFrame) -> pa.Table:
     """pandas' description of a panel's first column serves for all. Describing thousands takes seconds."""
     is_panel = table.columns.inferred_type == "string" and set(table.dtypes) == {np.dtype(float)}
-    if not is_panel or table.columns.isin(table.index.names).any():
+    if not is_panel or table.columns.isin([*table.index.names, "__index_level_0__"]).any():
         return pa.Table.from_pandas(table)
     first = pa.Table.from_pandas(table.iloc[:, :1])
-    columns = [*map(pa.array, table.to_numpy().T), *first.columns[1:]]
+    columns = [*(pa.array(values, from_pandas=True) for values in table.to_numpy().T), *first.columns[1:]]
     return pa.table(columns, [*table.columns, *first.column_names[1:]], metadata=first.schema.metadata)
 
 

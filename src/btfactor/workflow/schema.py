@@ -111,6 +111,8 @@ def _retold(fault: Any, model: type, values: Any, at: Key) -> tuple[Key, str]:
     problem = fault["msg"].replace("Input should be", "Give")
     if kind in ("float_parsing", "int_parsing"):
         problem = "Give a plain number, such as 1000000 or 0.05, with no commas, units or percent sign."
+    if kind in ("tuple_type", "list_type"):
+        problem = "Give a list, in square brackets."
     if kind in ("model_type", "dataclass_type", "dict_type"):
         problem = f"Give indented keys below it. {did_you_mean('', _keys(model, key))}".removesuffix(
             " There is nothing to choose from."
@@ -143,6 +145,8 @@ def _suggestion(model: type, key: Key) -> str:
     suggestion = did_you_mean(key[-1], _keys(model, key[:-1]))
     if key[-1] in homes and not suggestion.startswith("Did you mean"):
         return f"It belongs {homes[key[-1]]}: check the indentation."
+    if model is Configuration and len(key) == 1 and not suggestion.startswith("Did you mean"):
+        return f"{suggestion} A strategy's parameter belongs under strategy, as strategy.{key[0]}."
     if not _keys(model, key[:-1]) and model is not Configuration:
         return f"The class has no parameters. Declare one with its type, as in `{key[-1]}: float = 1`."
     return suggestion

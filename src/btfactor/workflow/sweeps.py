@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from btfactor.analysis.significance import DeflatedSharpe
+from btfactor.analysis.significance import FEWEST_PERIODS, DeflatedSharpe
 from btfactor.analysis.trials import Verdict, judge
 from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.engine.parallel import on_cluster
@@ -184,9 +184,14 @@ class Sweep(Paged):
             self.save(self.folder / "report.html")
 
     @property
+    def ranked_together(self) -> bool:
+        """Whether the variants share enough dates to be ranked on those."""
+        return len(self.verdict.dates) >= FEWEST_PERIODS and bool(self.table["common_sharpe"].count())
+
+    @property
     def ranking(self) -> pd.Series:
-        """Sharpe ratios by variant, the best first: over the common dates, or failing those, their own."""
-        ratios = self.table["common_sharpe" if self.table["common_sharpe"].count() else "sharpe"]
+        """Sharpe ratios by variant, the best first: over the common dates, or with too few, their own."""
+        ratios = self.table["common_sharpe" if self.ranked_together else "sharpe"]
         return ratios.dropna().sort_values(ascending=False, kind="stable")
 
     @property

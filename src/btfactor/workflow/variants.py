@@ -104,7 +104,7 @@ def _attempt(
             "frequency": result.frequency,
             "ruined": result.about["ruined"],
             "synthetic": result.about["synthetic"],
-            "notes": result.about["notes"],
+            "notes": result.notes,
             "caveats": [[notice.title, notice.text] for notice in caveats(result)],
         }
     except Exception as error:

@@ -34,7 +34,7 @@ def check_spec(spec: DataSpec, folder: Path, main: Table | None = None) -> Check
     """Load the market of a `data:` block, and examine it."""
     loader = Loader(spec, folder)
     market = loader.market(main)
-    health = Health(market, loader.listed)
+    health = Health(market)
     findings = health.findings()
     if spec.prices and loader.tables[0].kind == "adj_close":
         findings += _against_raw_prices(spec.prices, folder, market)

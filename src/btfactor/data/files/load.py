@@ -16,7 +16,7 @@ from btfactor.data.files.spec import DataSpec, Source, Synthetic, validated
 from btfactor.data.files.universe import universe_table
 from btfactor.data.files.vendor import FIRST_DELISTING_CODE
 from btfactor.data.fundamentals import Fundamentals
-from btfactor.data.health import Health, listed_names
+from btfactor.data.health import listed_names
 from btfactor.data.market import VOLUME_FIELDS, Market
 from btfactor.data.panels import pivot
 from btfactor.data.synthetic import synthetic_factors, synthetic_market
@@ -80,8 +80,6 @@ class Loader:
         self.tables: list[Table] = []
         self.notes: list[str] = []
         self.sources: dict[str, str] = {}
-        self.listed: pd.DataFrame | None = None
-        """The universe as given, including members that have no prices."""
 
     def market(self, main: Table | None = None) -> Market:
         """The market before screens. `main` is the prices or returns, if they are read already."""
@@ -97,15 +95,13 @@ class Loader:
         if main.kind != "return":
             values = self._adjusted(values, fields, main)
         self._forget_unreported_volume(fields, main.label)
-        if spec.universe:
-            self.listed = universe_table(self.read("universe"))
         recognised = all(layout.self_financing for layout in main.layouts)
         # A field that was known on its dates is a signal, which does not wait for a period's end.
         bars, dated = (
             [each for each in spec.fields if (each.stamped == "end") is end] for end in (False, True)
         )
         options: dict[str, Any] = {
-            "universe": self.listed,
+            "universe": universe_table(self.read("universe")) if spec.universe else None,
             "benchmark": self._benchmark(values.columns),
             "risk_free": self._risk_free(),
             "fields": fields | self._named_panels("fields", bars),
@@ -287,9 +283,6 @@ def _synthetic(spec: Synthetic) -> Market:
 
 def load_market(spec: DataSpec, folder: Path) -> Market:
     """The market that `spec` describes. Its notes include the flaws in the data that bear on a run."""
-    loader = Loader(spec, folder)
-    market = loader.market()
-    if not market.synthetic:
-        flaws = [finding.note for finding in Health(market, loader.listed).findings() if finding.bears_on_run]
-        market = market.replace(notes=(*market.notes, *flaws))
+    market = Loader(spec, folder).market()
+    market = market.replace(notes=(*market.notes, *market.flaws), examined=True, listed=None)
     return spec.screens.apply(market) if spec.screens else market

@@ -16,6 +16,7 @@ from btfactor.data.files.naming import MARKET_FACTOR, pick
 from btfactor.data.files.roles import ACTIONS, PRICES, guess_role
 from btfactor.data.files.sheets import Sheet, refuse_cells
 from btfactor.data.files.spec import Source
+from btfactor.data.series import are_levels
 from btfactor.errors import InputError
 from btfactor.progress import track
 
@@ -182,8 +183,7 @@ def _written_unit(percent_signs: bool, headers: list[str]) -> str | None:
 
 
 def _are_levels(table: Table) -> bool:
-    values = table.frame["value"]
-    return table.unit is None and values.median() > 0.5 and (values < 0).mean() < 0.05
+    return table.unit is None and are_levels(table.frame["value"].dropna().to_numpy())
 
 
 def _settle_unit(table: Table, batch: Batch) -> None:
