@@ -80,7 +80,8 @@ def first_and_later(folder: Path, *arguments: object) -> None:
             )[0]
             for name in ("first", "later")
         )
-    print(f"| `{' '.join(map(str, arguments[:2]))}` | {first:.1f} s | {later:.1f} s |", flush=True)
+    name = " ".join(map(str, arguments[:2])).replace(f"{ROOT}{os.sep}", "")
+    print(f"| `{name}` | {first:.1f} s | {later:.1f} s |", flush=True)
 
 
 def main() -> None:

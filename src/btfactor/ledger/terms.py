@@ -124,7 +124,8 @@ class Terms:
         )
         impacts = self._use(estimates.impacts, "costs.impact") if costs.impact else _UNUSED
         fees = self._borrow_fees(costs) if costs.quoted_borrow else _UNUSED
-        if not (any(numbers) or self._guesses or self._at_open):
+        # The kernel with risk limits is the slowest to compile, so it comes in one form only.
+        if not (any(numbers) or self._guesses or self._at_open or self.risks):
             return None
         estimated = np.zeros(self._market.returns.shape if self._guesses else (0, 0), np.uint8)
         for code, guessed in self._guesses:
