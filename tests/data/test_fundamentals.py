@@ -59,6 +59,8 @@ def test_every_field_agrees_with_a_slow_oracle_under_gaps_and_restatements(seed,
     for name in fundamentals.names:
         expected = np.array([[oracle(rows, a, date, name, max_age_months) for a in "ACB"] for date in dates])
         np.testing.assert_array_equal(fundamentals.panel(name, dates, list("ACB")), expected)
+        order = random.integers(len(dates), size=len(dates))
+        np.testing.assert_array_equal(fundamentals.panel(name, dates[order], list("ACB")), expected[order])
         truncated = fundamentals.until(cut).panel(name, dates[dates <= cut], list("ACB"))
         np.testing.assert_array_equal(truncated, expected[dates <= cut])
 

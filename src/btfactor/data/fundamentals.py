@@ -39,18 +39,30 @@ class _Steps(NamedTuple):
 @kernel
 def _look_up(steps: _Steps, dates: np.ndarray, codes: np.ndarray, panel: np.ndarray) -> None:
     since, until, value, starts, latest = steps
+    # Per column, the next day on which its value may change. Until then the row above serves, which spares
+    # a wide market one read from far apart in memory for every cell.
+    changes = np.empty(len(codes), np.int64)
     for t in range(len(dates)):
+        day, onward = dates[t], t > 0 and dates[t - 1] <= dates[t]
         for i in range(len(codes)):
-            code, panel[t, i] = codes[i], np.nan
+            if onward and day < changes[i]:
+                panel[t, i] = panel[t - 1, i]
+                continue
+            code, panel[t, i], changes[i] = codes[i], np.nan, STRIDE
             if code >= 0 and starts[code] < starts[code + 1]:
                 step = latest[code]
-                while step + 1 < starts[code + 1] and since[step + 1] <= dates[t]:
+                while step + 1 < starts[code + 1] and since[step + 1] <= day:
                     step += 1
-                while step > starts[code] and since[step] > dates[t]:
+                while step > starts[code] and since[step] > day:
                     step -= 1
                 latest[code] = step
-                if since[step] <= dates[t] <= until[step]:
-                    panel[t, i] = value[step]
+                if day < since[step]:
+                    changes[i] = since[step]
+                    continue
+                if step + 1 < starts[code + 1]:
+                    changes[i] = since[step + 1]
+                if day <= until[step]:
+                    panel[t, i], changes[i] = value[step], min(changes[i], until[step] + 1)
 
 
 class Fundamentals:

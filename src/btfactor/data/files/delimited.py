@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 
 from btfactor.data.files.cells import matches
 from btfactor.data.files.sheets import HEAD_LINES, Sheet, by_ticker, find_header, headed

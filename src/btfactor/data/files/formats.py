@@ -14,7 +14,6 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 
 from btfactor.data.files import paths
 from btfactor.data.files.delimited import text_sheets

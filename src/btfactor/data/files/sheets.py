@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 from btfactor.data.files.layouts import Layout, find_layout, key, known_keys, spellings
 from btfactor.data.files.spec import Source
