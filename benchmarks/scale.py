@@ -76,7 +76,7 @@ def main() -> None:
             columns.append(measure(*market, Path(scratch)))
     print(f"| Work | {' | '.join(MARKETS)} |\n|---|{'--:|' * len(MARKETS)}")
     for name in columns[0]:
-        print(f"| {name} | {' | '.join(column[name] for column in columns[1:])} |")
+        print(f"| {name} | {' | '.join(column.get(name, '') for column in columns[1:])} |")
 
 
 if __name__ == "__main__":

@@ -11,13 +11,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 import btfactor as bf
 from benchmarks.scale_files import accounts
-from btfactor import features
+from btfactor import features, learn
 from btfactor.strategies.momentum import Momentum
 from btfactor.strategies.reversal import Reversal
 
@@ -35,6 +36,17 @@ def write_wide(table: pd.DataFrame, path: Path) -> None:
     pyarrow.csv.write_csv(pa.table({"date": table.index.date, **columns}), path)
 
 
+def select_inputs(assets: int, timed: Callable[..., Any]) -> None:
+    """Among 10 factors over 60 dates, of which two predict a little."""
+    random, dates = np.random.default_rng(0), np.arange(60).repeat(assets)
+    x = random.normal(size=(len(dates), 10))
+    returns = 0.05 * (x[:, 0] - x[:, 1]) + random.normal(size=len(dates))
+    splits = [(np.flatnonzero(dates < 45), np.flatnonzero(dates >= 45))]
+    timed("learn.information_coefficients", learn.information_coefficients, x, returns, dates)
+    for select in (learn.select_forward, learn.select_by_lasso):
+        timed(f"learn.{select.__name__}", select, x, returns > 0, splits, 2)
+
+
 def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, float]:
     seconds = {}
 
@@ -45,7 +57,9 @@ def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, 
         return value
 
     market = timed("synthetic_market", bf.synthetic_market, assets, years, frequency)
+    timed("synthetic_factors", bf.synthetic_factors, assets, years)
     timed("Market.from_prices", bf.Market.from_prices, market.frame("close"))
+    timed("Market.from_returns", bf.Market.from_returns, market.frame("return"))
     write_wide(market.frame("close"), folder / "prices.csv")
     timed("read_market, a wide CSV", bf.read_market, prices=folder / "prices.csv")
     known = market.replace(fundamentals=timed("Fundamentals", bf.Fundamentals, accounts(market)))
@@ -61,9 +75,17 @@ def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, 
         market.groups["sector"],
         where=market.universe,
     )
+    timed(
+        "features.correlation of ranks", features.correlation, market.returns[1:], market.returns[:-1], True
+    )
+    timed("features.denoised, 60 bars", features.denoised, market.field("index")[-60:])
+    select_inputs(assets, timed)
 
     costs = bf.Costs(trade_bps=5)
-    timed("backtest with signals", bf.backtest, Calm(), market, costs=costs)
+    result = timed("backtest with signals", bf.backtest, Calm(), market, costs=costs)
+    if frequency == "daily":
+        timed("save_pyfolio", bf.save_pyfolio, result, folder / "pyfolio.html")
+    del result
     timed(
         "backtest of a Blend",
         bf.backtest,
