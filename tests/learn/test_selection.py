@@ -3,7 +3,13 @@ import pytest
 from scipy import stats
 
 from btfactor.errors import InputError
-from btfactor.learn.selection import information_coefficients, select_by_ic, select_by_lasso, select_forward
+from btfactor.learn.selection import (
+    information_coefficients,
+    logistic_lasso,
+    select_by_ic,
+    select_by_lasso,
+    select_forward,
+)
 
 MONTHS = np.repeat(np.arange(30), 100)
 SPLITS = [(np.flatnonzero(cut > MONTHS), np.flatnonzero(cut // 10 == MONTHS // 10)) for cut in (10, 20)]
@@ -64,3 +70,19 @@ def test_noise_usually_stops_the_search_early(method, fewest):
 def test_labels_of_one_kind_are_refused(method):
     with pytest.raises(InputError, match="both rises and falls"):
         METHODS[method](draw()[0], np.ones(len(MONTHS)), 3)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("penalty", [0.1, 0.003])
+@pytest.mark.parametrize("noise_size", [5.0, 0.0])
+@pytest.mark.parametrize("twin_gap", [1.0, 0.1, 0.0])
+def test_the_logistic_lasso_meets_the_conditions_of_its_optimum(penalty, noise_size, twin_gap):
+    x, noise = draw()
+    x[:, 1] = x[:, 0] + twin_gap * x[:, 1]
+    up = x[:, 0] + x[:, 1] - x[:, 2] + noise_size * noise > 1
+    intercept, slopes = logistic_lasso(x, up, penalty)
+    misses = up - stats.logistic.cdf(intercept + x @ slopes)
+    pull, kept = misses @ x / len(x) / penalty, slopes != 0
+    assert misses.mean() == pytest.approx(0, abs=1e-5)
+    np.testing.assert_allclose(pull[kept], np.sign(slopes[kept]), atol=1e-3)
+    assert kept.any() and (abs(pull[~kept]) < 1.001).all()

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression, Ridge
+from scipy.special import expit
+from sklearn.linear_model import Lasso, Ridge
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -78,24 +79,39 @@ def select_by_lasso(x: np.ndarray, up: np.ndarray, splits: Splits, limit: int) -
     if keeps_nothing == 0:
         return []
 
-    def fit(rows: np.ndarray, penalty: float) -> LogisticRegression:
-        # liblinear penalises the intercept too, unless its column is scaled up.
-        model = LogisticRegression(
-            C=1 / (penalty * len(rows)), l1_ratio=1, solver="liblinear", intercept_scaling=100, random_state=0
-        )
-        return model.fit(x[rows], up[rows])
+    def forecast(train: np.ndarray, test: np.ndarray, penalty: float) -> np.ndarray:
+        intercept, slopes = logistic_lasso(x[train], up[train], penalty)
+        return expit(intercept + x[test] @ slopes)
 
     def loss(forecasts: list[np.ndarray]) -> float:
         return log_loss(np.concatenate([up[test] for _, test in splits]), np.hstack(forecasts), labels=[0, 1])
 
     lowest, penalty = min(
-        (loss([fit(train, each).predict_proba(x[test])[:, 1] for train, test in splits]), each)
+        (loss([forecast(train, test, each) for train, test in splits]), each)
         for each in keeps_nothing * np.geomspace(1, 0.01, 8)[1:]
     )
     if lowest >= loss([np.full(len(test), up[train].mean()) for train, test in splits]):
         return []
-    sizes = pd.Series(np.abs(fit(np.arange(len(x)), penalty).coef_[0]))
+    sizes = pd.Series(np.abs(logistic_lasso(x, up, penalty)[1]))
     return sizes[sizes > 0].nlargest(limit).index.tolist()
+
+
+def logistic_lasso(x: np.ndarray, up: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
+    """The intercept and slopes with the lowest mean log loss plus `penalty` times the slopes' summed size.
+
+    No spelling of this model is current in every scikit-learn that we admit, so each of Newton's steps is
+    solved as a weighted least-squares LASSO.
+    """
+    model, scores = Lasso(precompute=True, warm_start=True, tol=1e-8, max_iter=100_000), np.zeros(len(x))
+    for _ in range(100):
+        chances, before = expit(scores), scores
+        # The floor shortens the step where a forecast is all but certain, and does not move the optimum.
+        weights = np.maximum(chances * (1 - chances), 1e-3)
+        model.set_params(alpha=penalty / weights.mean())
+        scores = model.fit(x, scores + (up - chances) / weights, weights).predict(x)
+        if np.abs(scores - before).max() < 1e-4:
+            break
+    return model.intercept_, model.coef_
 
 
 def _usable(splits: Splits, up: np.ndarray) -> Splits:
