@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-oldest check schema benchmarks
+.PHONY: demo test test-oldest test-newest check schema benchmarks
 
 demo: .venv/installed-demo
 	$(BIN)/btfactor demo
@@ -17,6 +17,12 @@ test-oldest:
 		--quiet --output-file build/oldest/pins.txt
 	uv pip install --python build/oldest --constraint build/oldest/pins.txt --editable ".[test]"
 	NUMBA_CACHE_DIR=$(CURDIR)/build/oldest/kernels build/oldest/bin/$(PYTEST)
+
+# The same on what a new install gets. Some libraries' latest releases need a later Python than 3.11.
+test-newest:
+	uv venv --clear --python '>=3.13' build/newest
+	uv pip install --python build/newest --editable ".[test]"
+	NUMBA_CACHE_DIR=$(CURDIR)/build/newest/kernels build/newest/bin/$(PYTEST)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.analysis.performance import compound, opening_date
-from btfactor.data.clock import BARS_PER_YEAR, days
+from btfactor.data.clock import BARS_PER_YEAR, DAY, days
 from btfactor.engine.result import Result
 from btfactor.errors import InputError
 
@@ -55,7 +55,7 @@ def _covered(cuts: pd.Index, result: Result, frequency: str) -> pd.Index:
     if result.frequency == frequency:
         return cuts[cuts <= last]
     # A run that ends on Friday the 30th has finished a month stamped on Saturday the 31st.
-    return cuts[np.busday_count(days(last) + 1, days(cuts) + 1) <= 0]
+    return cuts[np.busday_count(days(last) + DAY, days(cuts) + DAY) <= 0]
 
 
 def _between(cuts: pd.Index, measured: pd.DataFrame) -> pd.DataFrame:

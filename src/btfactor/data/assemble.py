@@ -12,6 +12,7 @@ from btfactor.compiled import kernel
 from btfactor.data import records, series
 from btfactor.data.clock import (
     BARS_PER_YEAR,
+    DAY,
     Clock,
     Frequency,
     as_dates,
@@ -160,7 +161,7 @@ def aligned_field(
     if carry and len(panel) > 1:
         # A table that stops must not go on giving its last row for years.
         dates = days(panel.index)
-        values[days(clock.dates) > dates[-1] + np.diff(dates).max() + 3] = np.nan
+        values[days(clock.dates) > dates[-1] + np.diff(dates).max() + 3 * DAY] = np.nan
     return values
 
 

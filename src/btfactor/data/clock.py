@@ -15,6 +15,8 @@ Schedule = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 SCHEDULES: tuple[Schedule, ...] = get_args(Schedule)
 BARS_PER_YEAR: dict[str, int] = {"daily": 252, "weekly": 52, "monthly": 12}
 PERIODS_PER_YEAR = BARS_PER_YEAR | {"quarterly": 4, "yearly": 1}
+# numpy no longer adds a bare number to a date.
+DAY, MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 
 _MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
 _FRIDAY = 4
@@ -45,8 +47,9 @@ def _weekdays(dates: np.ndarray) -> np.ndarray:
     return (dates.astype(np.int64) + 3) % 7
 
 
-def _month_ends(dates: np.ndarray) -> np.ndarray:
-    return (dates.astype("datetime64[M]") + 1).astype("datetime64[D]") - 1
+def month_ends(dates: np.ndarray) -> np.ndarray:
+    """The last calendar day of the month of each `datetime64` value."""
+    return days(dates.astype("datetime64[M]") + MONTH) - DAY
 
 
 def period_numbers(dates: Any, schedule: str) -> np.ndarray:
@@ -84,19 +87,19 @@ def period_stamps(dates: Any, frequency: Frequency) -> np.ndarray:
     if frequency == "daily":
         return dates
     if frequency == "monthly":
-        return _month_ends(dates)
+        return month_ends(dates)
     weekdays = _weekdays(dates)
     usual = int(np.bincount(weekdays).argmax())
     if usual in (1, 2, 3):
         # Wednesday-to-Wednesday weeks end on Wednesday. A Friday stamp would show later data.
-        return dates + (usual - weekdays + 3) % 7 - 3
-    return dates + _FRIDAY - weekdays
+        return dates + ((usual - weekdays + 3) % 7 - 3) * DAY
+    return dates + (_FRIDAY - weekdays) * DAY
 
 
 def sessions_after(dates: Any, calendar: str | None) -> np.ndarray:
     """The sessions of the 45 days after the last date: an exchange's, or else the weekdays in use."""
     dates = days(dates)
-    following = dates[-1] + np.arange(1, 46)
+    following = dates[-1] + np.arange(1, 46) * DAY
     if calendar is None:
         in_use = np.bincount(_weekdays(dates), minlength=7) > 0.05 * len(dates)
         in_use[:5] |= len(dates) < 20
@@ -125,7 +128,7 @@ def finished_bars(dates: Any, frequency: Frequency, calendar: str | None = None)
         over = stamps[-1] < np.datetime64("today") and complete == len(dates) - 1
         return len(dates) if over else complete
     if calendar is None:
-        left = np.busday_count(dates[-1] + 1, stamps[-1] + 1)
+        left = np.busday_count(dates[-1] + DAY, stamps[-1] + DAY)
     else:
         left = (sessions_after(dates, calendar) <= stamps[-1]).sum()
     return complete if left > 0 else len(dates)
@@ -145,7 +148,7 @@ class Clock:
         if frequency == "daily":
             later = sessions_after(stamps, calendar)
         else:
-            later = stamps[-1:] + 7 if frequency == "weekly" else _month_ends(stamps[-1:] + 1)
+            later = stamps[-1:] + 7 * DAY if frequency == "weekly" else month_ends(stamps[-1:] + DAY)
         return cls(as_dates(stamps), frequency, np.concatenate([stamps, later]))
 
     def __len__(self) -> int:
@@ -190,10 +193,10 @@ class Clock:
         between = (bars > 0) & (bars < len(self.calendar))
         between &= self.calendar[np.minimum(bars, len(self.calendar) - 1)] != dates
         if gap <= 10:
-            ends = (_weekdays(dates) >= _FRIDAY) & (dates - before <= np.timedelta64(3, "D"))
+            ends = (_weekdays(dates) >= _FRIDAY) & (dates - before <= 3 * DAY)
             # A week that ends on Wednesday is followed by sessions that Friday's row has seen.
             ends &= (self.frequency == "daily") | (_weekdays(before) == _FRIDAY)
         else:
-            ends = np.busday_count(dates + 1, _month_ends(dates) + 1) == 0
-            ends &= (_month_ends(before) == _month_ends(dates)) & (self.frequency == "daily")
+            ends = np.busday_count(dates + DAY, month_ends(dates) + DAY) == 0
+            ends &= (month_ends(before) == month_ends(dates)) & (self.frequency == "daily")
         return bars - (between & ends)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from btfactor.data.clock import MONTH, month_ends
 from btfactor.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -84,9 +85,9 @@ class Sharia:
     def _reviews(self, market: Market) -> tuple[np.ndarray, np.ndarray]:
         """The review dates, and for each bar the number of the last one before it."""
         months = market.dates.to_numpy().astype("datetime64[M]")
-        reviewed = np.arange(months[0] - 12, months[-1])
+        reviewed = np.arange(months[0] - 12 * MONTH, months[-1], MONTH)
         reviewed = reviewed[np.isin(reviewed.astype(int) % 12 + 1, self.review_months)]
-        return (reviewed + 1).astype("datetime64[D]") - 1, np.searchsorted(reviewed, months) - 1
+        return month_ends(reviewed), np.searchsorted(reviewed, months) - 1
 
 
 @dataclass(frozen=True)

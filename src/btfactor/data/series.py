@@ -5,6 +5,7 @@ import pandas as pd
 
 from btfactor.data.clock import (
     BARS_PER_YEAR,
+    DAY,
     Clock,
     days,
     finished_bars,
@@ -16,8 +17,8 @@ from btfactor.data.panels import numbers, refuse, tidy_panel
 from btfactor.errors import InputError
 
 # Longer than any run of holidays; a longer silence is missing data, not a zero return.
-_LONGEST_CLOSURE = np.timedelta64(14, "D")
-_LONG_WEEKEND = np.timedelta64(4, "D")
+_LONGEST_CLOSURE = 14 * DAY
+_LONG_WEEKEND = 4 * DAY
 
 
 def checked_returns(panel: pd.DataFrame, source: str) -> np.ndarray:
@@ -79,13 +80,13 @@ def _compound(dates: np.ndarray, returns: np.ndarray, frequency: str, clock: Clo
     if frequency != "daily":
         covered = count > 0
     elif clock.frequency == "daily":
-        gaps = np.append(np.diff(dates), np.timedelta64(9999, "D"))
+        gaps = np.append(np.diff(dates), 9999 * DAY)
         covered = (count > 0) | (latest >= 0) & (gaps[latest] <= _LONGEST_CLOSURE)
     else:
         covered = (
             (count > 0) & (stamps - dates[latest] <= _LONGEST_CLOSURE) & (stamps - dates[-1] <= _LONG_WEEKEND)
         )
-        covered[1:] &= dates[0] - stamps[:-1] <= _LONG_WEEKEND + 1
+        covered[1:] &= dates[0] - stamps[:-1] <= _LONG_WEEKEND + DAY
     # Nothing says when the first bar began, so it keeps only a return that is its own.
     covered[0] &= frequency == clock.frequency
     if covered[0]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.compiled import kernel
-from btfactor.data.clock import Schedule, days
+from btfactor.data.clock import MONTH, Schedule, days, month_ends
 from btfactor.engine.strategy import Feature
 from btfactor.engine.view import View
 from btfactor.errors import InputError, did_you_mean
@@ -71,8 +71,8 @@ def monthly_index(view: View, months: int) -> np.ndarray:
     the last quote of the month up to then, and NaN if there was none.
     """
     dates = days(view.dates)
-    starts = dates[-1].astype("datetime64[M]") - np.arange(months + 1, -1, -1)
-    targets = days(starts + 1) - 1
+    starts = dates[-1].astype("datetime64[M]") - np.arange(months + 1, -1, -1) * MONTH
+    targets = month_ends(starts)
     if not view.clock.period_ends("monthly")[-1]:
         targets = np.minimum(targets, days(starts) + (dates[-1] - days(starts[-1])))
     bars = np.searchsorted(dates, targets, side="right") - 1

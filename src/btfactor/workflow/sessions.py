@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btfactor.data.clock import Clock, as_date, as_dates, days
+from btfactor.data.clock import DAY, Clock, as_date, as_dates, days
 from btfactor.data.market import VOLUME_FIELDS, Market
 from btfactor.errors import InputError
 
@@ -37,7 +37,7 @@ def current_bar(market: Market, calendar: str | None, date: Any = None) -> tuple
             f"{following:%Y-%m-%d}. Update it, or give --date for a day that it covers."
         )
     # A month whose last day is a Sunday is over on the Friday.
-    weekend = day if market.frequency == "daily" else np.busday_offset(days(day) + 1, 0, "forward") - 1
+    weekend = day if market.frequency == "daily" else np.busday_offset(days(day) + DAY, 0, "forward") - DAY
     if (bar := clock.bar_on_or_before(weekend)) < 0:
         raise InputError(f"The data begins on {market.dates[0]:%Y-%m-%d}, after {day:%Y-%m-%d}. Move --date.")
     quotes = (market.quoted[max(bar - 1, 0) : bar + 1] & market.member[bar]).sum(axis=1)
@@ -51,7 +51,7 @@ def current_bar(market: Market, calendar: str | None, date: Any = None) -> tuple
             "Without the exchange's holidays, the next session and the end of a period are guesses. Set "
             "data.calendar to its code, such as XNYS or XIDX."
         )
-    weekdays_since = int(np.busday_count(days(market.dates[bar]) + 1, days(day)))
+    weekdays_since = int(np.busday_count(days(market.dates[bar]) + DAY, days(day)))
     return bar, market.frequency != "daily" and weekdays_since > 0
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from btfactor.data.clock import days
+from btfactor.data.clock import DAY, days
 from btfactor.data.files.cells import BLANKS, Column
 from btfactor.errors import InputError
 
@@ -32,7 +32,7 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _OPEN_END = re.compile(r"^9999|\D9999$|^(?:present|current)$")
-_DAY, _HOUR = np.timedelta64(1, "D"), np.timedelta64(1, "h")
+_HOUR = np.timedelta64(1, "h")
 
 
 class DateSettings(NamedTuple):
@@ -209,8 +209,8 @@ def parse_dates(
     for name, column in columns.items():
         if name == "available_at":
             # A time of day may be after the close, so the figure counts from the next day.
-            local = stamps[name].wall + (_DAY - np.timedelta64(1, "s"))
+            local = stamps[name].wall + (DAY - np.timedelta64(1, "s"))
         else:
             local = _local(stamps[name], column, settings.timezone)
-        dates[name] = np.append(days(local), np.datetime64("NaT")).astype("datetime64[us]")[column.codes]
+        dates[name] = np.append(days(local), np.datetime64("NaT", "D")).astype("datetime64[us]")[column.codes]
     return dates, form

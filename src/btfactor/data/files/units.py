@@ -5,7 +5,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from btfactor.data.clock import as_dates, days, period_stamps, typical_gap_days
+from btfactor.data.clock import DAY, as_dates, days, period_stamps, typical_gap_days
 from btfactor.errors import InputError
 
 # A rate that has not been quoted for longer than this is missing, not unchanged.
@@ -96,7 +96,7 @@ def risk_free_returns(
     # Each day earns the rate quoted before it began.
     quoted = days(rates.index)
     reach = int(max(typical_gap_days(quoted) + 1, 4))
-    every_day = as_dates(np.arange(quoted[0], quoted[-1] + reach + 1))
+    every_day = as_dates(np.arange(quoted[0], quoted[-1] + (reach + 1) * DAY, DAY))
     held = rates.reindex(every_day).ffill(limit=max(_RATE_HOLDS_DAYS, reach)).shift().dropna()
     return held / 360 if actual_360 else (1 + held) ** (1 / 365) - 1, notes
 
