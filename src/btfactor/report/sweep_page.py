@@ -132,8 +132,8 @@ def _footing(sweep: Sweep) -> list[Notice]:
         (
             len(idle),
             "Idle variants",
-            f"{counted(len(idle), 'variant')} never traded, such as variant {idle.min()}. They count as "
-            "trials, with no rank.",
+            f"{counted(len(idle), 'variant')} never traded, such as variant {idle.min()}. An idle variant "
+            "counts as a trial, with no rank.",
         ),
         (
             verdict.step > 1,
