@@ -48,11 +48,15 @@ class Network:
         self.layers.fit(np.nan_to_num(x), up, loss="logistic", batch_size=batch_size or len(x), **training)
 
     def probability(self, x: np.ndarray) -> np.ndarray:
-        # Each distinct row once, for the same reason.
+        # Each distinct row once, for the same reason. np.unique over rows is slow on large universes.
         x = np.nan_to_num(x)
         order = np.lexsort(x.T[::-1])
-        is_new = np.r_[True, np.diff(x[order], axis=0).any(axis=1)]
-        return expit(self.layers.predict(x[order[is_new]])[is_new.cumsum() - 1, 0])[order.argsort()]
+        rows = x[order]
+        is_new = np.r_[True, np.diff(rows, axis=0).any(axis=1)]
+        distinct = expit(self.layers.predict(rows[is_new])[:, 0])
+        chances = np.empty(len(x), distinct.dtype)
+        chances[order] = distinct[is_new.cumsum() - 1]
+        return chances
 
 
 def scores(up: np.ndarray, called_up: np.ndarray) -> pd.Series:

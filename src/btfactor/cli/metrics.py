@@ -39,7 +39,9 @@ def print_notices(notices: Iterable[Notice | None], data_notes: Sequence[str] = 
 
 def print_runs(first_heading: str, rows: Mapping[Any, Mapping[str, Any]], ranked: bool = False) -> None:
     """One line of annual figures for each run; if `ranked`, its `common_sharpe` first."""
-    lines = [[name, *(cell(metrics, key) for key in HEADLINE)] for name, metrics in rows.items()]
-    for line, metrics in zip(lines, rows.values() if ranked else (), strict=False):
-        line.insert(1, for_console(show(metrics.get("common_sharpe"), ".2f")))
-    print_table([first_heading, *["Ranked by"] * ranked, *HEADINGS.values()], lines)
+    columns = {first_heading: list(rows)}
+    if ranked:
+        columns["Ranked by"] = [for_console(show(each.get("common_sharpe"), ".2f")) for each in rows.values()]
+    for key, heading in HEADINGS.items():
+        columns[heading] = [cell(each, key) for each in rows.values()]
+    print_table(list(columns), zip(*columns.values(), strict=True))

@@ -87,12 +87,8 @@ class Accounts:
         if declared:
             return int(declared)
         periods = rows[["asset", "period_end"]].drop_duplicates().sort_values(["asset", "period_end"])
-        gaps = (
-            (periods.groupby("asset", observed=True)["period_end"].diff().dt.days / DAYS_PER_MONTH)
-            .round()
-            .dropna()
-        )
-        usual, by_asset = gaps.mode().min(), gaps.groupby(periods["asset"], observed=True)
+        gaps = (periods.groupby("asset")["period_end"].diff().dt.days / DAYS_PER_MONTH).round().dropna()
+        usual, by_asset = gaps.mode().min(), gaps.groupby(periods["asset"])
         if usual not in (3, 6, 12):
             return UNKNOWN_MONTHS
         self.notes.append(f"{self.source}: going by their spacing, each row's flows span {usual:.0f} months.")
@@ -132,7 +128,7 @@ class Accounts:
         rows = rows[rows.duplicated(KEYS[:3], keep=False)]
         for item in self.items:
             given = rows[rows[item].notna()]
-            before = given.groupby(KEYS[:3], observed=True)[[item, "available_at"]].shift()
+            before = given.groupby(KEYS[:3])[[item, "available_at"]].shift()
             later = dated[given.index] & (given["available_at"] > before["available_at"])
             clash = before[item].notna() & (given[item] != before[item]) & ~later
             if clash.any():

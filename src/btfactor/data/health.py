@@ -225,7 +225,7 @@ def implausible_accounts(rows: pd.DataFrame) -> Iterator[Finding]:
     """Sizes far from the firm's usual one, as a slip in the unit leaves them."""
     cases = []
     for item in rows.columns.intersection(_SIZES):
-        ratio = rows[item] / rows.groupby("asset", observed=True)[item].transform("median")
+        ratio = rows[item] / rows.groupby("asset")[item].transform("median")
         odd = rows.loc[(ratio < 0.001) | (ratio > 1000), ["asset", "period_end", item]]
         cases += [f"{asset} has {item} of {size:.3g} on {day(end)}" for asset, end, size in odd.to_numpy()]
     if cases:

@@ -156,7 +156,7 @@ def _levels(column: pd.Series) -> pd.Series:
         labels = column.map(_value)
         return labels.astype(pd.CategoricalDtype(labels.unique(), ordered=True))
     if column.nunique() > MOST_LEVELS:
-        members = column.groupby(pd.qcut(column.rank(method="dense"), 8, duplicates="drop"), observed=True)
+        members = column.groupby(pd.qcut(column.rank(method="dense"), 8, duplicates="drop"))
         ends = zip(members.transform("min"), members.transform("max"), strict=True)
         labels = pd.Series([f"{low:.4g} to {high:.4g}" for low, high in ends], column.index, name=column.name)
     else:
@@ -174,7 +174,7 @@ def _maps(sweep: Sweep) -> list[Block]:
         "The median Sharpe ratio of the variants with each value. Trust a broad plateau, not a lone peak."
     )
     if len(levels) == 1:
-        medians = ratios.groupby(levels[0], observed=True).median()
+        medians = ratios.groupby(levels[0]).median()
         return [text, bar_chart(str(levels[0].name), medians.set_axis(list(medians.index)), ".2f")]
     maps = [
         Table("", ratios.groupby([down, across], observed=False).median().unstack(), ".2f", centre=0)

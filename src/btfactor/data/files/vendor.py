@@ -39,7 +39,7 @@ def _quarters(frame: pd.DataFrame, names: list[str], file: str) -> pd.DataFrame:
 def _check_order(frame: pd.DataFrame, layout: Layout, file: str) -> None:
     """Stop unless the column in the close's place acts like a close. Other sites put the open there."""
     outside = (frame["close"] > frame["high"]) | (frame["close"] < frame["low"])
-    moves = frame.sort_values("date").groupby("asset", observed=True)[["close", "open"]].pct_change()
+    moves = frame.sort_values("date").groupby("asset")[["close", "open"]].pct_change()
     fit = moves.assign(change=frame["change"]).corr(min_periods=3)["change"]
     if outside.mean() > 0.2 or fit["open"] > fit["close"]:
         raise InputError(
