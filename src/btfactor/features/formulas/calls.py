@@ -9,11 +9,10 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from btfactor.errors import did_you_mean
 from btfactor.features.formulas import across, cells
 from btfactor.features.formulas.graph import Term, Value
 from btfactor.features.formulas.names import Names
-from btfactor.features.formulas.operators import ALIASES, OURS, QLIB, Operator, step
+from btfactor.features.formulas.operators import ALIASES, OURS, QLIB, Operator, hint_for, step
 from btfactor.features.formulas.syntax import Formula
 from btfactor.features.formulas.windows import Window
 
@@ -54,17 +53,22 @@ class Call:
         if name in OURS:
             return self._bound(OURS[name])
         if name in ("min", "max"):
-            # WorldQuant's min(x, d) is over time, and its min(x, y) is the lesser of two.
-            bars = self.translator.value(self.node.args[1]).number if count == 2 else None
-            constant = count == 2 and self.translator.value(self.node.args[0]).number is not None
-            over_time = bars is not None and bars >= 2 and not constant
-            return self._bound(OURS[f"ts_{name}" if over_time else f"{name}imum"])
+            self._refuse_window_or_bound(name)
+            return self._bound(OURS[f"{name}imum"])
         if name not in _SPECIAL:
-            choices = [*QLIB, *ALIASES, *OURS, *_SPECIAL]
-            hint = did_you_mean(f"ts_{name}" if f"ts_{name}" in OURS else name, choices)
+            hint = hint_for(name, [*ALIASES, *OURS, *_SPECIAL])
             self._fail(f"There is no function '{self.name}'. {hint}")
         self._fewest_bars(allowed=False)
         return _SPECIAL[name](self)
+
+    def _refuse_window_or_bound(self, name: str) -> None:
+        """min(x, 3) is over three bars in WorldQuant's 101 alphas, and a cap of 3 nearly everywhere else."""
+        match [self.translator.value(node).number for node in self.node.args]:
+            case [None, float(number)] if number >= 2:
+                self._fail(
+                    f"{self.name}(x, {number:g}) is ambiguous. Write {name}imum(x, {number:g}) to compare "
+                    f"with that number, or ts_{name}(x, {number:g}) for a window of bars."
+                )
 
     def _fail(self, problem: str, place: ast.expr | ast.keyword | None = None) -> NoReturn:
         self.formula.fail(place or self.node, problem)
@@ -76,7 +80,7 @@ class Call:
 
     def _bound(self, operator: Operator) -> Value:
         kinds = operator.parameters.split(", ")
-        required = sum(not kind.startswith("[") for kind in kinds)
+        required = sum(not kind.startswith("[") and kind != "others" for kind in kinds)
         self._expect(operator.parameters, required, math.inf if "others" in kinds else len(kinds))
         fewest = self._fewest_bars(allowed="window" in kinds)
         over_time = not {"window", "lag", "span"}.isdisjoint(kinds)

@@ -105,12 +105,14 @@ def highest(x: Value, bars: int) -> Value:
 
 
 @_remembered
-def bar_of_highest(x: Value, bars: int) -> Value:
-    """The earliest, if there is a tie."""
+def bar_of_highest(x: Value, last_of_ties: bool, bars: int) -> Value:
     if bars == 1:
         return x.graph.input(BAR)
     older, newer = _parts(highest, x, bars=bars)
-    return older.apply(Code.HIGHER, newer, *_parts(bar_of_highest, x, bars=bars))
+    older_bar, newer_bar = _parts(bar_of_highest, x, last_of_ties, bars=bars)
+    if last_of_ties:
+        return newer.apply(Code.HIGHER, older, newer_bar, older_bar)
+    return older.apply(Code.HIGHER, newer, older_bar, newer_bar)
 
 
 def _share(present: Value, bars: int) -> Value:

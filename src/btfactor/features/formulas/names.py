@@ -17,7 +17,7 @@ _ALIASES = {
     "cap": "market_cap",
     "amount": "traded_value",
 }
-_AVERAGE_VALUE = re.compile(r"adv([1-9][0-9]{0,3})")
+_AVERAGE_VOLUME = re.compile(r"adv([1-9][0-9]{0,3})")
 
 
 class UnknownName(Exception):
@@ -54,13 +54,16 @@ class Names:
         known = name if name in self.source.fields else spellings.get(name.lower(), name.lower())
         if known not in self.source.fields:
             known = _ALIASES.get(known, known)
+        elif known.lower() in self._derived and self._has(known.lower()):
+            # A market keeps `Close` beside `close`.
+            known = known.lower()
         if known in self._derived:
             return self._derived[known]()
         if known in self.source.fields:
             return self.graph.input(known)
-        if average := _AVERAGE_VALUE.fullmatch(known):
+        if average := _AVERAGE_VOLUME.fullmatch(known):
             bars = int(average[1])
-            return windows.mean(self._traded_value(), windows.Window(bars, (bars + 1) // 2))
+            return windows.mean(self._volume(), windows.Window(bars, (bars + 1) // 2))
         if known == "factor" and self._has("close"):
             return self.graph.input(ADJUSTMENT)
         if known == "nan":

@@ -10,6 +10,8 @@ An operator's parameters say how each argument is read:
 """
 
 from collections.abc import Callable
+from difflib import get_close_matches
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +44,10 @@ def _scale(x: Value, size: Value | None) -> Value:
     return step(across.scale, x) * (1.0 if size is None else size)
 
 
+def _of_many(join: Callable[[Value, Value], Value]) -> Operator:
+    return Operator(lambda *values: reduce(join, values), "x, y, others")
+
+
 OURS = {
     "abs": Operator(cells.absolute, "x"),
     "sign": Operator(cells.sign, "x"),
@@ -51,13 +57,13 @@ OURS = {
     "floor": Operator(cells.floor, "x"),
     "power": Operator(cells.power, "x, y"),
     "signed_power": Operator(cells.signed_power, "x, y"),
-    "minimum": Operator(cells.minimum, "x, y"),
-    "maximum": Operator(cells.maximum, "x, y"),
+    "minimum": _of_many(cells.minimum),
+    "maximum": _of_many(cells.maximum),
     "clip": Operator(cells.clip, "x, low, high"),
     "positive": Operator(cells.positive, "x"),
     "where": Operator(cells.where, "condition, x, y"),
     "isnan": Operator(cells.is_missing, "x"),
-    "coalesce": Operator(cells.coalesce, "x, others"),
+    "coalesce": Operator(cells.coalesce, "x, y, others"),
     "delay": Operator(windows.delay, "x, lag"),
     "delta": Operator(windows.delta, "x, lag"),
     "ts_backfill": Operator(windows.backfill, "x, window"),
@@ -91,6 +97,20 @@ OURS = {
     "winsorise": Operator(_winsorise, "x, [tail]"),
     "scale": Operator(_scale, "x, [size]"),
     "universe_mean": Operator(lambda x: step(across.mean, x), "x"),
+    # WorldQuant BRAIN's.
+    "add": _of_many(Value.__add__),
+    "subtract": Operator(Value.__sub__, "x, y"),
+    "multiply": _of_many(Value.__mul__),
+    "divide": Operator(Value.__truediv__, "x, y"),
+    "reverse": Operator(Value.__neg__, "x"),
+    "inverse": Operator(lambda x: x.graph.constant(1) / x, "x"),
+    "and": Operator(cells.both, "x, y"),
+    "or": Operator(cells.either, "x, y"),
+    "normalize": Operator(lambda x: step(across.neutralise, x), "x"),
+    "ts_arg_min": Operator(windows.bars_since_lowest, "x, window"),
+    "ts_arg_max": Operator(windows.bars_since_highest, "x, window"),
+    "ts_av_diff": Operator(lambda x, window: x - windows.mean(x, window), "x, window"),
+    "ts_count_nans": Operator(lambda x, window: -windows.count(x, window) + window.bars, "x, window"),
 }
 
 ALIASES = {
@@ -101,13 +121,47 @@ ALIASES = {
     "covariance": "ts_cov",
     "signedpower": "signed_power",
     "indneutralize": "group_neutralise",
-    # Other common ones.
+    # WorldQuant BRAIN's.
+    "if_else": "where",
+    "is_nan": "isnan",
     "ts_delay": "delay",
     "ts_delta": "delta",
+    "ts_std_dev": "ts_std",
+    "ts_skewness": "ts_skew",
+    "ts_kurtosis": "ts_kurt",
+    "ts_covariance": "ts_cov",
+    "ts_decay_linear": "decay_linear",
+    "ts_regression": "ts_residual",
+    "regression_neut": "neutralise",
+    "group_neutralize": "group_neutralise",
+    # American spellings.
     "winsorize": "winsorise",
     "neutralize": "neutralise",
-    "group_neutralize": "group_neutralise",
 }
+
+# Names from other languages, whose lookalikes here mean something else.
+_ADVICE = {
+    "count": "To count where a condition holds, write ts_sum(condition, d). ts_count counts values present.",
+    "sma": "For a plain mean, write ts_mean(x, d). SMA(x, n, m) is exponential: EMA(x, 2 * n / m - 1).",
+    "highday": "For the bars since the highest value, write ts_arg_max(x, d).",
+    "lowday": "For the bars since the lowest value, write ts_arg_min(x, d).",
+    "quantile": "To compare assets, write rank(x). ts_quantile(x, d, q) is a quantile over time.",
+}
+_ALIKE = 0.85
+
+
+def hint_for(name: str, known: list[str]) -> str:
+    """What to write for an unknown function. Only a slip of the pen is corrected: log2 is no log."""
+    if name in _ADVICE:
+        return _ADVICE[name]
+    if "arg" in name:
+        return "ts_arg_max and ts_arg_min count back from today, ts_argmax and ts_argmin from the oldest bar."
+    if f"ts_{name}" in OURS:
+        return f"Did you mean 'ts_{name}', which works over time?"
+    close = get_close_matches(name, known, n=1, cutoff=_ALIKE)
+    if close and not any(map(str.isdigit, name)):
+        return f"Did you mean '{close[0]}'?"
+    return "The functions are listed in docs/formulas.md."
 
 
 def comparison_in_qlib(compare: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
@@ -177,6 +231,9 @@ _RENAMED_IN_QLIB = {
     "Greater": "maximum",
     "Less": "minimum",
     "If": "where",
+    "Sub": "subtract",
+    "Mul": "multiply",
+    "Div": "divide",
 }
 _QLIB = {name: OURS[ours] for name, ours in _RENAMED_IN_QLIB.items()} | {
     "IdxMin": Operator(_since_first_quote(windows.place_of_lowest), "x, window"),
@@ -186,12 +243,6 @@ _QLIB = {name: OURS[ours] for name, ours in _RENAMED_IN_QLIB.items()} | {
     "Rsquare": Operator(_qlib_rsquare, "y, window"),
     "Resi": Operator(lambda y, window: windows.residual(y, None, window), "y, window"),
     "EMA": Operator(_qlib_ema, "x, span"),
-    "Add": Operator(Value.__add__, "x, y"),
-    "Sub": Operator(Value.__sub__, "x, y"),
-    "Mul": Operator(Value.__mul__, "x, y"),
-    "Div": Operator(Value.__truediv__, "x, y"),
-    "And": Operator(cells.both, "x, y"),
-    "Or": Operator(cells.either, "x, y"),
     "Not": Operator(cells.negation, "x"),
     "Lt": Operator(comparison_in_qlib(cells.less), "x, y"),
     "Le": Operator(comparison_in_qlib(cells.at_most), "x, y"),

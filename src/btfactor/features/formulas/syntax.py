@@ -64,7 +64,7 @@ class Formula:
         self._tokens = self._read()
         self.is_qlib = any(token[0].startswith("$") for token in self._tokens)
         self._starts = [0]
-        pieces = [self._in_python(token) + " " for token in self._tokens]
+        pieces = [self._in_python(*pair) + " " for pair in zip([None, *self._tokens], self._tokens, strict=False)]
         for piece in pieces:
             self._starts.append(self._starts[-1] + len(piece))
         try:
@@ -127,11 +127,18 @@ class Formula:
         closer = ")" if token[0] == "(" else ":"
         self.fail(token.start(), f"This '{token[0]}' has no '{closer}' after it. Add one.")
 
-    def _in_python(self, token: re.Match[str]) -> str:
+    def _in_python(self, before: re.Match[str] | None, token: re.Match[str]) -> str:
         if token.lastgroup == "number":
             if not math.isfinite(number := float(token[0])):
                 self.fail(token.start(), "This number is too large. Keep it below 1e308.")
             return repr(number)
+        if token[0] in ("and", "or") and (before is None or _awaits_value(before)):
+            # BRAIN's and(x, y).
+            return "name"
         if token.lastgroup == "name":
             return token[0] if token[0] in _KEYWORDS else "name"
         return "text" if token.lastgroup == "text" else _SIGNS.get(token[0], token[0])
+
+
+def _awaits_value(token: re.Match[str]) -> bool:
+    return token[0] in _KEYWORDS or (token.lastgroup == "sign" and token[0] != ")")

@@ -115,12 +115,21 @@ def lowest(x: Value, window: Window) -> Value:
 
 
 def place_of_highest(x: Value, window: Window) -> Value:
-    place = merging.bar_of_highest(x, window.bars) - x.graph.input(BAR) + window.bars
+    place = merging.bar_of_highest(x, False, window.bars) - x.graph.input(BAR) + window.bars
     return place.require(highest(x, window), -math.inf)
 
 
 def place_of_lowest(x: Value, window: Window) -> Value:
     return place_of_highest(-x, window)
+
+
+def bars_since_highest(x: Value, window: Window) -> Value:
+    age = x.graph.input(BAR) - merging.bar_of_highest(x, True, window.bars)
+    return age.require(highest(x, window), -math.inf)
+
+
+def bars_since_lowest(x: Value, window: Window) -> Value:
+    return bars_since_highest(-x, window)
 
 
 def rank(x: Value, window: Window) -> Value:
