@@ -3,6 +3,8 @@
 import functools
 import inspect
 from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,29 +78,59 @@ class LightGBM(Model):
     trees: PositiveInt = 100
     """The most boosting rounds."""
     options: dict[str, Any] = field(default_factory=dict)
-    """LightGBM's own parameters."""
+    """LightGBM's own parameters, by their main names."""
 
     def fit(self, training: Rows, validation: Rows | None, seed: int) -> None:
-        try:
-            import lightgbm
-        except ImportError:
-            raise bf.InputError('LightGBM is not installed. Run: pip install "btfactor[lightgbm]"') from None
-
+        lightgbm = _lightgbm()
+        if self.patience and self.options.get("boosting") == "dart":
+            raise bf.InputError("LightGBM cannot stop early with boosting: dart. Drop its `patience`.")
         # Column-wise and deterministic, the trees are the same on any number of threads.
-        options = {"objective": "regression", "deterministic": True, "force_col_wise": True}
+        options: dict[str, Any] = {"objective": "regression", "deterministic": True}
+        options["force_col_wise"] = not self.options.get("force_row_wise")
         options |= {"num_threads": 1, "verbosity": -1, "seed": seed % 2**31, **self.options}
         data = lightgbm.Dataset(*training)
-        self.booster = lightgbm.train(
-            options,
-            data,
-            self.trees,
-            valid_sets=[data.create_valid(*validation)] if validation else None,
-            callbacks=[lightgbm.early_stopping(self.patience, verbose=False)] if self.patience else None,
-        )
+        try:
+            self.booster = lightgbm.train(
+                options,
+                data,
+                self.trees,
+                valid_sets=[data.create_valid(*validation)] if validation else None,
+                callbacks=[lightgbm.early_stopping(self.patience, verbose=False)] if self.patience else None,
+            )
+        except lightgbm.basic.LightGBMError as error:
+            raise bf.InputError(
+                f"models: LightGBM refuses {self.options}: {str(error).strip()} See its page on parameters."
+            ) from None
         self.rounds = self.booster.current_iteration()
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.booster.predict(x, num_threads=1))
+
+
+def _lightgbm() -> ModuleType:
+    try:
+        import lightgbm
+    except ImportError:
+        raise bf.InputError('LightGBM is not installed. Run: pip install "btfactor[lightgbm]"') from None
+    return lightgbm
+
+
+def _by_main_names(settings: dict[str, Any]) -> dict[str, Any]:
+    """LightGBM itself drops a key that it does not know, and an alias beside its main name."""
+    ours = {"num_iterations": "trees", "early_stopping_round": "patience"}
+    # Its library has the only list of its parameters, and this is the only way to it.
+    aliases = _lightgbm().basic._ConfigAliases._get_all_param_aliases()
+    main_names = {alias: ours.get(main, main) for main in aliases for alias in aliases[main]}
+    main_names |= {name: name for name in ("trees", "patience", "weight")}
+    written: dict[str, str] = {}
+    for key in settings:
+        if key not in main_names:
+            close = get_close_matches(key, main_names, n=1)
+            hint = f"Did you mean '{close[0]}'?" if close else "See its page on parameters."
+            raise bf.InputError(f"The model lightgbm has no setting '{key}'. {hint}")
+        if (first := written.setdefault(main_names[key], key)) != key:
+            raise bf.InputError(f"To the model lightgbm, '{first}' and '{key}' are one setting. Keep one.")
+    return {main: settings[key] for main, key in written.items()}
 
 
 @dataclass(kw_only=True)
@@ -155,9 +187,11 @@ class Estimator(Standardised):
             raise bf.InputError(f"models: {error}. See scikit-learn's page on {self.name}.") from None
         if self.patience and "X_val" not in inspect.signature(kind.fit).parameters:
             raise bf.InputError(f"{self.name} cannot stop early on given rows. Drop its `patience`.")
+        if self.patience and (clash := self.options.keys() & {"early_stopping", "n_iter_no_change"}):
+            raise bf.InputError(f"{self.name} has both `patience` and `{min(clash)}`. Keep only `patience`.")
 
     def fit(self, training: Rows, validation: Rows | None, seed: int) -> None:
-        from sklearn.base import is_classifier
+        from sklearn.base import clone, is_classifier
 
         self.classifies = is_classifier(self.estimator)
         middle = np.median(training.y)
@@ -172,8 +206,13 @@ class Estimator(Standardised):
         if validation:
             held_out["X_val"] = self.standard(validation.x)
             held_out["y_val"] = validation.y > middle if self.classifies else validation.y
-        self.estimator.fit(x, training.y > middle if self.classifies else training.y, **held_out)
-        self.rounds = self.estimator.n_iter_ if validation else 0
+        y = training.y > middle if self.classifies else training.y
+        self.estimator.fit(x, y, **held_out)
+        if validation:
+            # It keeps the trees that came after the best round. The first score is that of no tree at all.
+            self.rounds = int(np.argmax(self.estimator.validation_score_[1:])) + 1
+            self.estimator = clone(self.estimator).set_params(max_iter=self.rounds, early_stopping=False)
+            self.estimator.fit(x, y)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         x = self.standard(x)
@@ -198,6 +237,8 @@ def build(choice: str | dict[str, Any]) -> Model:
     if not isinstance(name := settings.pop("model", None), str):
         raise bf.InputError(f"models has {choice}, which names no model. Add one, as in model: ridge.")
     kind = BUILT_IN.get(name, Estimator)
+    if kind is LightGBM:
+        settings = _by_main_names(settings)
     own = [each.name for each in fields(kind) if each.name not in ("name", "options")]
     options = {key: settings.pop(key) for key in list(settings) if key not in own}
     if options and kind in (Ridge, Network):

@@ -142,6 +142,10 @@ def test_inputs_that_the_market_lacks_are_left_out_with_a_note_but_a_misspelt_on
         ({"models": {"trees": 5}}, "names no model"),
         ({"models": {"model": "ridge", "alpha": 1}}, "no setting 'alpha'"),
         ({"models": {"model": "lightgbm", "trees": 0}}, "lightgbm.trees is 0"),
+        ({"models": {"model": "lightgbm", "learning_rat": 1}}, "Did you mean 'learning_rate'"),
+        ({"models": {"model": "lightgbm", "eta": 1, "learning_rate": 1}}, "'eta' and 'learning_rate'"),
+        ({"models": {"model": "lightgbm", "trees": 5, "n_estimators": 9}}, "'trees' and 'n_estimators'"),
+        ({"models": {**MODELS["regressor"], "early_stopping": False}}, "Keep only `patience`"),
         ({"models": {"model": "Lasso", "depth": 1}}, "depth"),
         ({"models": {"model": "Lasso", "patience": 1}}, "cannot stop early"),
         ({"inputs": [{"a": "ret"}, {"a": "-ret"}]}, "two formulas called 'a'"),
@@ -151,6 +155,60 @@ def test_inputs_that_the_market_lacks_are_left_out_with_a_note_but_a_misspelt_on
 def test_a_mistake_is_refused_before_any_data_is_read(parameters, message):
     with pytest.raises(bf.InputError, match=message):
         StockSelection(**parameters)
+
+
+def noisy_rows(seed):
+    random = np.random.default_rng(seed)
+    x = random.standard_normal((1500, 4)).astype(np.float32)
+    return models.Rows(x, 0.3 * x[:, 0] + random.standard_t(3, len(x)))
+
+
+def fitted(**settings):
+    model = models.build(settings)
+    model.fit(noisy_rows(0), noisy_rows(1) if model.patience else None, seed=0)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("alias", "main", "value"),
+    [
+        ("loss", "objective", "huber"),
+        ("random_state", "seed", 7),
+        ("num_boost_round", "trees", 3),
+        ("early_stopping_rounds", "patience", 2),
+    ],
+)
+def test_an_alias_of_lightgbms_does_what_its_main_name_does(alias, main, value):
+    by_alias, by_name, without = (
+        fitted(model="lightgbm", feature_fraction=0.5, **given).predict(noisy_rows(2).x)
+        for given in ({alias: value}, {main: value}, {})
+    )
+    np.testing.assert_array_equal(by_alias, by_name)
+    assert not np.allclose(by_alias, without)
+
+
+@pytest.mark.parametrize("options", [{"loss": "hubre"}, {"boosting_type": "dart", "patience": 3}])
+def test_what_lightgbm_cannot_do_is_refused(options):
+    with pytest.raises(bf.InputError, match="LightGBM"):
+        fitted(model="lightgbm", **options)
+
+
+@pytest.mark.parametrize(
+    "name", ["lightgbm", "HistGradientBoostingRegressor", "HistGradientBoostingClassifier"]
+)
+def test_patience_keeps_no_tree_after_the_best_round(name):
+    brief, long = (fitted(model=name, patience=patience) for patience in (15, 60))
+    assert 1 < brief.rounds == long.rounds < 30
+    np.testing.assert_array_equal(brief.predict(noisy_rows(2).x), long.predict(noisy_rows(2).x))
+
+
+def test_the_round_that_is_kept_is_the_best_on_the_validation_rows():
+    x, y = noisy_rows(1)
+
+    def error(**settings):
+        return np.mean((fitted(model="HistGradientBoostingRegressor", **settings).predict(x) - y) ** 2)
+
+    assert error(patience=15) == pytest.approx(min(error(max_iter=trees) for trees in range(1, 20)))
 
 
 def test_a_validation_stretch_outside_the_labels_is_refused():
