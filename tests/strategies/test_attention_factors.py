@@ -30,6 +30,15 @@ def run(strategy, market, first=650, **terms):
     return bf.backtest(strategy, market, start=market.dates[first], jobs=1, **terms)
 
 
+def test_a_bad_print_that_ruins_a_training_book_is_named():
+    returns = make_market(reversal=8, years=3, stocks=12).frame("return").fillna(0)
+    returns.iloc[500, :2] = 900.0
+    returns.iloc[520, :2] = 900.0
+    named = rf"({'|'.join(returns.columns[:2])}) returns \+90,000% on 20.*bad print"
+    with pytest.raises(bf.BtfactorError, match=named):
+        run(AttentionFactors(**SMALL), bf.Market.from_returns(returns), cache=False)
+
+
 def test_the_model_is_its_equations():
     with seeded(0):
         model = Arbitrage(Attention(3, 2), LongConvolution(4, 5, 0.5)).double().eval()

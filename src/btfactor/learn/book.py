@@ -28,8 +28,28 @@ from btfactor.words import day
 
 # A standard deviation needs two returns, which lie between three decisions.
 _FEWEST_DECISIONS = 3
+_SUSPECT_MOVE = 0.5
 
 Positions = np.ndarray | Tensor | None
+
+
+def _cause_of_ruin(ledger: Ledger, bars: np.ndarray, targets: np.ndarray) -> str:
+    """Names the largest loss on one asset and bar, going by the weights that were last filled."""
+    market = ledger.market
+    ruin = f"In training, the weights lose all the equity on {day(market.dates[ledger.last])}."
+    earning = np.arange(bars[0] + ledger.delay + 1, ledger.last + 1)
+    held = targets[np.searchsorted(bars + ledger.delay, earning) - 1]
+    gains = np.nan_to_num(held * market.returns[earning])
+    if gains.min(initial=0.0) < 0:
+        row, column = np.unravel_index(gains.argmin(), gains.shape)
+        move = market.returns[earning[row], column]
+        if abs(move) >= _SUSPECT_MOVE:
+            return (
+                f"{ruin} {market.assets[column]} returns {move:+,.0%} on {day(market.dates[earning[row]])}, "
+                f"at a weight of {held[row, column]:.1%}. If that is a bad print, correct it in the data; "
+                "`btfactor check` lists others. If it is real, set a limits.position that can bear it."
+            )
+    return f"{ruin} Scale them to a smaller sum of absolute weights, or set limits.gross."
 
 
 class _Equity(torch.autograd.Function):
@@ -49,10 +69,7 @@ class _Equity(torch.autograd.Function):
         context.traced = traced = ledger.traced(bars, targets)
         context.columns = columns
         if traced.ruined:
-            raise InputError(
-                f"The weights lose all the equity on {day(ledger.market.dates[traced.last])}. Scale them to "
-                "a smaller sum of absolute weights, or set limits.gross."
-            )
+            raise InputError(_cause_of_ruin(traced, bars, targets))
         return torch.tensor(traced.equities)
 
     @staticmethod
