@@ -1,6 +1,7 @@
 # Qlib's LightGBM benchmark on the CSI 300, with the settings that Qlib publishes.
 # For Qlib's own download, write instead:
 #   data: {prices: cn_data, universe: cn_data/instruments/csi300.txt, benchmark: {path: cn_data, assets: [SH000300]}}
+# and remove lot_size below, since that download's prices are restated for later splits.
 name: qlib
 data:
   returns: csi300/daily.parquet

@@ -160,6 +160,21 @@ def test_yahoos_spelling(ticker, symbol):
     assert yahoo_symbol(ticker) == symbol
 
 
+def test_a_download_has_the_prices_as_they_were_quoted(replies, tmp_path):
+    reply = json.loads(chart("AAA"))
+    result = reply["chart"]["result"][0]
+    ex_date = result["timestamp"][1]
+    split = {"date": ex_date, "numerator": 4, "denominator": 1, "splitRatio": "4:1"}
+    result["events"] = {"splits": {str(ex_date): split}}
+    replies["/chart/AAA"] = json.dumps(reply).encode()
+    run("yahoo", "AAA", "--out", tmp_path)
+    market = read_market(prices=str(tmp_path))
+    assert not market.restated
+    np.testing.assert_allclose(market.field("open")[:, 0], [400, 100, 100])
+    np.testing.assert_allclose(market.field("volume")[:, 0], [1.25, 6, 7])
+    np.testing.assert_allclose(market.returns[1:, 0], 0.1)
+
+
 def test_a_class_of_shares_is_saved_under_the_name_that_the_members_file_has(replies, tmp_path):
     replies["/chart/BRK-B"] = chart("BRK-B")
     run("yahoo", "BRK.B", "--out", tmp_path)

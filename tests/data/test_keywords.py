@@ -49,6 +49,7 @@ def test_the_keywords_are_the_yamls_keys():
     assert keywords(bf.read_weights).keys() == Source.model_fields.keys() - {
         "path",
         "adjusted",
+        "restated",
         "rate",
         "end",
     }

@@ -106,6 +106,8 @@ def forward_returns(
         earned,
         ended,
     )
+    # A price that is back on its tick has earned nothing, whatever the compounding rounded off.
+    earned[np.abs(earned) < 1e-12] = 0.0
     if plain:
         opens, closes = np.minimum([bars + delay, until + delay], last)
         irregular = (ended != closes[:, None]) | ~(market.tradable[opens] & market.tradable[closes])

@@ -21,6 +21,7 @@ from btfactor.data.exits import Exits, find_exits
 from btfactor.data.fundamentals.published import Fundamentals
 from btfactor.data.panels import first_bars
 from btfactor.data.resampling import resampled
+from btfactor.data.restated import from_common_base
 from btfactor.data.silences import bridged, missed_bars
 from btfactor.errors import InputError, did_you_mean
 from btfactor.signatures import suggesting
@@ -51,6 +52,7 @@ class Market:
     series: dates x names, the market-wide series as known at each close.
     panels: the user's other fields and signals, each bars x assets.
     first_prices: per asset, for a market made from prices: times the field `index`, it gives them back.
+    restated: the fields, and "prices" for those, whose levels are restated for later splits.
     delistings, groups: by asset, `bar` and decimal `return`; and a column for each grouping.
     fundamentals: company accounts, as they were published.
     monthly_factors: month ends x factors, decimal returns that are slower than the bars, and so no assets.
@@ -83,6 +85,7 @@ class Market:
     benchmark_rows: pd.DataFrame | None = None
     series: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
     monthly_factors: pd.DataFrame | None = None
+    restated: frozenset[str] = frozenset()
 
     @classmethod
     @suggesting
@@ -102,6 +105,7 @@ class Market:
         delistings: pd.DataFrame | None = None,
         fundamentals: Fundamentals | None = None,
         self_financing: bool | None = None,
+        restated: Sequence[str] | None = None,
         frequency: Frequency | None = None,
         calendar: str | None = None,
         bars_per_year: int | None = None,
@@ -126,6 +130,8 @@ class Market:
         delistings: `asset, date, return`. The decimal return comes on top of that bar's own.
         fundamentals: company accounts, whose items become fields.
         self_financing: whether the assets need no cash. Default: only a known vendor's long-short factors.
+        restated: which of "prices" and the fields, such as "close" and "volume", are restated for later
+            splits, and so have no level. Default: all of them in a known vendor's table, and otherwise none.
         frequency: "daily", "weekly" or "monthly". Default: what the dates say.
         calendar: an exchange-calendars code, such as "XNYS", for the sessions and their closing times.
         bars_per_year: for ratios and volatility. Default: what the dates say.
@@ -152,6 +158,7 @@ class Market:
         delistings: pd.DataFrame | None = None,
         fundamentals: Fundamentals | None = None,
         self_financing: bool | None = None,
+        restated: Sequence[str] | None = None,
         frequency: Frequency | None = None,
         calendar: str | None = None,
         bars_per_year: int | None = None,
@@ -246,9 +253,13 @@ class Market:
         return self._derived[name]
 
     def bridged(self, name: str) -> np.ndarray:
-        """`field` as strategies see it: on a missed bar, levels stand still; returns and volumes are 0."""
+        """`field` as strategies see it: on a missed bar, levels stand still; returns and volumes are 0.
+
+        Restated prices start from 1, with volumes to match.
+        """
         if name not in self._bridged:
-            self._bridged[name] = bridged(name, self.field(name), *self._gaps)
+            values = from_common_base(name, self.panels) if name in self.restated else self.field(name)
+            self._bridged[name] = bridged(name, values, *self._gaps)
         return self._bridged[name]
 
     def frame(self, name: str) -> pd.DataFrame:

@@ -123,6 +123,7 @@ def visible_digests(fields: Fields, bars: Sequence[int]) -> list[str]:
             sorted(fields.names),
             market.clock.calendar[: bar + 2],
             market.frequency,
+            sorted(market.restated),
             market.clock.bars_per_year,
             market.risk_free[: bar + 1],
             market.assets[:count].tolist(),

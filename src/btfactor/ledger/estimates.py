@@ -15,6 +15,7 @@ import pandas as pd
 from btfactor.data.clock import BARS_PER_YEAR
 from btfactor.data.market import Market
 from btfactor.data.panels import positive, refuse, row_blocks
+from btfactor.data.restated import REMEDY, SPLIT_FIELDS
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.kernels.rolling import carry_forward, mark_locked_bars, trailing_means, trailing_slopes
 
@@ -45,6 +46,14 @@ def has_volume(market: Market) -> bool:
 
 def has_prices(market: Market) -> bool:
     return "close" in market.panels or market.first_prices is not None
+
+
+def require_quoted_prices(market: Market, use: str) -> None:
+    if ("close" if "close" in market.panels else "prices") in market.restated:
+        raise InputError(
+            f"{use} counts shares at the prices that were quoted, and those of "
+            f"{market.sources.get('prices', 'the data')} are restated for later splits. {REMEDY}"
+        )
 
 
 @dataclass(eq=False)
@@ -117,6 +126,7 @@ class Estimates:
 
     @cached_property
     def prices(self) -> Estimate:
+        require_quoted_prices(self.market, "limits.lot_size or costs.per_share")
         return self._completed(self._by_blocks(self.closes), 0.5)
 
     @cached_property
@@ -246,7 +256,7 @@ class Estimates:
             return self._betas(self.benchmark(market))
         if name in hedges:
             return self._betas(market.returns[:, market.assets.get_loc(name)])
-        if name in market.fields or self.formula is None:
+        if (name in market.fields and name.lower() not in SPLIT_FIELDS) or self.formula is None:
             values = self._field(name, f"limits.factors.{name}")
         else:
             try:

@@ -302,23 +302,35 @@ def test_compustat_quarterly(write, accounts):
         001,20201231,2020,4,INDL,A,20210125,13,5,5,1,20,5
         002,20200331,2020,1,INDL,,20200425,1,1,1,1,1,1
     """)
-    np.testing.assert_array_equal(accounts(path, "gross_profit", "2020-04-24", "2020-04-27"), [np.nan, 6e6])
-    np.testing.assert_array_equal(accounts(path, "debt", "2020-05-01", "2020-08-01"), [5e6, 6e6])
+    np.testing.assert_array_equal(accounts(path, "gross_profit", "2020-07-30", "2020-07-31"), [np.nan, 6e6])
+    np.testing.assert_array_equal(accounts(path, "debt", "2020-08-01", "2020-11-01"), [5e6, 6e6])
     # The third quarter is absent, so the fourth's own flow is unknown, and is not taken to be 13.
-    np.testing.assert_array_equal(accounts(path, "free_cash_flow", "2020-05-01", "2020-08-01"), [2e6, 2e6])
-    assert accounts(path, "operating_cash_flow", "2021-02-01")[0] not in (13e6, 20e6)
+    np.testing.assert_array_equal(accounts(path, "free_cash_flow", "2020-08-01", "2020-11-01"), [2e6, 2e6])
+    assert accounts(path, "operating_cash_flow", "2021-05-01")[0] not in (13e6, 20e6)
 
 
-def test_compustat_waits_out_the_day_of_the_release_and_keeps_to_dollars(write, accounts):
+def test_compustat_waits_for_the_full_statements_and_for_a_late_release(write, accounts):
+    path = write("gvkey,datadate,tic,rdq,atq\n001,20200331,A,20200420,10\n001,20200630,A,20201215,20\n")
+    days = ("2020-04-21", "2020-06-01", "2020-07-31", "2020-12-15", "2020-12-16")
+    for settings, millions in (
+        ({}, [np.nan, np.nan, 10, 10, 20]),
+        ({"lag_months": 2}, [np.nan, 10, 10, 10, 20]),
+        ({"columns": {"available_at": "rdq"}}, [10, 10, 10, 10, 20]),
+    ):
+        found = accounts({"path": path, **settings}, "total_assets", *days)
+        np.testing.assert_array_equal(found / 1e6, millions)
+
+
+def test_compustat_keeps_to_dollars_and_distrusts_a_placeholder_date(write, accounts):
     path = write("""
         gvkey,datadate,tic,curcdq,rdq,atq,ajexq,dlrsn
         001,20200331,A,USD,20200428,10,4,02
         001,20200630,A,CAD,20200728,20,4,02
         001,20200930,A,USD,20200930,30,4,02
     """)
-    days = ("2020-04-28", "2020-04-29", "2020-08-01", "2020-12-01", "2021-02-01")
+    days = ("2020-04-29", "2020-07-31", "2020-11-01", "2020-12-01", "2021-02-01")
     np.testing.assert_array_equal(accounts(path, "total_assets", *days), [np.nan, 1e7, 1e7, 1e7, 3e7])
-    assert accounts({"path": path, "where": {"curcdq": "CAD"}}, "total_assets", "2020-08-01") == [2e7]
+    assert accounts({"path": path, "where": {"curcdq": "CAD"}}, "total_assets", "2020-11-01") == [2e7]
     with pytest.raises(InputError, match="no field 'ajexq'"):
         accounts(path, "ajexq", *days)
 
@@ -332,13 +344,13 @@ def test_compustat_quarters_across_a_change_of_year_end(write, accounts):
         001,20200930,2020,1,A,20201025,5.1
         001,20201231,2020,2,A,20210125,11.1
     """)
-    flows = accounts(path, "operating_cash_flow", "2020-08-01", "2020-11-01", "2021-02-01")
+    flows = accounts(path, "operating_cash_flow", "2020-11-01", "2021-02-01", "2021-05-01")
     np.testing.assert_allclose(flows, [4e6, 5e6, 6e6])
 
 
 def test_compustat_annual_with_release_dates_is_not_quarterly(write, accounts):
     path = write("gvkey,datadate,tic,rdq,at,ni\n001,2019-12-31,A,2020-02-10,100,7\n")
-    assert accounts(path, "net_income_ttm", "2020-02-11") == [7e6]
+    assert accounts(path, "net_income_ttm", "2020-04-30") == [7e6]
 
 
 def test_compustat_annual_needs_a_lag(write, accounts):

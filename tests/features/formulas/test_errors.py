@@ -27,6 +27,13 @@ def test_the_whole_message():
     [
         ("1 + @ts_meen(close, 5)", "Did you mean 'ts_mean'"),
         ("@std(close, 5)", "Did you mean 'ts_std'"),
+        ("@min(max(ret, -3), 3)", "Write minimum(x, 3) to compare with that number, or ts_min(x, 3)"),
+        ("@MAX(close, 2.5)", "ambiguous"),
+        ("@COUNT(ret > 0, 5)", "write ts_sum(condition, d)"),
+        ("@SMA(close, 12, 1)", "is exponential"),
+        ("@HIGHDAY(close, 5)", "ts_arg_max"),
+        ("@argmax(close, 5)", "count back from today"),
+        ("@ts_regression(ret, close, 5, 0, 2)", "Write ts_regression(y, [x], window)"),
         ("delay(close, @-1)", "would read the future"),
         ("delay(close, @-0.5)", "would read the future"),
         ("Ref($close, @-2) / $close", "would read the future"),
@@ -70,6 +77,15 @@ def test_an_error_points_at_its_place(marked, words):
         evaluate({"mine": marked.replace("@", ""), "later": "1"}, SOURCE, UNIVERSE)
     assert words in str(error.value)
     assert str(error.value).splitlines()[-1] == " " * (4 + marked.index("@")) + "^"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["log2", "log10", "log1p", "expm1", "MA", "ts_ema", "ts_sma", "ts_scale", "group_rank", "greater"],
+)
+def test_no_hint_leads_to_a_function_that_only_looks_alike(name):
+    with pytest.raises(FormulaError, match="listed in docs/formulas"):
+        evaluate(f"{name}(close, 5)", SOURCE, UNIVERSE)
 
 
 @pytest.mark.parametrize(

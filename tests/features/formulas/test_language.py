@@ -67,7 +67,15 @@ def test_a_formula_agrees_with_pandas(text):
         ("x > 0 & y > 0 | x < -1", "(x > 0 and y > 0) or x < -1"),
         ("Ts_Rank(X, 9.91009)", "ts_rank(x, 9)"),
         ("delta(x, 2.72412)", "x - delay(x, 2)"),
-        ("min(x, 5) \u2212 max(x, 3)", "ts_min(x, 5) - ts_max(x, 3)"),
+        ("min(5, x) \u2212 max(x, y, 3)", "minimum(x, 5) - maximum(maximum(x, y), 3)"),
+        ("if_else(or(and(x > 0, y > 0), is_nan(y)), x, 0)", "where(x > 0 and y > 0 or isnan(y), x, 0)"),
+        ("x > 0 and (y > 0) or not and(x, y)", "x > 0 and y > 0 or x == 0 or y == 0"),
+        ("add(x, y, 1) / multiply(x, 2, inverse(y))", "(x + y + 1) / (2 * x / y)"),
+        ("divide(subtract(x, y), reverse(y))", "(y - x) / y"),
+        ("ts_std_dev(x, 5) * ts_covariance(y, x, 6)", "ts_std(x, 5) * ts_cov(x, y, 6)"),
+        ("ts_skewness(x, 9) + ts_kurtosis(x, 9)", "ts_skew(x, 9) + ts_kurt(x, 9)"),
+        ("ts_decay_linear(x, 4) + ts_regression(y, x, 8)", "decay_linear(x, 4) + ts_residual(y, x, 8)"),
+        ("normalize(x) + regression_neut(y, x)", "x - universe_mean(x) + neutralise(y, x)"),
         ("correlation(x,\n y, 6) * covariance(x, y, 6)", "ts_corr(x, y, 6) * ts_cov(x, y, 6)"),
         ("sum(x, 4) / 4 * product(x, 3) * stddev(y, 5)", "ts_mean(x, 4) * ts_product(x, 3) * ts_std(y, 5)"),
         ("Rank($x, 5)", "ts_rank(x, 5, min_bars=1)"),
@@ -91,7 +99,7 @@ def test_alphas_in_worldquants_style():
         "b": "(((adv15 < volume) || (open == close)) ? (-1 * Sign(delta(vwap, 4.5))) : (-1*2))",
         "c": "(Ts_Rank(correlation(IndNeutralize(low, IndClass.sector), adv60, 7.31), 4.9)^rank(cap))",
         "ranks": "(0 - (rank((sum(returns, 12) / sum(sum(returns, 3), 4))) * rank((cap * returns))))",
-        "adv": "adv20",
+        "busy": "volume > adv20",
     }
     found = on_market(alphas, market)
     assert all(np.isfinite(values[100:][market.universe[100:]]).mean() > 0.5 for values in found.values())
@@ -102,12 +110,26 @@ def test_alphas_in_worldquants_style():
     def rank(frame):
         return frame.where(market.universe).rank(axis=1, pct=True)
 
-    returns, cap, value = (
-        pd.DataFrame(market.bridged(name)) for name in ("return", "market_cap", "traded_value")
-    )
+    returns, cap = (pd.DataFrame(market.bridged(name)) for name in ("return", "market_cap"))
     ratio = total(returns, 12) / total(total(returns, 3), 4)
     assert_close(found["ranks"][20:], -(rank(ratio) * rank(returns * cap))[20:])
-    assert_close(found["adv"], value.rolling(20, min_periods=10).mean().where(market.universe))
+    assert 0.3 < np.nanmean(found["busy"]) < 0.6
+
+
+@pytest.mark.parametrize(
+    ("text", "newest_first", "expected"),
+    [
+        ("ts_arg_max(x, 6)", [6, 2, 8, 5, 9, 4], 4),
+        ("ts_arg_min(x, 6)", [6, 2, 8, 5, 9, 4], 1),
+        ("ts_arg_max(x, 6)", [9, 2, 9, 5, 9, 4], 0),
+        ("ts_arg_max(x, 5)", [np.nan, 2, 7, np.nan, 7, 9], 2),
+        ("ts_av_diff(x, 6)", [7, 2, 8, 4, 9, np.nan], 1),
+        ("ts_count_nans(x, 4)", [100, np.nan, np.nan, 200, np.nan], 2),
+        ("ts_decay_linear(x, 5)", [30, 5, 4, 5, 6], 13.2),
+    ],
+)
+def test_brains_operators_on_worked_examples(text, newest_first, expected):
+    assert computed(text, x=np.array(newest_first, float)[::-1, None])[-1, 0] == pytest.approx(expected)
 
 
 def test_series_groups_odd_names_and_earlier_formulas():

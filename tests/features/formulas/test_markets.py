@@ -9,6 +9,7 @@ from formula_panels import assert_close, candle_market, on_market
 
 import btfactor as bf
 from btfactor.api.feed import Fields, Sampled
+from btfactor.api.labels import forward_returns
 from btfactor.features.formulas import BUILT_IN, Source, evaluate, evaluation
 
 MARKET = candle_market(assets=70, years=3)
@@ -92,10 +93,38 @@ def test_rounded_returns_do_not_break_a_tie_in_prices():
     assert (first_asset("close == delay(close, 3)", bf.Market.from_returns(table))[3:] == 1).all()
 
 
+def test_prices_rebuilt_from_returns_keep_their_ties():
+    ticks = np.random.default_rng(0).integers(-2, 3, (3000, 8)).cumsum(axis=0)
+    prices = pd.DataFrame((700 + ticks) / 100, pd.bdate_range("2010-01-01", periods=3000)).add_prefix("S")
+    for market in bf.Market.from_prices(prices), bf.Market.from_returns(prices.pct_change().fillna(0)):
+        assert market.frame("index").nunique().tolist() == prices.nunique().tolist()
+        assert_close(market.frame("index"), prices / prices.iloc[0], 1e-12)
+        assert_close(bf.factor_table("sign(delta(close, 250))", market), np.sign(prices.diff(250)))
+    bars = np.arange(2000)
+    earned, _ = forward_returns(market, bars, bars + 20, delay=0)
+    assert_close(np.sign(earned), np.sign(prices.diff(20))[20:2020])
+
+
+@pytest.mark.parametrize("name", ["close", "high", "volume"])
+def test_a_price_or_volume_is_adjusted_without_brackets_too(name):
+    market = split_market("close", "high", "volume")
+    bare = bf.factor_table(name, market)
+    assert_close(bare, bf.factor_table(f"({name})", market))
+    assert bare.iloc[2, 0] != pytest.approx(market.field(name)[2, 0])
+
+
+def test_a_field_is_adjusted_however_its_owner_spelt_it():
+    plain = split_market("close")
+    market = bf.Market.from_returns(plain.frame("return"), fields={"Close": plain.frame("close")})
+    for text in "Close", "(Close)":
+        assert_close(bf.factor_table(text, market).iloc[:3, 0], [20, 22, 22])
+
+
 def test_what_is_derived_from_fewer_fields():
     assert_close(first_asset("close", split_market("traded_value")), [1, 1.1, 1.1, 1.1, 1, 1, 1])
     assert_close(first_asset("volume", split_market("close", "traded_value"))[[0, 2, 5]], [99, 99, 89.1])
-    assert_close(first_asset("adv2", split_market("close", "volume"))[:4], [2000, 2100, 2200, 1100])
+    assert_close(first_asset("adv2", split_market("close", "volume"))[:4], [100, 100, 100, 50])
+    assert_close(first_asset("traded_value", split_market("close", "volume"))[:4], [2000, 2200, 2200, 0])
     with pytest.raises(bf.InputError, match="cannot be adjusted"):
         first_asset("high", split_market("high"))
 

@@ -18,6 +18,7 @@ from btfactor.api.strategy import Strategy
 from btfactor.data.assembly.assemble import aligned_field
 from btfactor.data.market import Market
 from btfactor.data.panels import MAXIMUM_CELLS
+from btfactor.data.restated import SPLIT_FIELDS
 from btfactor.engine.jobs import Runner
 from btfactor.engine.windowed import with_features
 from btfactor.errors import InputError, did_you_mean
@@ -226,7 +227,11 @@ def _sorted(wanted: Iterable[str | Formulas], fields: Fields) -> tuple[list[str]
             sets.append(each)
         elif not isinstance(each, str):
             raise InputError(f"A factor is {each!r}. Give names or formulas, or {{name: table}}.")
-        elif each in fields.names or each in FAMILIES or each in CHARACTERISTICS:
+        elif (
+            (each in fields.names and not _is_adjusted(each, fields))
+            or each in FAMILIES
+            or each in CHARACTERISTICS
+        ):
             names.append(each)
         elif each.lower() in BUILT_IN:
             sets.append(Formulas(each))
@@ -238,12 +243,21 @@ def _sorted(wanted: Iterable[str | Formulas], fields: Fields) -> tuple[list[str]
     return names, [Formulas(texts), *sets] if texts else sets
 
 
+def _is_adjusted(name: str, fields: Fields) -> bool:
+    """A price or a volume on its own means what it does in a longer formula."""
+    return name in fields.market.panels and name.lower() in SPLIT_FIELDS
+
+
 def _require_known(wanted: Iterable[str | Formulas], names: list[str], fields: Fields) -> None:
     """A single word that no formula can read is more likely a misspelt name."""
     words = [each for each in wanted if isinstance(each, str) and each.isidentifier() and each not in names]
     choices = [*fields.names, *FAMILIES, *CHARACTERISTICS, *BUILT_IN]
     for word in words:
-        if word.lower() not in BUILT_IN and lacking({"word": word}, Source.of(fields)):
+        if (
+            word not in fields.names
+            and word.lower() not in BUILT_IN
+            and lacking({"word": word}, Source.of(fields))
+        ):
             raise InputError(f"'{word}' is no field or characteristic. {did_you_mean(word, choices)}")
 
 

@@ -13,6 +13,7 @@ from btfactor.data.assembly.columns import field_name, holds_factors, split_colu
 from btfactor.data.assembly.fields import VOLUME_FIELDS, aligned_field, forget_unreported_volume, named_tables
 from btfactor.data.clock import BARS_PER_YEAR, Clock, Stamps, finished_bars, infer_frequency, period_stamps
 from btfactor.data.panels import checked_prices, first_bars, gather, tidy_panel, with_keys
+from btfactor.data.restated import SPLIT_FIELDS, undo_restatement
 from btfactor.data.stamps import read_stamps
 from btfactor.errors import InputError, did_you_mean
 
@@ -105,6 +106,15 @@ def _self_financing(panel: pd.DataFrame, kind: str, options: Options, source: st
     return True
 
 
+def _restated(declared: Sequence[str] | None, default: Sequence[str]) -> frozenset[str]:
+    if declared is None:
+        return frozenset(default)
+    choices = ["prices", *SPLIT_FIELDS]
+    if not isinstance(declared, list | tuple) or not set(declared) <= set(choices):
+        raise InputError(f"restated is {declared!r}. Give a list of any of: {', '.join(choices)}.")
+    return frozenset(declared)
+
+
 def _factors(table: pd.DataFrame, assets: pd.Index, source: str, notes: list[str]) -> pd.DataFrame:
     factors = tidy_panel(table, source).drop(columns="RF", errors="ignore")
     # CMA is both a Fama-French factor and Comerica.
@@ -119,7 +129,8 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
     sources = {role: role for role in (kind, *options)} | given_sources
     source = sources[kind]
     notes = list(options["notes"])
-    panel, fields, delistings = split_columns(table, kind, source, notes)
+    panel, fields, delistings, vendor_restates = split_columns(table, kind, source, notes)
+    restated = _restated(options["restated"], ["prices", *fields] if vendor_restates else [])
     given = named_tables(without_back_adjusted(options["fields"], sources["fields"], notes), "fields")
     respelt = {name: field_name(name) for name in given if field_name(name) not in given}
     fields |= {respelt.get(name, name): each for name, each in given.items()}
@@ -209,8 +220,11 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
             name, each, clock, assets, origin, carry, stamped.get(name), notes, members
         )
     notes += forget_unreported_volume(panels, returns, assets, source)
+    restated = undo_restatement(panels, restated, source, notes)
     # A strategy may ask for a field as its user spelt it.
-    panels |= {name: panels[ours] for name, ours in respelt.items() if ours != "volume" and ours in panels}
+    respelt = {name: ours for name, ours in respelt.items() if ours != "volume" and ours in panels}
+    panels |= {name: panels[ours] for name, ours in respelt.items()}
+    restated |= {name for name, ours in respelt.items() if ours in restated}
     if (groups := options["groups"]) is not None:
         groups = records.asset_groups(groups, assets, sources["groups"], notes, members)
     if (fundamentals := options["fundamentals"]) is not None:
@@ -244,6 +258,7 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
         "monthly_factors": monthly_factors,
         "panels": panels,
         "first_prices": first_prices,
+        "restated": restated,
         "delistings": delistings,
         "groups": groups,
         "fundamentals": fundamentals,

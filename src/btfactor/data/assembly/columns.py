@@ -41,6 +41,8 @@ class Columns(NamedTuple):
     """The tidy panel of prices or returns."""
     fields: dict[str, pd.DataFrame]
     delistings: pd.DataFrame | None = None
+    restated: bool = False
+    """Whether the vendor restates prices and volumes for later splits."""
 
 
 def field_name(name: Any) -> Any:
@@ -188,4 +190,4 @@ def split_columns(table: Any, kind: str, source: str, notes: list[str]) -> Colum
         elif previous is None:
             notes += unused_factor_note(restated, str(found[value]), source)
     fields = {name: panel for name, panel in fields.items() if name not in NOT_FIELDS}
-    return Columns(values, fields, delistings)
+    return Columns(values, fields, delistings, layout.restated or layout.adjusted)

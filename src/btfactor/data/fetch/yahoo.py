@@ -13,7 +13,7 @@ from btfactor.data.fetch.downloads import DownloadError, library, refuse_odd_nam
 from btfactor.progress import track
 from btfactor.words import counted, day
 
-_COLUMNS = ["Open", "High", "Low", "Close", "Adj Close", "Volume"]
+_COLUMNS = ["Open", "High", "Low", "Close", "Adj Close", "Volume", "Unadjusted Close"]
 # Frankfurt, London, Tokyo and the TSX Venture. Any other single letter after a dot is a class of shares.
 _ONE_LETTER_EXCHANGES = ("F", "L", "T", "V")
 _PROGRESS_FILE = ".yahoo-progress"
@@ -89,10 +89,11 @@ def fetch_yahoo(
 def _history(yfinance: ModuleType, ticker: str, progress: _Progress) -> pd.DataFrame:
     """The rows that have an adjusted close. `yfinance.download` would hide a rate limit as an empty table."""
     try:
-        table = yfinance.Ticker(yahoo_symbol(ticker)).history(
-            start=str(progress.start), end=str(progress.end), auto_adjust=False, actions=False
-        )
-        return table[_COLUMNS].dropna(subset="Adj Close")
+        # Up to now, since Close is restated for every split so far.
+        table = yfinance.Ticker(yahoo_symbol(ticker)).history(start=str(progress.start), auto_adjust=False)
+        splits = table["Stock Splits"].where(table["Stock Splits"] > 0, 1.0)
+        table["Unadjusted Close"] = table["Close"] * (splits[::-1].cumprod() / splits)
+        return table.loc[table.index.date < progress.end, _COLUMNS].dropna(subset="Adj Close")
     except yfinance.exceptions.YFRateLimitError:
         raise
     except Exception:  # yfinance passes on whatever the network or a malformed reply raises

@@ -64,7 +64,7 @@ def read_market(
         read_market(prices="prices/", benchmark={"path": "indices.csv", "column": "JKSE"}, risk_free=0.03)
 
     `Files` is a file, a folder or a glob under `folder`, a list of them, or a mapping of `path` and the
-    file's settings: those of `read_weights`, and `adjusted`, `rate` and `end`, listed in docs/formats.md.
+    file's settings: those of `read_weights`, and `adjusted`, `restated`, `rate` and `end` (docs/formats.md).
 
     prices, returns: adjusted prices, or simple total returns. Other numeric columns become fields.
     synthetic: the arguments of `synthetic_market`, or True for its defaults.

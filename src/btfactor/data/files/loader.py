@@ -12,9 +12,11 @@ from btfactor.data.files.reader import read_table
 from btfactor.data.files.spec import BenchmarkWeights, DataSpec, FundamentalsSource, Source, Synthetic
 from btfactor.data.files.table import Table, is_timed, panels, timed_columns
 from btfactor.data.files.universe import universe_table
+from btfactor.data.fundamentals.accounts import CONSERVATIVE_LAG_MONTHS, months_after
 from btfactor.data.fundamentals.published import Fundamentals
 from btfactor.data.market import Market
 from btfactor.data.names import require_match, spelt_as
+from btfactor.data.restated import SPLIT_FIELDS, UNADJUSTED_CLOSE
 from btfactor.data.synthetic import synthetic_factors, synthetic_market
 from btfactor.data.vendors.actions import adjusted_prices
 from btfactor.data.vendors.layouts import ACTIONS, PREVIOUS_CLOSE, PRICES, key, spellings
@@ -32,6 +34,7 @@ class Loader:
         self.sources: dict[str, str] = {}
         self.stamped: dict[str, str] = {}
         self.dated_fields: list[str] = []
+        self.restated: set[str] = set()
         self.quoted_dates = pd.DatetimeIndex([])
         """With a `calendar`: the main table's dates that have a value, sessions or not."""
 
@@ -56,6 +59,8 @@ class Loader:
                 f"{main.label}: going by the text above its header, its returns are self-financing. Set "
                 "`self_financing: false` if they include interest on cash."
             )
+        if _is_restated(main, getattr(spec, role)):
+            self.restated = {"prices", *fields.keys() & SPLIT_FIELDS}
         fields |= self._named_panels("fields", spec.fields)
         signals = self._named_panels("signals", spec.signals)
         # A field that was known on its dates is a signal, which does not wait for a period's end.
@@ -73,6 +78,7 @@ class Loader:
             "fundamentals": spec.fundamentals
             and fundamentals_of(self._about(values.columns, "fundamentals"), spec.fundamentals),
             "self_financing": recognised if spec.self_financing is None else spec.self_financing,
+            "restated": sorted(self.restated),
             "frequency": spec.frequency,
             "calendar": spec.calendar,
             "bars_per_year": spec.bars_per_year,
@@ -188,6 +194,10 @@ class Loader:
                 found[source.name or default] = found.pop("value" if "value" in found else next(iter(found)))
             elif source.name:
                 raise InputError(f"{label}: which of {', '.join(found)} is {source.name}? Set `column:`.")
+            if _is_restated(table, source):
+                self.restated |= found.keys() & SPLIT_FIELDS
+            elif "close" in found and "close" in self.restated:
+                found[UNADJUSTED_CLOSE] = found.pop("close")
             if repeated := found.keys() & named.keys():
                 raise InputError(f"{label}: two {role} are called '{min(repeated)}'. Give one a `name:`.")
             named |= found
@@ -227,6 +237,15 @@ class Loader:
         universe = universe_table(table, self.spec.universe.end)
         self.notes += table.notes
         return universe
+
+
+def _is_restated(table: Table, source: Source) -> bool:
+    if source.restated is not None:
+        return source.restated
+    adjusted = (
+        any(layout.adjusted for layout in table.layouts) if source.adjusted is None else source.adjusted
+    )
+    return adjusted or any(layout.restated for layout in table.layouts)
 
 
 def _spelt_as(table: Table, assets: pd.Index) -> Table:
@@ -278,7 +297,13 @@ def fundamentals_of(table: Table, source: FundamentalsSource) -> Fundamentals:
     settings = source.model_dump(include={"lag_months", "max_age_months", "period_months"}, exclude_none=True)
     if table.layout.max_age_months and "available_at" not in source.columns:
         settings.setdefault("max_age_months", table.layout.max_age_months)
-    return Fundamentals(table.frame.dropna(axis=1, how="all"), **settings, source=source.label)
+    frame = table.frame.dropna(axis=1, how="all")
+    if table.layout.dated_by_earnings and "available_at" in frame and "available_at" not in source.columns:
+        due = months_after(frame["period_end"], settings.setdefault("lag_months", CONSERVATIVE_LAG_MONTHS))
+        # A date on or before the period's end stays, to be recognised as a placeholder.
+        early = frame["available_at"].between(frame["period_end"], due, inclusive="neither")
+        frame["available_at"] = frame["available_at"].mask(early, due)
+    return Fundamentals(frame, **settings, source=source.label)
 
 
 def _synthetic(spec: Synthetic) -> Market:

@@ -82,6 +82,8 @@ class Source(Strict):
     stamped: Literal["start", "end"] | None = None
     adjusted: bool | None = None
     """Whether the close includes dividends and splits already."""
+    restated: bool | None = None
+    """Whether prices and volumes are restated for later splits. Default: the vendor's way, or `adjusted`."""
     end: Literal["inclusive", "exclusive"] | None = None
     """Whether an asset is still a member on the end date of its spell."""
     missing: Annotated[list[str | float], BeforeValidator(_listed)] = []

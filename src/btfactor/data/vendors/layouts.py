@@ -74,6 +74,8 @@ class Layout:
     """Whether it also lists firms that have no ticker, which are left out."""
     public_next_day: bool = False
     """Whether a figure may have come out after the close of its `available_at`."""
+    dated_by_earnings: bool = False
+    """Whether `available_at` is the earnings release, which the full statements may follow by months."""
     self_financing: bool = False
     note: str | None = None
     # Defaults for the settings of the same names.
@@ -83,6 +85,7 @@ class Layout:
     day_first: bool | None = None
     stamped: str | None = None
     adjusted: bool = False
+    restated: bool = False
     end: str | None = None
     max_age_months: int | None = None
 

@@ -30,6 +30,7 @@ names:
   hints:
     date: [time, t, unix, unix_time, epoch, open_time, dt]
     previous_close: [pre_close, prev_close, previous_close, prior_close, 前收盘, 前收盘价, 昨收, 昨收价]
+    unadjusted_close: [unadjusted_close, close_unadjusted, unadj_close, closeunadj]
     period_kind: [fiscal_period, period, period_type, report_type, dimension, timeframe, frequency, fp]
   signals:
     available_at: [available_at, available_date, available_from, known_at, as_known, publish_date, published,
@@ -158,20 +159,17 @@ layouts:
     holds: prices
     # Some of these are rebased or restated for later splits, and a folder does not say which.
     drop: [change, amount, dividends, splits, preclose, paused, paused_num]
-    note: >-
-      If it was collected from Yahoo, as Qlib's own downloads are, prices and volumes are restated for later splits even
-      with its factor undone, so their levels were not known at the time.
+    # Qlib's own downloads are collected from Yahoo, so even with the factor undone they are restated.
+    restated: true
   - <<: *qlib
     name: Qlib, with volumes in lots of 100
     preamble: ^Qlib, volume in lots$
     scale: {volume: 100, traded_value: 100}
-    note: null
+    restated: false
   - <<: *qlib
     name: Qlib, without a factor
     preamble: ^Qlib, no factor$
-    note: >-
-      It has no factor, so prices are taken as adjusted, as Qlib takes them. Their levels may not be those quoted at the
-      time, which lots, fees by the share and price screens need.
+    note: It has no factor, so prices are taken as adjusted, as Qlib takes them.
   - name: Qlib's instruments
     first_row: '[^|]+([|]\d{4}-\d\d-\d\d( 00:00:00)?){2}$'
     names: [asset, start, end]
@@ -290,6 +288,7 @@ layouts:
     where: {indfmt: [INDL], datafmt: [STD], consol: [C], curcd: [USD], curcdq: [USD]}
     blank_assets: true
     public_next_day: true
+    dated_by_earnings: true
     scale: {"*": 1000000}
     period_months: 3
     year_to_date: [operating_cash_flow, capex]
@@ -300,9 +299,9 @@ layouts:
       working_capital: current_assets - current_liabilities
       current_ratio: current_assets / current_liabilities
     note: >-
-      Compustat's quarterly file holds restated figures under the original dates, and rdq dates the earnings release,
-      which may precede the full statements. Items that keep their Compustat names are as written: in millions, and
-      year-to-date if the name ends in y.
+      Compustat's quarterly file holds restated figures under the original dates. As rdq dates only the earnings
+      release, a row also waits for `lag_months`, by default 4. Items that keep their Compustat names are as written:
+      in millions, and year-to-date if the name ends in y.
   - <<: *compustat
     name: Compustat, annual
     needs: [datadate, [fyear, at, sale, revt, ni, ceq]]
@@ -367,7 +366,7 @@ layouts:
     drop: [simfinid]
     missing: {close: [0], adj_close: [0], open: [0]}
     blank_assets: true
-    note: SimFin restates past prices for later splits, so their levels were not known at the time.
+    restated: true
 
   # With auto_adjust=False, Close and Dividends allow for splits, and Close not for dividends.
   - name: yfinance history, with Adj Close
@@ -375,8 +374,7 @@ layouts:
     drop: [stock_splits, capital_gains, Repaired?]
     holds: prices
     decimal: "."
-    note: &back_adjusted >-
-      Yahoo restates past prices and volumes for later splits, so their levels were not known at the time.
+    restated: true
   # Ticker.history() has applied these actions to Close already.
   - name: yfinance history
     needs: [close, dividends, [stock_splits, capital_gains]]
@@ -384,23 +382,23 @@ layouts:
     holds: prices
     adjusted: true
     decimal: "."
-    note: *back_adjusted
+    restated: true
   - name: yfinance download
     preamble: ^Price,Ticker$
     needs: [close, volume]
     lacks: [adj_close]
     holds: prices
     adjusted: true
-    note: *back_adjusted
+    restated: true
   - name: Yahoo Finance
     needs: [date, open, high, low, close, adj_close, volume]
     lacks: [dividend, ex_dividend, div_cash, split_ratio, split_factor]
-    note: *back_adjusted
+    restated: true
   - name: Sharadar
     needs: [close, closeadj, closeunadj]
     holds: prices
     drop: [lastupdated]
-    note: Sharadar restates past prices and volumes for later splits. Only the level of closeunadj was known at the time.
+    restated: true
   - name: Stooq bulk
     needs: [ticker, per, date, close, vol]
     holds: prices
@@ -441,6 +439,7 @@ layouts:
     holds: prices
     columns: {close: [Close/Last]}
     day_first: false
+    restated: true
     note: &no_dividends The prices leave out dividends, so returns are understated by the yield.
   - &investing
     name: Investing.com
@@ -449,6 +448,7 @@ layouts:
     drop: [Change %]
     holds: prices
     stamped: start
+    restated: true
     note: *no_dividends
   # The same table in any other language. Only in Chinese does the change have no percent sign in its name.
   - <<: *investing

@@ -12,7 +12,7 @@ import numpy as np
 from btfactor.features.formulas import across, cells
 from btfactor.features.formulas.graph import Term, Value
 from btfactor.features.formulas.names import Names
-from btfactor.features.formulas.operators import ALIASES, OURS, QLIB, Operator, hint_for, step
+from btfactor.features.formulas.operators import ALIASES, IN_UNITS_OF_X, OURS, QLIB, Operator, hint_for, step
 from btfactor.features.formulas.syntax import Formula
 from btfactor.features.formulas.windows import Window
 
@@ -29,6 +29,7 @@ class Arguments(Protocol):
     def value(self, node: ast.expr) -> Value: ...
     def named(self, node: ast.Name, look_up: Callable[[str], Value]) -> Value: ...
     def grouping(self, node: ast.expr) -> str | None: ...
+    def refuse_level(self, node: ast.expr) -> NoReturn: ...
     def available(self, nodes: Sequence[ast.expr]) -> list[Value]: ...
 
 
@@ -104,7 +105,10 @@ class Call:
             else:
                 value = self.translator.value(nodes.pop(0))
                 arguments.append(value.dated() if over_time and value.number is not None else value)
-        return operator.build(*arguments)
+        result = operator.build(*arguments)
+        if operator.build in IN_UNITS_OF_X:
+            return self.translator.names.in_units_of(arguments[0], result)
+        return result
 
     def _number(self, node: ast.expr, what: str, least: float, most: float) -> float:
         number = self.translator.value(node).number
@@ -164,7 +168,10 @@ class Call:
         self._expect("field", 1, 1)
         if not isinstance(field := self.node.args[0], ast.Name):
             self._fail("raw takes the name of a field. Write raw(close).", field)
-        return self.translator.named(field, self.translator.names.raw)
+        value = self.translator.named(field, self.translator.names.raw)
+        if value.term.operation in self.source.restated:
+            self.translator.refuse_level(self.node)
+        return value
 
     def first_available(self) -> Value:
         self._expect("x, others", 2, math.inf)

@@ -7,13 +7,14 @@ import numpy as np
 
 from btfactor.api.feature import OnDemand
 from btfactor.api.feed import Fields
+from btfactor.data.restated import UNADJUSTED_CLOSE
 from btfactor.errors import InputError
 from btfactor.features.formulas.characteristics import DEFINITIONS
 from btfactor.features.formulas.source import Source
 from btfactor.features.formulas.store import Store
 from btfactor.features.formulas.translation import BUILT_IN, lacking, parse, texts_of
 
-_USUAL = {"open", "high", "low", "vwap", "benchmark", "sector"}.union(
+_USUAL = {"open", "high", "low", "vwap", "benchmark", "sector", UNADJUSTED_CLOSE}.union(
     re.findall(r"\w+", " ".join([*DEFINITIONS, *DEFINITIONS.values()]))
 )
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from btfactor.data.restated import SPLIT_FIELDS
 from btfactor.errors import did_you_mean
 from btfactor.features.formulas import cells, windows
 from btfactor.features.formulas.characteristics import CHARACTERISTICS
@@ -32,6 +33,8 @@ class Names:
         self.lacking: dict[str, MissingField] = {}
         self.built_in: Names | None = None
         """The characteristics, once a formula has named one."""
+        self.rebased: set[int] = set()
+        """The nodes that are restated prices or volumes, or their averages, and so have no true level."""
         self._derived: dict[str, Callable[[], Value]] = {
             "close": self._close,
             "open": lambda: self._price("open"),
@@ -57,13 +60,15 @@ class Names:
         elif known.lower() in self._derived and self._has(known.lower()):
             # A market keeps `Close` beside `close`.
             known = known.lower()
-        if known in self._derived:
-            return self._derived[known]()
-        if known in self.source.fields:
-            return self.graph.input(known)
+        if known in self._derived or known in self.source.fields:
+            value = self._derived[known]() if known in self._derived else self.graph.input(known)
+            if self.source.restated and known in SPLIT_FIELDS:
+                self.rebased.add(value.node)
+            return value
         if average := _AVERAGE_VOLUME.fullmatch(known):
             bars = int(average[1])
-            return windows.mean(self._volume(), windows.Window(bars, (bars + 1) // 2))
+            volume = self.value("volume")
+            return self.in_units_of(volume, windows.mean(volume, windows.Window(bars, (bars + 1) // 2)))
         if known == "factor" and self._has("close"):
             return self.graph.input(ADJUSTMENT)
         if known == "nan":
@@ -80,7 +85,14 @@ class Names:
     def in_qlib(self, name: str) -> Value:
         """What `$name` is. Qlib has no bar for a day without trading, even if it is a single one."""
         of_bars = _ALIASES.get(name.lower(), name.lower()) in ("close", "volume", "traded_value", "return")
-        return self._if_traded(self.value(name)) if of_bars else self.value(name)
+        value = self.value(name)
+        return self.in_units_of(value, self._if_traded(value)) if of_bars else value
+
+    def in_units_of(self, x: Value, result: Value) -> Value:
+        """`result`, which has no true level if `x` has none."""
+        if x.node in self.rebased:
+            self.rebased.add(result.node)
+        return result
 
     def raw(self, name: str) -> Value:
         if name not in self.source.fields:

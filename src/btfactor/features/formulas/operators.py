@@ -113,6 +113,11 @@ OURS = {
     "ts_count_nans": Operator(lambda x, window: -windows.count(x, window) + window.bars, "x, window"),
 }
 
+IN_UNITS_OF_X = {
+    cells.positive, windows.delta, windows.backfill, windows.total, windows.whole_total, windows.mean,
+    windows.median, windows.lowest, windows.highest, windows.linear_decay, windows.exponential_decay,
+}  # fmt: skip
+
 ALIASES = {
     # WorldQuant's.
     "product": "ts_product",

@@ -58,6 +58,8 @@ class Source:
     clock: Clock | None = None
     truncated: bool = False
     """Whether later assets were cut away, so that a group which none has may yet be a real one."""
+    restated: frozenset[str] = frozenset()
+    """As in a Market. These fields start from a common base, and their true levels are unknown."""
 
     @classmethod
     def of(cls, fields: Fields) -> Source:
@@ -88,7 +90,7 @@ class Source:
         masks = market.quoted, market.tradable, market.missed
         names = [*market.series] + ["benchmark"] * (market.benchmark is not None)
         series = {name: partial(_series, market, name) for name in names}
-        return cls(shape, numbers, groups, series, *masks, market.clock, market.truncated)
+        return cls(shape, numbers, groups, series, *masks, market.clock, market.truncated, market.restated)
 
     def __post_init__(self) -> None:
         kinds: list[tuple[Mapping[str, Any], list[tuple[int, ...]]]] = [

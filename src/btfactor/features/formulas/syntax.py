@@ -64,7 +64,9 @@ class Formula:
         self._tokens = self._read()
         self.is_qlib = any(token[0].startswith("$") for token in self._tokens)
         self._starts = [0]
-        pieces = [self._in_python(*pair) + " " for pair in zip([None, *self._tokens], self._tokens, strict=False)]
+        pieces = [
+            self._in_python(*pair) + " " for pair in zip([None, *self._tokens], self._tokens, strict=False)
+        ]
         for piece in pieces:
             self._starts.append(self._starts[-1] + len(piece))
         try:

@@ -4,8 +4,9 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, reduce
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
+from btfactor.data.restated import REMEDY, UNADJUSTED_CLOSE
 from btfactor.errors import InputError, did_you_mean
 from btfactor.features.formulas import cells
 from btfactor.features.formulas.alpha158 import ALPHA158
@@ -24,6 +25,8 @@ MOST_CHARACTERS_IN_ALL = 250_000
 MOST_TERMS = 50_000
 MOST_HISTORY = 40_000
 DEEPEST = 100
+# The fields that are known to be neither per share nor a count of shares, nor a firm's total.
+_WITHOUT_SHARES = {"return", "index", "universe", "traded_value"}
 
 _ARITHMETIC: dict[type, Callable[[Value, Value], Value]] = {
     ast.Add: Value.__add__,
@@ -103,6 +106,23 @@ class Translator:
                     raise
         return found
 
+    def refuse_level(self, node: ast.expr) -> NoReturn:
+        problem = (
+            "This needs the true level of a price or a volume, and the data's are restated for later splits. "
+            f"Their ratios and traded_value can be used as they are. {REMEDY}"
+        )
+        raise MissingField(self.formula.message(node, problem), UNADJUSTED_CLOSE)
+
+    def _check_levels(self, node: ast.expr, left: Value, right: Value) -> None:
+        """Stop where a price or volume without a level meets other data, as in eps / close."""
+        source = self.names.source
+        for level, other in (left, right), (right, left):
+            if level.node in self.names.rebased:
+                read = set(fields_behind(self.names.graph, [other], source)) & source.fields.keys()
+                is_screen = isinstance(node, ast.Compare) and bool(other.number)
+                if is_screen or read - source.restated - _WITHOUT_SHARES:
+                    self.refuse_level(node)
+
     def _name(self, node: ast.Name) -> str:
         word = self.formula.word(node)
         if word.startswith("`"):
@@ -153,6 +173,7 @@ class Translator:
             chain.append(chain[-1].left)
         value = self.value(chain[-1].left)
         for link in reversed(chain):
+            self._check_levels(link, value, self.value(link.right))
             value = _ARITHMETIC[type(link.op)](value, self.value(link.right))
         return value
 
@@ -165,6 +186,7 @@ class Translator:
             if grouping and compare in (cells.equal, cells.unequal):
                 yield compare(self.names.graph.input(grouping), self._label(grouping, right))
             else:
+                self._check_levels(node, self.value(left), self.value(right))
                 build = comparison_in_qlib(compare) if self.formula.is_qlib else compare
                 yield build(self.value(left), self.value(right))
 
@@ -210,8 +232,11 @@ def _definitions() -> list[Formula]:
 
 
 def built_in(source: Source, graph: Graph) -> Names:
-    """The characteristics. They read only fields, whatever else the user has given those names to."""
-    return _added(_definitions(), Names(graph, replace(source, groups={}, series={})))
+    """The characteristics. They read only fields, whatever else the user has given those names to.
+
+    None needs the level of a price or a volume.
+    """
+    return _added(_definitions(), Names(graph, replace(source, groups={}, series={}, restated=frozenset())))
 
 
 def _translated(formulas: Mapping[str, str] | str, source: Source) -> Names:

@@ -13,7 +13,7 @@ from btfactor.data.market import Market
 from btfactor.data.panels import as_names, last_bars
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.checks import require_number
-from btfactor.ledger.estimates import Estimates, has_prices
+from btfactor.ledger.estimates import Estimates, has_prices, require_quoted_prices
 
 _SIZES = ("shares", "amount", "weight")
 
@@ -32,6 +32,8 @@ class Account(NamedTuple):
 def _last_prices(market: Market, bar: int) -> pd.Series:
     if not has_prices(market):
         return pd.Series(np.nan, market.assets)
+    if bar < len(market.dates) - 1:
+        require_quoted_prices(market, "An order on a date before the data's last")
     closes = Estimates(market).closes(slice(bar + 1))
     latest = closes[last_bars(~np.isnan(closes)), np.arange(len(market.assets))]
     return pd.Series(latest, market.assets).mask(market.self_financing)
