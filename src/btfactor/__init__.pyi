@@ -30,6 +30,7 @@ from .errors import HistoryError as HistoryError
 from .errors import InputError as InputError
 from .errors import LeakError as LeakError
 from .errors import StrategyError as StrategyError
+from .errors import UnfinishedError as UnfinishedError
 from .features.formulas.feature import Formulas as Formulas
 from .ledger.costs import Costs as Costs
 from .ledger.limits import ActiveLimits as ActiveLimits

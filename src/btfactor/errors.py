@@ -1,11 +1,18 @@
 """The errors that users see. Each message gives the place, the value and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
+
+from btfactor.words import printable
 
 
 class BtfactorError(Exception):
     """The base of btfactor's errors. Its message is complete, so the command line shows no traceback."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__(), keep="\n\t")
 
 
 class InputError(BtfactorError, ValueError):
@@ -19,12 +26,33 @@ class HistoryError(InputError):
         return f"{super().__str__()} Set a later start, or a longer walk_forward.train."
 
 
+class UnfinishedError(InputError):
+    """A step such as saving failed after a run or a sweep had finished. `result` is that Result or Sweep."""
+
+    result: Any = None
+
+
 class StrategyError(BtfactorError):
     """An exception inside a strategy, with the user's own line and the simulation date."""
 
 
 class LeakError(BtfactorError):
     """Look-ahead bias: a signal's value changed when later data was removed."""
+
+
+@contextmanager
+def keeping(result: object, remedy: str) -> Iterator[None]:
+    """Let a failure inside the block carry the `result` that is finished by then."""
+    try:
+        yield
+    except UnfinishedError as error:
+        error.result = result
+        raise
+    except Exception as cause:
+        reason = str(cause) if isinstance(cause, BtfactorError) else f"{type(cause).__name__}: {cause}."
+        failure = UnfinishedError(f"{reason} {remedy}")
+        failure.result = result
+        raise failure from cause
 
 
 def did_you_mean(word: object, choices: Iterable[object]) -> str:

@@ -2,6 +2,7 @@
 
 from datetime import date
 from typing import SupportsInt
+from unicodedata import category
 
 
 def counted(count: SupportsInt, noun: str) -> str:
@@ -10,3 +11,13 @@ def counted(count: SupportsInt, noun: str) -> str:
 
 def day(value: date) -> str:
     return f"{value:%Y-%m-%d}"
+
+
+def printable(text: str, keep: str = "") -> str:
+    """The text with the characters that would steer a terminal spelt out, but for those to `keep`."""
+    if text.isprintable():
+        return text
+    return "".join(
+        mark if mark.isprintable() or mark in keep or category(mark) == "Zs" else ascii(mark)[1:-1]
+        for mark in text
+    )

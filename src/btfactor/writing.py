@@ -1,7 +1,11 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and CSV whose text stays text."""
 
 import uuid
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def beside(path: Path, purpose: str) -> Path:
@@ -18,3 +22,24 @@ def write_whole(path: Path, data: bytes | str) -> Path:
         return partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _as_text(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    # The csv module leaves a carriage return unquoted, and a spreadsheet begins a new row there.
+    text = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) or text.startswith("\t") else text
+
+
+def spreadsheet_csv(table: "pd.DataFrame", **options: Any) -> str:
+    """`to_csv`, with an apostrophe before any cell or label that a spreadsheet would run as a formula."""
+    import pandas as pd
+
+    safe = table.rename(index=_as_text, columns=_as_text).rename_axis(
+        index=list(map(_as_text, table.index.names)), columns=list(map(_as_text, table.columns.names))
+    )
+    for number, kind in enumerate(table.dtypes):
+        if kind.kind == "O":
+            safe.isetitem(number, pd.array(list(map(_as_text, table.iloc[:, number])), object))
+    return str(safe.to_csv(lineterminator="\n", **options))

@@ -67,6 +67,11 @@ def same_month_mistake(market: bf.Market, split: pd.Timestamp, end: pd.Timestamp
     return scores(rose(returns[test]), called_up).to_frame("momentum_1").T.rename_axis("factor")
 
 
+def _as_text(label: object) -> object:
+    """A spreadsheet would run a factor's name that begins like a formula."""
+    return f"'{label}" if isinstance(label, str) and label.startswith(tuple("=+-@")) else label
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Rebuild the factor-direction paper's tables as CSV files.")
     parser.add_argument(
@@ -82,7 +87,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for name in studies[0]:
             parts = [each[name] for each in studies]
             table = pd.concat(parts, keys=[path.stem for path in options.configs], names=["study"])
-            table.to_csv(options.out / f"{name}.csv")
+            table.rename(index=_as_text).to_csv(options.out / f"{name}.csv")
             print(f"\n{name}.csv\n{table.to_string(float_format='{:.3f}'.format)}")
     except (bf.BtfactorError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -234,3 +234,59 @@ def test_the_demo_replaces_its_own_runs_and_not_the_users(call, tmp_path):
         manifest = Path("runs/demo/equal_weight/manifest.json")
         manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"digest": "of another release"}))
     assert sorted(bf.runs()["strategy.class"]) == ["EqualWeight", "Momentum"]
+
+
+SMALL = "data: {synthetic: {assets: 12, years: 2}}\nstrategy: {class: formula, formula: 'ts_sum(ret, 5)'}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["run", "run.yaml", "--no-report"], 0),
+        (["factor", "run.yaml", "-f", "ret"], 0),
+        (["sweep", "run.yaml", "--vary", "delay=1,2", "--no-report", "--out", "x\x1b[2J", "--jobs", "1"], 0),
+        (["check", "x\x1b[2J.csv"], 0),
+        (["check", "x\x1b[2J.tsv"], 1),
+        (["new", "x\x1b[2J"], 0),
+    ],
+)
+def test_escape_codes_are_spelt_out_by_every_command(call, arguments, code):
+    Path("run.yaml").write_text('name: "x\\e[2J\\x9b\\r"\n' + SMALL)
+    Path("x\x1b[2J.csv").write_text("date,A\n2024-01-02,10\n2024-01-03,11\n")
+    printed = call(*arguments, code=code)
+    assert r"x\x1b[2J" in printed
+    assert not set(printed) & set("\x1b\x9b\r")
+
+
+def test_warnings_and_crashes_cannot_steer_the_terminal():
+    script = (
+        "import warnings, btfactor.cli as cli\n"
+        "def main(): warnings.warn('a' + chr(27)); raise RuntimeError('b' + chr(27))\n"
+        "cli.main = main; cli.program()"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "UserWarning: a\\x1b" in done.stderr
+    assert "RuntimeError: b\\x1b" in done.stderr
+
+
+def test_a_factor_s_name_is_text_in_every_table(call):
+    Path("run.yaml").write_text(SMALL)
+    call("factor", "run.yaml", "--tables", "tables", "-f", "-ts_sum(ret, 5)", "-f", "+ret")
+    cells = {cell for path in Path("tables").iterdir() for row in csv.reader(path.open()) for cell in row}
+    assert {cell for cell in cells if "ret" in cell and "return" not in cell} == {"'-ts_sum(ret, 5)", "'+ret"}
+    assert any(cell.startswith("-0.") for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("command", "kept"), [(["run"], "returns.csv"), (["sweep", "--vary", "delay=1,2"], "summary.json")]
+)
+def test_figures_are_shown_and_saved_when_the_report_fails(call, monkeypatch, command, kept):
+    def fail(*_):
+        raise MemoryError
+
+    Path("run.yaml").write_text(SMALL)
+    monkeypatch.setattr("btfactor.report.page.Page.save", fail)
+    printed = call(*command, "run.yaml", "--out", "out", "--jobs", "1", code=1)
+    assert "Sharpe" in printed
+    assert "MemoryError" in printed
+    assert Path("out", kept).exists()

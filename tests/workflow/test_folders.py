@@ -145,3 +145,47 @@ def test_loading_says_what_is_wrong(tmp_path, result):
     (folder / "manifest.json").write_text(json.dumps({"format": "btfactor run", "format_version": 2}))
     with pytest.raises(bf.InputError, match="format version 2"):
         bf.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised"),
+    [(OSError, bf.UnfinishedError), (ZeroDivisionError, bf.UnfinishedError), (KeyboardInterrupt,) * 2],
+)
+def test_a_run_is_saved_without_the_report_that_failed(tmp_path, result, monkeypatch, fault, raised):
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr("btfactor.report.page.Page.save", fail)
+    with pytest.raises(raised):
+        bf.save(replace(result, name="-first"), tmp_path / "run")
+    loaded = bf.load(tmp_path / "run")
+    assert (loaded.name, loaded.metrics) == ("-first", result.metrics)
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_a_run_is_kept_beside_a_folder_that_is_in_use(tmp_path, result, monkeypatch):
+    folder = bf.save(result, tmp_path / "run", report=False)
+    before = contents(folder)
+    rename = Path.rename
+
+    def as_on_windows(path, target):
+        if path == folder:
+            raise PermissionError(13, "Access is denied")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", as_on_windows)
+    with pytest.raises(bf.UnfinishedError, match=r"Close any file.*saved as .*run@"):
+        bf.save(replace(result, name="second"), folder, report=False)
+    assert contents(folder) == before
+    assert [bf.load(path).name for path in tmp_path.glob("run@*")] == ["second"]
+
+
+def test_a_result_that_cannot_be_written_at_all_comes_with_the_error(tmp_path, study, result, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("pyarrow.parquet.write_table", full)
+    with pytest.raises(bf.UnfinishedError, match="No space left") as caught:
+        bf.run(study, tmp_path / "run")
+    assert caught.value.result.metrics == result.metrics
+    assert list(tmp_path.iterdir()) == []

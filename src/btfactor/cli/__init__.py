@@ -4,14 +4,17 @@ import gc
 import io
 import os
 import sys
+import traceback
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from btfactor.cli.console import progress_bars
-from btfactor.errors import BtfactorError
+from btfactor.cli.console import progress_bars, say
+from btfactor.errors import BtfactorError, UnfinishedError
+from btfactor.words import printable
 
 # Each is a module of this package with a `command` function, in the order that help lists them.
 COMMANDS = (
@@ -37,7 +40,7 @@ def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(f"btfactor {version('btfactor')}")
+        say(f"btfactor {version('btfactor')}")
         raise typer.Exit
 
 
@@ -68,6 +71,9 @@ def program() -> None:
     # Most objects are the libraries' own and live to the end. Searching them for garbage, as they load and
     # again at exit, takes a fifth of a short run.
     gc.set_threshold(100_000)
+    sys.excepthook = lambda *fault: say("".join(traceback.format_exception(*fault)).rstrip(), error=True)
+    plain = warnings.formatwarning
+    warnings.formatwarning = lambda *warning, **line: printable(plain(*warning, **line), keep="\n\t")
     try:
         main()
     finally:
@@ -82,7 +88,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with progress_bars():
             _app()(arguments, prog_name="btfactor")
     except (BtfactorError, OSError, MemoryError) as error:
+        if isinstance(error, UnfinishedError):
+            from btfactor.cli.metrics import print_finished
+
+            print_finished(error.result)
         if os.environ.get("BTFACTOR_TRACEBACK"):
             raise
-        print(f"Error: {str(error) or 'out of memory.'}", file=sys.stderr)
+        say(f"Error: {str(error) or 'out of memory.'}", error=True)
         sys.exit(1)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from btfactor.cli.console import say
 from btfactor.cli.options import ConfigPath, DataFolder, Jobs, Overrides, option
 
 
@@ -22,6 +23,6 @@ def command(
     from btfactor.workflow.runs.audit import audit
 
     report = audit(config, data=data, overrides=overrides, cuts=cuts, all_fits=all_fits, jobs=jobs)
-    print(report)
+    say(report)
     if not report.passed:
         raise typer.Exit(1)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from btfactor.cli.console import say
+
 
 class Action(StrEnum):
     size = "size"
@@ -19,4 +21,4 @@ def command(action: Annotated[Action, typer.Argument(metavar="[size|clear]")] = 
     content = f"{len(cache.entries()):,} entries, {cache.size() / 1e6:,.1f} MB, in {cache.folder}"
     if action is Action.clear:
         cache.clear()
-    print(f"Cleared {content}" if action is Action.clear else content)
+    say(f"Cleared {content}" if action is Action.clear else content)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from btfactor.cli.console import print_table
+from btfactor.cli.console import print_table, say
 from btfactor.cli.options import DataFolder, Overrides, option
 from btfactor.errors import InputError, did_you_mean
+from btfactor.words import printable
 
 if TYPE_CHECKING:
     from btfactor.data.files.check import Checkup
@@ -77,4 +78,5 @@ def _print(checkup: "Checkup", cases: int) -> None:
 
 def _section(title: str, lines: list[str]) -> None:
     if lines:
-        typer.echo("\n  ".join([typer.style(title, bold=True), *lines]) + "\n")
+        typer.secho(printable(title), bold=True)
+        say(*(f"  {line}" for line in lines), "")

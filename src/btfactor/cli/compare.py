@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from btfactor.cli.console import aligned_lines, printable
+from btfactor.cli.console import aligned_lines, say
 from btfactor.cli.options import option
 
 if TYPE_CHECKING:
@@ -30,13 +30,13 @@ def command(
     if len(sweeps) < len(folders):
         for folder in sweeps:
             folders.remove(folder)
-            print(printable(f"Left out {folder}, which is a sweep."))
+            say(f"Left out {folder}, which is a sweep.")
     results = [peek(folder, diagnostics=False) for folder in folders]
     names = distinct_names(results)
     counts = Counter(names)
     names = [name if counts[name] == 1 else f"{name} ({at})" for name, at in zip(names, folders, strict=True)]
     if len({result.name for result in results}) < len(results):
-        print(*aligned_lines({"Run": names, "Folder": list(map(str, folders))}), sep="\n")
+        say(*aligned_lines({"Run": names, "Folder": list(map(str, folders))}))
     write_comparison(dict(zip(names, results, strict=True)), out)
 
 
@@ -48,13 +48,9 @@ def write_comparison(results: "dict[str, Result]", out: Path) -> None:
 
     path = page_path(out, "comparison.html")
     comparison = compare(results)
-    comparison.save(path)
     dates = comparison.returns.index
-    print(
-        f"{len(dates):,} common {comparison.frequency} returns, {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}"
-    )
+    say(f"{len(dates):,} common {comparison.frequency} returns, {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}")
     print_runs("Run", comparison.table.to_dict("index"))
-    for verdict in comparison.verdicts:
-        print(printable(verdict))
+    say(*comparison.verdicts)
     print_notices(comparison.notices())
-    print(f"Open {path}")
+    say(f"Open {comparison.save(path)}")

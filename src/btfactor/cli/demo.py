@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from btfactor.cli.compare import write_comparison
+from btfactor.cli.console import say
 from btfactor.cli.options import Jobs, option
 from btfactor.errors import InputError, did_you_mean
 
@@ -28,9 +29,9 @@ def command(
     for name in names or ():
         if name not in demos:
             raise InputError(f"There is no demo '{name}'. {did_you_mean(name, demos)}")
-    print("The markets are synthetic, with planted effects. The numbers say nothing about a real one.")
+    say("The markets are synthetic, with planted effects. The numbers say nothing about a real one.")
     results = {}
     for name in names or demos:
-        print(f"Running {name}", flush=True)
+        say(f"Running {name}")
         results[name] = run(demos[name], out / name, scratch=True, jobs=jobs)
     write_comparison(results, out / "comparison.html")

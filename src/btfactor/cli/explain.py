@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from btfactor.cli.console import print_table
+from btfactor.cli.console import print_table, say
 from btfactor.cli.options import DataFolder, RunFolder, option
 from btfactor.errors import InputError, did_you_mean
 
@@ -89,10 +89,10 @@ def command(
     found = explain(folder, date, data=data, rerun=not no_rerun)
     if asset is not None and asset not in (names := found.assets.index):
         raise InputError(f"--asset {asset}: the run has no such asset. {did_you_mean(asset, names)}")
-    print(found.summary)
+    say(found.summary)
     if asset is None:
         _print_book(found)
     else:
         _print_asset(found, asset)
     for note in found.notes:
-        print(note)
+        say(note)

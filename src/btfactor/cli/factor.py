@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from btfactor.cli.console import print_table
+from btfactor.cli.console import print_table, say
 from btfactor.cli.options import ConfigPath, DataFolder, Overrides, option
 from btfactor.errors import InputError
 
@@ -63,7 +63,7 @@ def command(
     from btfactor.report.formats import for_console, show
     from btfactor.workflow.config.load import load_config
     from btfactor.workflow.disk import default_output, page_path
-    from btfactor.writing import write_whole
+    from btfactor.writing import spreadsheet_csv, write_whole
 
     config = load_config(path, data, overrides)
     page = page_path(out or default_output(config.name, "-factors.html"), "factors.html")
@@ -92,22 +92,22 @@ def command(
         [name, *(for_console(show(row[key], study.formats[key])) for key in HEADLINE)]
         for name, row in study.summary.loc[study.ranking[:MOST_PRINTED]].iterrows()
     ]
-    print(f"{study.name}: {study.subtitle}")
-    print(for_console(study.verdict))
+    say(f"{study.name}: {study.subtitle}")
+    say(for_console(study.verdict))
     print_table(["Factor", *(COLUMNS[key][0] for key in HEADLINE)], rows)
     if len(rows) < len(study.summary):
-        print(f"The page has the other {len(study.summary) - len(rows)}.")
+        say(f"The page has the other {len(study.summary) - len(rows)}.")
     own = [note for note in study.notes if note not in market.notes]
     first, last = config.settings.on(market.clock).span(market.clock)
     on_data = briefly(market.notes, Run(market.dates[first], market.dates[last]), REST)
     for line in [*(f"{notice.title}. {notice.text}" for notice in study.notices), *own, *on_data]:
-        print(line)
-    print(f"Wrote {study.save(page)}")
+        say(line)
     if tables is not None:
         for key, table in study.tables.items():
             if not table.empty:
-                write_whole(tables / f"{key}.csv", table.to_csv(lineterminator="\n"))
-        print(f"Wrote the tables to {tables}")
+                write_whole(tables / f"{key}.csv", spreadsheet_csv(table))
+        say(f"Wrote the tables to {tables}")
+    say(f"Wrote {study.save(page)}")
 
 
 def _labels_or_formula(text: str) -> str | dict[str, list[str | int]]:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from btfactor.cli.console import say
 from btfactor.cli.options import option
 from btfactor.errors import InputError
 
@@ -59,9 +60,9 @@ def command(
             raise InputError(
                 "Name the tickers, as in `btfactor fetch yahoo SPY AAPL`, or give --members FILE."
             )
-        saved, failed = fetch_yahoo(tickers, folder, start and start.date(), typer.echo)
+        saved, failed = fetch_yahoo(tickers, folder, start and start.date(), say)
     for path in saved:
-        typer.echo(f"Saved {path}")
+        say(f"Saved {path}")
     if failed:
         raise fetch.DownloadError(
             f"Yahoo gave no prices for {len(failed)} of {len(failed) + len(saved)} tickers: "

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from btfactor.cli.console import print_table, printable
+from btfactor.cli.console import print_table, say
 from btfactor.report.brief import brief_notes
 from btfactor.report.caveats import DATA_NOTES, caveats
 from btfactor.report.formats import for_console, show
@@ -13,6 +13,7 @@ from btfactor.results.benchmark_names import names_a_price_index
 from btfactor.results.metrics import HEADLINE, METRICS
 from btfactor.results.result import Result
 
+MOST_VARIANTS = 10
 # Short enough for six columns on a terminal.
 HEADINGS = dict(
     zip(HEADLINE, ("Sharpe", "Info ratio", "Return", "Volatility", "Drawdown", "Turnover"), strict=True)
@@ -28,7 +29,7 @@ def print_run(result: Result) -> None:
     keys = ["sharpe", "gross_sharpe", *HEADLINE[1:]]
     if "active_share" in result.tables or "forecast_tracking_error" in result.tables:
         keys.insert(keys.index("information_ratio") + 1, "tracking_error")
-    print(f"{result.name}: {len(dates):,} {result.frequency} returns, {show(dates[0])} to {show(dates[-1])}")
+    say(f"{result.name}: {len(dates):,} {result.frequency} returns, {show(dates[0])} to {show(dates[-1])}")
     cells = {key: cell(result.metrics, key) for key in keys}
     if names_a_price_index(result.about["benchmark"]):
         cells["information_ratio"] += f" (against a {PRICE_INDEX})"
@@ -42,7 +43,7 @@ def print_notices(notices: Iterable[Notice | None], data_notes: Sequence[str] = 
         text = f"{notice.title}. {notice.text}"
         if notice.title == DATA_NOTES and data_notes:
             text = "\n".join(data_notes)
-        print(*map(printable, for_console(text).split("\n")), sep="\n")
+        say(for_console(text))
 
 
 def print_runs(first_heading: str, rows: Mapping[Any, Mapping[str, Any]], ranked_by: str = "") -> None:
@@ -53,3 +54,11 @@ def print_runs(first_heading: str, rows: Mapping[Any, Mapping[str, Any]], ranked
     for key, heading in HEADINGS.items():
         columns[heading] = [cell(each, key) for each in rows.values()]
     print_table(list(columns), zip(*columns.values(), strict=True))
+
+
+def print_finished(result: Any) -> None:
+    """The figures of a run or a sweep, after a later step has failed."""
+    if isinstance(result, Result):
+        print_run(result)
+    else:
+        print_runs("Variant", result.table.loc[result.ranking.index[:MOST_VARIANTS]].to_dict("index"))

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from btfactor.cli.console import say
 from btfactor.cli.options import option
 from btfactor.cli.schema import shipped_schema
 from btfactor.errors import InputError, did_you_mean
@@ -29,9 +30,9 @@ def command(
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
-        print(f"Wrote {folder / name}")
+        say(f"Wrote {folder / name}")
     if runnable := texts.keys() & {"config.yaml", "demo.yaml"}:
-        print(f"Next: btfactor run {shlex.quote(str(folder / min(runnable)))}")
+        say(f"Next: btfactor run {shlex.quote(str(folder / min(runnable)))}")
 
 
 def _starter(folder: Path) -> dict[str, str]:

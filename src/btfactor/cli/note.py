@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from btfactor.cli.console import printable
+from btfactor.cli.console import say
 from btfactor.cli.options import RunFolder, TagList, option
 
 
@@ -23,5 +23,4 @@ def command(
     if text is not None or tags or untag:
         annotate(folder, text, tags=tags or (), untag=untag or ())
     manifest = run_manifest(folder)
-    lines = f"Note: {manifest.get('note') or 'none'}\nTags: {', '.join(manifest.get('tags', ())) or 'none'}"
-    print(*map(printable, lines.split("\n")), sep="\n")
+    say(f"Note: {manifest.get('note') or 'none'}", f"Tags: {', '.join(manifest.get('tags', ())) or 'none'}")

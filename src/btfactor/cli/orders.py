@@ -1,9 +1,9 @@
 """btfactor orders"""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
+from btfactor.cli.console import print_data, say
 from btfactor.cli.options import ConfigPath, DataFolder, Overrides, option
 
 _MOST_NAMES = 10
@@ -42,7 +42,7 @@ def command(
         overrides=overrides,
     )
     if out is None:
-        print(found.to_csv(), end="")
+        print_data(found.to_csv())
     else:
         found.save(out)
     lines = list(found.notes)
@@ -56,4 +56,4 @@ def command(
         )
     lines.append(found.summary + (f" Wrote {out}" if out else ""))
     # Standard output is kept for the CSV.
-    print("\n".join(lines), file=sys.stderr)
+    say(*lines, error=True)

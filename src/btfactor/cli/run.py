@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Annotated
 
-from btfactor.cli.console import printable
+from btfactor.cli.console import say
 from btfactor.cli.options import Cluster, ConfigPath, DataFolder, Jobs, NoReport, Overrides, TagList, option
 
 
@@ -51,8 +51,7 @@ def command(
     )
     print_run(result)
     if config.saved:
-        for sentence in changes(config.saved, config.document.values, result).sentences:
-            print(printable(sentence))
+        say(*changes(config.saved, config.document.values, result).sentences)
     if previous := run_manifest(out).get("previous"):
-        print(f"Kept the earlier run as {(out.resolve() if out.is_symlink() else out).with_name(previous)}")
-    print(f"Wrote {out}" + ("" if no_report else f". Open {out / 'report.html'}"))
+        say(f"Kept the earlier run as {(out.resolve() if out.is_symlink() else out).with_name(previous)}")
+    say(f"Wrote {out}" + ("" if no_report else f". Open {out / 'report.html'}"))

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from btfactor.cli.console import aligned_lines, printable
+from btfactor.cli.console import aligned_lines, print_data, say
 from btfactor.cli.options import option
+from btfactor.words import printable
 
 if TYPE_CHECKING:
     from btfactor.workflow.runs.listing import Listing
@@ -50,19 +51,18 @@ def command(
         limit = _ROWS_ON_SCREEN
     found = listing(folder, where or (), tags or (), sort, ascending, limit)
     if csv:
-        from btfactor.workflow.disk import spreadsheet_csv
+        from btfactor.writing import spreadsheet_csv
 
-        text = spreadsheet_csv(found.table().reset_index())
-        print("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text, end="")
+        print_data(spreadsheet_csv(found.table()))
     elif paths:
         for row in found.rows:
-            print(printable(row["folder"]))
+            say(printable(row["folder"]))
     elif found.rows:
         _print(found)
     else:
-        print(f"No run in {folder} matches." if where or tags else f"There are no runs in {folder}.")
+        say(f"No run in {folder} matches." if where or tags else f"There are no runs in {folder}.")
     for problem in found.problems:
-        print(printable(f"Not listed: {problem}"), file=sys.stderr)
+        say(printable(f"Not listed: {problem}"), error=True)
 
 
 def _print(found: Listing) -> None:
@@ -85,9 +85,9 @@ def _print(found: Listing) -> None:
     shown = {heading: cells for heading, cells in columns.items() if any(cells)}
     _print_fitted(shown, right=[heading for heading, _ in figures.values()])
     if found.matches > len(rows):
-        print(f"The first {len(rows):,} of {found.matches:,} runs. --limit shows more.")
+        say(f"The first {len(rows):,} of {found.matches:,} runs. --limit shows more.")
     basis = "Net of costs, with the Sharpe ratio and return annualised."
-    print(basis + " The dates differ: `btfactor compare` uses the common ones." * unlike)
+    say(basis + " The dates differ: `btfactor compare` uses the common ones." * unlike)
 
 
 def _print_fitted(columns: Mapping[str, Sequence[str]], right: Collection[str]) -> None:
@@ -99,13 +99,13 @@ def _print_fitted(columns: Mapping[str, Sequence[str]], right: Collection[str]) 
         if heading in table and max(map(len, aligned_lines(table, right))) > width:
             moved[heading] = table.pop(heading)
     header, *lines = aligned_lines(table, right)
-    print(header)
+    say(header)
     for row, line in enumerate(lines):
-        print(line)
+        say(line)
         for heading, cells in moved.items():
             if cells[row]:
                 text = f"{heading}: {printable(cells[row])}"
-                print(textwrap.fill(text, width, initial_indent=" " * 4, subsequent_indent=" " * 6))
+                say(textwrap.fill(text, width, initial_indent=" " * 4, subsequent_indent=" " * 6))
 
 
 def _brief(note: str) -> str:

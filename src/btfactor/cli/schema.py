@@ -2,6 +2,8 @@
 
 from importlib.resources import files
 
+from btfactor.cli.console import print_data
+
 
 def shipped_schema() -> str:
     return (files("btfactor") / "schema.json").read_text(encoding="utf-8")
@@ -9,4 +11,4 @@ def shipped_schema() -> str:
 
 def command() -> None:
     """Print the JSON Schema of the YAML, for editors."""
-    print(shipped_schema(), end="")
+    print_data(shipped_schema())

@@ -2,13 +2,11 @@
 
 import json
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
+from btfactor.cli.console import say
 from btfactor.cli.options import Cluster, ConfigPath, DataFolder, Jobs, NoReport, Overrides, option
-
-_MOST_ROWS = 10
 
 
 def command(
@@ -38,7 +36,7 @@ def command(
     cluster: Cluster = None,
 ) -> None:
     """Try many variants, and test whether the best is luck. Rerun it to resume."""
-    from btfactor.cli.metrics import print_notices, print_runs
+    from btfactor.cli.metrics import MOST_VARIANTS, print_notices, print_runs
     from btfactor.report.sweep_page import best_facts, conclusion, notices, ranked_otherwise, values_of
     from btfactor.workflow.config.load import load_config
     from btfactor.workflow.disk import default_output
@@ -51,20 +49,20 @@ def command(
     out = out or default_output(config.name, "-sweep")
     result = sweep(config, out=out, report=not no_report, jobs=jobs, cluster=cluster)
 
-    rows = {f"{n}: {values_of(result, n)}": result.table.loc[n] for n in result.ranking.index[:_MOST_ROWS]}
+    rows = {f"{n}: {values_of(result, n)}": result.table.loc[n] for n in result.ranking.index[:MOST_VARIANTS]}
     if result.walk_forward:
         rows["Chosen walk-forward"] = result.walk_forward.metrics
     print_runs("Variant", rows, result.common_column if ranked_otherwise(result) else "")
-    print(conclusion(result))
+    say(conclusion(result))
     print_notices(notices(result), best_facts(result).get("brief_notes", ()))
     if len(failed := result.table["error"].dropna()):
-        print(
+        say(
             f"{len(failed):,} of {len(result.table):,} variants failed; see variants.csv. "
             f"Variant {failed.index[0]}: {failed.iloc[0]}",
-            file=sys.stderr,
+            error=True,
         )
-    print(f"Wrote {out}" + ("" if no_report else f". Open {out / 'report.html'}"))
-    print(f"For a full run: btfactor run {shlex.quote(str(out))} --variant {result.best or 1}")
+    say(f"Wrote {out}" + ("" if no_report else f". Open {out / 'report.html'}"))
+    say(f"For a full run: btfactor run {shlex.quote(str(out))} --variant {result.best or 1}")
 
 
 def _axis(text: str) -> tuple[str, Any]:

@@ -7,8 +7,6 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-import pandas as pd
-
 from btfactor.errors import InputError
 from btfactor.workflow.manifest import FORMAT, Manifest, read_manifest
 
@@ -28,17 +26,6 @@ def dated(parent: Path, prefix: str, time: datetime) -> Path:
     stem = f"{prefix}{time:%Y%m%d-%H%M%S}"
     paths = (parent / (stem if number == 1 else f"{stem}-{number}") for number in count(1))
     return next(path for path in paths if not path.exists())
-
-
-def spreadsheet_csv(table: pd.DataFrame) -> str:
-    """CSV without the index. An apostrophe goes before any text that a spreadsheet would run as a formula."""
-
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
-    texts = [name for name in table if table[name].dtype.kind == "O"]
-    cells = {name: pd.Series(map(inert, table[name]), table.index, object) for name in texts}
-    return str(table.assign(**cells).rename(columns=inert).to_csv(index=False, lineterminator="\n"))
 
 
 def claim(folder: Path, kind: str = FORMAT) -> Manifest:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from btfactor.errors import BtfactorError, InputError
 from btfactor.progress import track
-from btfactor.writing import write_whole
+from btfactor.writing import spreadsheet_csv, write_whole
 
 # French's file names, and tidyfinance's names for them.
 FRENCH_FILES = {
@@ -89,7 +89,7 @@ def fetch_french(names: Sequence[str], folder: Path) -> list[Path]:
         table.columns = [_FRENCH_NAMES.get(column, column) for column in spelled]
         # tidyfinance divides by 100 before it looks for the missing codes, so they arrive as returns of
         # -99.99%. Back in percent they are the codes again.
-        text = (100 * table).round(8).fillna(-99.99).to_csv(lineterminator="\n")
+        text = spreadsheet_csv((100 * table).round(8).fillna(-99.99))
         file = "_".join(re.findall(r"[\w-]+", name))
         saved.append(save(folder / f"{file}.csv", _FRENCH_PREAMBLE + text))
     return saved
@@ -106,4 +106,4 @@ def fetch_jkp(region: str, factors: str, frequency: str, weighting: str, folder:
     if frequency == "monthly":
         # tidyfinance moves each month's date to its first day, before the return was earned.
         table["date"] += pd.offsets.MonthEnd(0)
-    return save(folder / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
+    return save(folder / f"{name}.csv", spreadsheet_csv(table, index=False))

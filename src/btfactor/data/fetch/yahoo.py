@@ -12,6 +12,7 @@ import pandas as pd
 from btfactor.data.fetch.downloads import DownloadError, library, refuse_odd_names, save
 from btfactor.progress import track
 from btfactor.words import counted, day
+from btfactor.writing import spreadsheet_csv
 
 _COLUMNS = ["Open", "High", "Low", "Close", "Adj Close", "Volume", "Unadjusted Close"]
 # Frankfurt, London, Tokyo and the TSX Venture. Any other single letter after a dot is a class of shares.
@@ -74,7 +75,7 @@ def fetch_yahoo(
             ) from None
         table = _positive(table, ticker, tell)
         if len(table):
-            text = table.to_csv(index_label="Date", date_format="%Y-%m-%d", lineterminator="\n")
+            text = spreadsheet_csv(table, index_label="Date", date_format="%Y-%m-%d")
             save(folder / f"{ticker}.csv", text)
             progress.saved.add(ticker)
             progress.write(stopped=True)

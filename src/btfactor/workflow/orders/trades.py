@@ -22,13 +22,12 @@ from btfactor.words import counted
 from btfactor.workflow.config.document import Overrides
 from btfactor.workflow.config.load import Config
 from btfactor.workflow.config.objects import as_setup
-from btfactor.workflow.disk import spreadsheet_csv
 from btfactor.workflow.orders.holdings import Account, account, refuse_misspelt
 from btfactor.workflow.orders.notes import notes, verdict
 from btfactor.workflow.orders.real_account import RealAccount
 from btfactor.workflow.orders.sessions import current_bar, with_next_bar
 from btfactor.workflow.runs.rerun import changed_code
-from btfactor.writing import write_whole
+from btfactor.writing import spreadsheet_csv, write_whole
 
 COLUMNS = ("date", "asset", "side", "shares", "lots", "price", "amount", "estimated_cost", "weight_after")
 
@@ -71,7 +70,7 @@ class Orders:
         # Brokers read 100, but not always 100.0.
         for name in ("shares", "lots"):
             table[name] = pd.Series([int(n) if n % 1 == 0 else n for n in table[name]], table.index, object)
-        return spreadsheet_csv(table)
+        return spreadsheet_csv(table, index=False)
 
     def save(self, path: str | Path) -> None:
         """Write the CSV whole. It replaces earlier orders, and no other file."""

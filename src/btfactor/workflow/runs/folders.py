@@ -15,12 +15,12 @@ import pandas as pd
 import pyarrow as pa
 
 from btfactor.compute.parallel import in_threads
-from btfactor.errors import InputError
+from btfactor.errors import InputError, keeping
 from btfactor.results.diagnostics import Diagnostic
 from btfactor.results.provenance import Provenance
 from btfactor.results.result import LazyTables, Result
 from btfactor.signatures import suggesting
-from btfactor.words import day
+from btfactor.words import day, printable
 from btfactor.workflow.config.document import to_yaml
 from btfactor.workflow.disk import claim
 from btfactor.workflow.manifest import (
@@ -40,7 +40,7 @@ from btfactor.workflow.runs.history import publish, refuse_to_replace, run_diges
 from btfactor.workflow.runs.notes import Tags, checked_note, checked_tags
 from btfactor.workflow.runs.parquet import write_table
 from btfactor.workflow.source_folder import SOURCE, read_source, write_source
-from btfactor.writing import beside
+from btfactor.writing import beside, spreadsheet_csv, write_whole
 
 if TYPE_CHECKING:
     from btfactor.compute.source_files import SourceFile
@@ -73,40 +73,61 @@ def save(
     scratch: let the next run into `folder` replace this one, unless it has a note or tags.
     report: add the tear sheet.
     pyfolio: add pyfolio's, which is for daily runs only.
+
+    If only a page fails, or `folder` is in use, the run is saved all the same, and the error says where.
     """
     folder = Path(folder).expanduser()
     claim_for_run(folder)
     known = result.provenance
-    record = {
+    described = replace(
+        known,
+        note=known.note if note is None else checked_note(note),
+        tags=(*known.tags, *checked_tags(tags)),
+    )
+    write_run(result, described, folder, scratch, report, pyfolio)
+    return folder
+
+
+def write_run(
+    result: Result, known: Provenance, folder: Path, scratch: bool, report: bool, pyfolio: bool
+) -> None:
+    """`save`, once its arguments have been checked."""
+    manifest: Manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "name": result.name,
         "time": (known.time or datetime.now().astimezone()).isoformat(),
         # A run that was loaded from a folder owes nothing to today's commit.
         "git": known.git or (None if known.time else commit_of(known.source)),
-        "note": known.note if note is None else checked_note(note),
-        "tags": sorted({*known.tags, *checked_tags(tags)}),
+        "note": known.note,
+        "tags": sorted(set(known.tags)),
         "scratch": bool(scratch),
     }
     new = beside(folder.resolve(), "partial")
-    new.mkdir(parents=True)
     try:
-        manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "name": result.name}
-        manifest |= record | _write_result(result, new)
-        _write_pages(result, new, report, pyfolio)
-        manifest["files"] = sorted([MANIFEST, *(entry.name for entry in new.iterdir())])
-        manifest["digest"] = run_digest(new, manifest)
-        publish(new, manifest, folder.resolve())
+        with keeping(result, f"The run is not saved. Make room for {folder}, or choose another --out."):
+            new.mkdir(parents=True)
+            manifest |= _write_result(result, new)
+        try:
+            with keeping(result, f"That stopped a report. The run itself is saved in {folder}."):
+                _write_pages(result, new, report, pyfolio)
+        finally:
+            manifest["files"] = sorted([MANIFEST, *(entry.name for entry in new.iterdir())])
+            manifest["digest"] = run_digest(new, manifest)
+            with keeping(result, "`btfactor runs` lists the runs that are saved."):
+                publish(new, manifest, folder.resolve())
     finally:
         shutil.rmtree(new, ignore_errors=True)
     if not known.time:
         _warn_of_edits(known.source)
-    return folder
 
 
 def _warn_of_edits(source: Sequence["SourceFile"]) -> None:
     if paths := [file.path for file in source if file.edited and file.is_newer_than_its_import]:
         warnings.warn(
-            f"{', '.join(paths)} may have been edited after it was imported. If so, the saved copy is not "
-            "the code that ran. Reload it or restart Python, and run again.",
-            stacklevel=4,
+            f"{printable(', '.join(paths))} may have been edited after it was imported. If so, the saved "
+            "copy is not the code that ran. Reload it or restart Python, and run again.",
+            stacklevel=5,
         )
 
 
@@ -134,7 +155,7 @@ def _write_result(result: Result, folder: Path) -> Manifest:
     # The metrics' first return also has the cost of the first fill, which `return` books a bar sooner.
     measured = result.measured["return"]
     returns = returns.assign(measured=periods.index.isin(measured.index), measured_return=measured)
-    returns.to_csv(folder / "returns.csv", index_label="date")
+    write_whole(folder / "returns.csv", spreadsheet_csv(returns, index_label="date"))
     configuration = (
         "# These settings with today's code. To use the code in source/, give btfactor the folder itself.\n"
         + to_yaml(inputs["configuration"])

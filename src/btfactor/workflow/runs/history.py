@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from btfactor.compute.fingerprint import digest_of
-from btfactor.errors import InputError
+from btfactor.errors import InputError, UnfinishedError
 from btfactor.workflow.disk import claim, dated, file_digest
 from btfactor.workflow.manifest import MANIFEST, Manifest, read_manifest, saved_at, to_json
 from btfactor.workflow.runs.lock import locked
@@ -41,7 +41,21 @@ def refuse_to_replace(folder: Path, manifest: Manifest, names: Collection[str]) 
 
 
 def publish(new: Path, manifest: Manifest, folder: Path) -> None:
-    """Give the run in `new` its manifest, and move it to `folder`. Files that the user added there stay.
+    """Give the run in `new` its manifest, and move it to `folder`, or else beside it as `folder@TIME`."""
+    try:
+        _replace(new, manifest, folder)
+    except (OSError, InputError) as error:
+        if not new.exists():
+            raise
+        (new / MANIFEST).write_text(to_json(manifest | {"previous": None}))
+        kept = shutil.move(new, _kept_name(folder, manifest))
+        in_use = f"{folder} cannot be replaced ({error}). Close any file that is open in it."
+        reason = in_use if isinstance(error, OSError) else error
+        raise UnfinishedError(f"{reason} This run is saved as {kept}.") from error
+
+
+def _replace(new: Path, manifest: Manifest, folder: Path) -> None:
+    """Files that the user added to `folder` stay.
 
     The earlier run is first given a name of its own, so a crash at any step leaves it where it can be found.
     """
@@ -66,7 +80,7 @@ def publish(new: Path, manifest: Manifest, folder: Path) -> None:
         for name in added:
             (aside / name).rename(folder / name)
         if aside.exists() and not keep:
-            shutil.rmtree(aside.rename(beside(folder, "previous")))
+            shutil.rmtree(aside.rename(beside(folder, "previous")), ignore_errors=True)
 
 
 def retire(folder: Path) -> None:

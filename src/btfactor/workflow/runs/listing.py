@@ -11,6 +11,7 @@ from btfactor.analysis.differences import Flat, differing, settings_of
 from btfactor.errors import InputError
 from btfactor.results.flags import flags
 from btfactor.signatures import suggesting
+from btfactor.words import printable
 from btfactor.workflow.manifest import MANIFEST, METRICS, read_metrics, run_manifest, saved_at, undamaged
 from btfactor.workflow.runs.notes import Tags, checked_tags
 from btfactor.workflow.runs.selection import condition, full_key, ordered
@@ -72,7 +73,7 @@ def runs(
     """
     found = listing(folder, where, tags, sort, ascending, limit)
     for problem in found.problems:
-        warnings.warn(f"Not listed: {problem}", stacklevel=3)
+        warnings.warn(printable(f"Not listed: {problem}"), stacklevel=3)
     return found.table()
 
 

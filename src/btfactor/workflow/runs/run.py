@@ -9,6 +9,7 @@ from btfactor.errors import InputError
 from btfactor.results.provenance import Commit
 from btfactor.results.result import Result
 from btfactor.signatures import suggesting
+from btfactor.words import printable
 from btfactor.workflow.config.document import Overrides
 from btfactor.workflow.config.load import Config, load_config
 from btfactor.workflow.runs.git import commit_of
@@ -46,7 +47,7 @@ def run(
     note = checked_note(note)
     tags = tuple(checked_tags(tags))
     if out is not None:
-        from btfactor.workflow.runs.folders import claim_for_run, save
+        from btfactor.workflow.runs.folders import claim_for_run, write_run
 
         claim_for_run(Path(out).expanduser())
     config.strategy  # noqa: B018
@@ -58,9 +59,9 @@ def run(
         result = config.backtest(market, cache=cache, jobs=jobs)
     result.provenance = replace(result.provenance, git=git, note=note, tags=tags)
     if out is not None:
-        save(result, out, scratch=scratch, report=report, pyfolio=pyfolio)
+        write_run(result, result.provenance, Path(out).expanduser(), scratch, report, pyfolio)
     if config.saved and (found := changes(config.saved, config.document.values, result)).unasked:
-        warnings.warn(" ".join(found.sentences), RerunWarning, stacklevel=3)
+        warnings.warn(printable(" ".join(found.sentences)), RerunWarning, stacklevel=3)
     return result
 
 

@@ -52,7 +52,8 @@ def write_record(
         for path in [*present, folder / MANIFEST]:
             (shutil.copytree if path.is_dir() else shutil.copy2)(path, kept / path.name)
     # These go first, so that no page or code is ever left beside variant numbers that are not its own.
-    for name in ("report.html", "config.yaml", VARIANTS, "summary.json"):
+    # The table leads: while a spreadsheet has it open, Windows stops here with the record still whole.
+    for name in (VARIANTS, "report.html", "config.yaml", "summary.json"):
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / SOURCE, ignore_errors=True)
     time = datetime.now().astimezone().isoformat()

@@ -19,7 +19,7 @@ from btfactor.api.strategy import Strategy
 from btfactor.compute.parallel import on_cluster
 from btfactor.compute.source_files import SourceFile, source_of
 from btfactor.data.market import Market
-from btfactor.errors import BtfactorError, InputError
+from btfactor.errors import BtfactorError, InputError, keeping
 from btfactor.plain import plain
 from btfactor.report.page import Page, Paged
 from btfactor.report.sweep_page import sweep_page
@@ -31,7 +31,7 @@ from btfactor.workflow.config.load import Config
 from btfactor.workflow.config.objects import Setup, as_setup
 from btfactor.workflow.config.schema import checked
 from btfactor.workflow.config.space import Space
-from btfactor.workflow.disk import claim, spreadsheet_csv
+from btfactor.workflow.disk import claim
 from btfactor.workflow.manifest import SWEEP_FORMAT, VARIANTS, Manifest, to_json, versions
 from btfactor.workflow.runs.folders import save
 from btfactor.workflow.runs.history import retire
@@ -41,7 +41,7 @@ from btfactor.workflow.sweeps.ratios import chosen_ratio, excess_returns
 from btfactor.workflow.sweeps.record import begin, write_record
 from btfactor.workflow.sweeps.selection import choose, stitch
 from btfactor.workflow.sweeps.variants import SharedData, Store, Variant, run_variants
-from btfactor.writing import write_whole
+from btfactor.writing import spreadsheet_csv, write_whole
 
 
 @suggesting
@@ -90,7 +90,8 @@ def sweep(
         result = Sweep(setup, values, folder)
         result._run(variants, errors, space, jobs)
     if out is not None:
-        result._write_folder(source, report)
+        with keeping(result, f"The variants are kept in {out}: mend that, and sweep again to resume."):
+            result._write_folder(source, report)
     return result
 
 
@@ -145,8 +146,9 @@ class Sweep(SweepTables, Paged):
         self._tabulate(errors, earlier, space.rank_by)
         if space.select:
             finished = list(self._finished.values())
-            self.choices = choose(finished, self._store, space.select, self.rank_by)
-            self.walk_forward = stitch(finished, self.choices, f"{self.name}, chosen walk-forward", jobs)
+            with keeping(self, "The variants have finished, and a sweep into the same folder resumes."):
+                self.choices = choose(finished, self._store, space.select, self.rank_by)
+                self.walk_forward = stitch(finished, self.choices, f"{self.name}, chosen walk-forward", jobs)
         for variant in variants:
             vars(variant.source).pop("market", None)
 
@@ -208,14 +210,10 @@ class Sweep(SweepTables, Paged):
         }
 
     def _write_folder(self, source: list[SourceFile], report: bool) -> None:
-        texts = {VARIANTS: spreadsheet_csv(self.table.reset_index())}
+        texts = {VARIANTS: spreadsheet_csv(self.table)}
         if isinstance(self._setup, Config):
             texts["config.yaml"] = to_yaml(self._setup.portable())
         write_record(self.folder, texts, source, self._facts())
-        if self.walk_forward:
-            save(self.walk_forward, self.folder / "walk_forward", scratch=True, report=report)
-        else:
-            retire(self.folder / "walk_forward")
         summary = {
             "variants": len(self.table),
             "failed": int(self.table["error"].count()),
@@ -227,6 +225,10 @@ class Sweep(SweepTables, Paged):
             "walk_forward": self.walk_forward and self.walk_forward.metrics,
         }
         write_whole(self.folder / "summary.json", to_json(summary))
+        if self.walk_forward:
+            save(self.walk_forward, self.folder / "walk_forward", scratch=True, report=report)
+        else:
+            retire(self.folder / "walk_forward")
         if report:
             self.save(self.folder / "report.html")
 
