@@ -52,6 +52,7 @@ def test_the_keywords_are_the_yamls_keys():
         "restated",
         "rate",
         "end",
+        "volume",
     }
     assert keywords(bf.read_holdings).items() <= keywords(bf.read_weights).items()
     assert keywords(bf.read_weights)["encoding"].default == Source.model_fields["encoding"].default

@@ -253,3 +253,52 @@ def test_actions_match_ids_that_lost_their_zeros(write):
 
 def test_bars_per_year_is_a_setting(write):
     assert read_market(prices=write(RAW.rename("A").to_csv()), bars_per_year=240).clock.bars_per_year == 240
+
+
+def quotes_with_ex_dates():
+    """Closes to the cent, and what each moved from, with a dividend, a split and a reverse split."""
+    moves = np.random.default_rng(3).normal(0, 0.02, 120)
+    events = {30: 0.97, 60: 0.5, 90: 5}
+    rows = [(20.0, 20.0)]
+    for bar in range(1, len(moves)):
+        before = round(rows[-1][0] * events.get(bar, 1), 2)
+        rows.append((round(before * (1 + moves[bar]), 2), before))
+    dates = pd.bdate_range("2021-01-04", periods=len(rows), name="date")
+    return pd.DataFrame(rows, dates, ["close", "before"])
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("price_change", lambda close, before: (close - before).round(2)),
+        ("pct_chg", lambda close, before: (100 * (close / before - 1)).round(2)),
+        ("Change", lambda close, before: (close / before - 1).map("{:.2%}".format)),
+        ("change_ratio", lambda close, before: (close / before - 1).round(6)),
+    ],
+)
+def test_a_raw_close_s_own_change_shows_its_ex_dates(write, name, written):
+    quotes = quotes_with_ex_dates()
+    table = quotes[["close"]].assign(volume=5, **{name: written(quotes["close"], quotes["before"])})
+    path = write(table[::-1].to_csv())
+    market = read_market(prices=path, benchmark=path)
+    expected = (quotes["close"] / quotes["before"] - 1)[1:]
+    np.testing.assert_allclose(market.returns[1:, 0], expected, atol=6e-5)
+    np.testing.assert_allclose(market.benchmark[1:], expected, atol=6e-5)
+    assert any("on 3 bar(s)" in note for note in market.notes)
+    if name != "Change":
+        np.testing.assert_allclose(bf.Market.from_prices(table).returns, market.returns)
+
+
+@pytest.mark.parametrize("fault", ["raw change", "rounded close", "weekly rows"])
+def test_a_change_that_is_not_the_close_s_own_moves_no_return(write, fault):
+    quotes = quotes_with_ex_dates()
+    moves = quotes["close"] / quotes["before"] - 1
+    adjusted = 80 * (1 + moves).cumprod()
+    table = {
+        "raw change": pd.DataFrame({"close": adjusted, "pct_chg": 100 * quotes["close"].pct_change()}),
+        "rounded close": pd.DataFrame({"close": adjusted.round(2), "pct_chg": (100 * moves).round(2)}),
+        "weekly rows": pd.DataFrame({"close": adjusted, "pct_chg": 100 * moves})[4::5],
+    }[fault]
+    market = read_market(prices=write(table.to_csv()))
+    np.testing.assert_allclose(market.returns[1:, 0], table["close"].pct_change()[1:], atol=1e-12)
+    assert any("is not used" in note for note in market.notes)

@@ -169,6 +169,60 @@ def test_a_run_records_every_file_that_is_read(store):
     }
 
 
+def write_volumes(folder, shares, factor, as_traded, amount=None):
+    """One stock, quoted at 10 throughout."""
+    write_store(folder, {"SH600001": (0, [10] * len(shares), [1] * len(shares))}, DAYS[: len(shares)])
+    ones = np.ones(len(shares))
+    fields = {"close": 10 * factor * ones, "factor": factor * ones, "open": 10 * factor * ones}
+    fields["volume"] = shares if as_traded else shares / factor
+    fields |= {"amount": 10 * shares / amount} if amount else {}
+    for field, values in fields.items():
+        write(folder / f"features/sh600001/{field}.day.bin", 0, values)
+    return folder
+
+
+DAYS = pd.bdate_range("2021-03-01", periods=60)
+
+
+@pytest.mark.parametrize("as_traded", [False, True])
+@pytest.mark.parametrize("factor", [0.0371, 1.37, 241.93])
+@pytest.mark.parametrize(
+    ("size", "lot", "amount"),
+    [(1e4, 1, None), (1e6, 100, None), (3e7, 100, None), (1e9, 1, 1), (1e9, 1, 1000)],
+)
+def test_volume_is_as_traded_however_it_is_stored(tmp_path, as_traded, factor, size, lot, amount):
+    shares = (np.random.default_rng(0).uniform(0.5, 1.5, len(DAYS)) * size / lot).round() * lot
+    market = bf.read_market(prices=write_volumes(tmp_path, shares, factor, as_traded, amount))
+    assert_close(market.frame("volume")["SH600001"], shares)
+    assert_close(market.frame("traded_value")["SH600001"], 10 * shares)
+
+
+def test_a_setting_says_how_volume_is_stored_where_nothing_else_does(tmp_path):
+    shares = np.random.default_rng(0).uniform(1e9, 2e9, len(DAYS))
+    source = {"path": write_volumes(tmp_path, shares, 7.3, as_traded=True), "volume": "traded"}
+    assert_close(bf.read_market(prices=source).frame("volume")["SH600001"], shares)
+
+
+def test_a_folder_that_is_not_listed_is_no_asset_unless_it_is_asked_for(store):
+    write(store / "features/sh600099/close.day.bin", 1, [3, 6, 9])
+    market = bf.read_market(prices=store)
+    assert "SH600099" not in market.assets
+    assert any("SH600099" in note for note in market.notes)
+    assert list(bf.read_market(prices={"path": store, "assets": "SH600099"}).assets) == ["SH600099"]
+
+
+def test_a_bad_factor_costs_only_its_own_bar_or_stock(store):
+    sound = bf.read_market(prices=store)
+    write(store / "features/sh600003/factor.day.bin", 0, [1 / 8, 1 / 8, -1, *[1 / 8] * 5])
+    market = bf.read_market(prices=store)
+    pd.testing.assert_frame_equal(market.frame("return"), sound.frame("return"))
+    assert_close(market.frame("close")["SH600003"].iloc[1:4], [9, NAN, 9])
+    write(store / "features/sh600003/close.day.bin", 0, [-0.2, -0.1, 0.01, 0.5, 1, 1, 1, 1])
+    market = bf.read_market(prices=store)
+    assert sorted(market.assets) == ["SH600001", "SZ000002"]
+    assert any("SH600003" in note and "negative" in note for note in market.notes)
+
+
 CLOSE = "features/sh600003/close.day.bin"
 DAMAGE = [
     (CLOSE, b"", "close.day.bin has 0 bytes"),
@@ -180,7 +234,6 @@ DAMAGE = [
     (CLOSE, (0, [1] * 6), r"close.day.bin ends 2 session\(s\) before"),
     (CLOSE, (0, [1, np.inf, *[1] * 6]), "the close on 2021-03-02 is inf"),
     (CLOSE, None, "SH600003 has no close.day.bin"),
-    ("features/sh600003/factor.day.bin", (0, [1, 1, 0, *[1] * 5]), "the factor on 2021-03-03 is 0"),
     ("calendars/day.txt", b"2021-03-01\n\nsoon\n", "line 3: 'soon' is not a date"),
     ("calendars/day.txt", b"2021-03-02\n2021-03-01\n", "line 2: '2021-03-01' is not after"),
     ("calendars/day.txt", b"\xff\xfe\x00", "day.txt cannot be read"),

@@ -11,8 +11,8 @@ from btfactor.data.panels import numbers, pivot, tidy_panel, with_keys
 from btfactor.data.vendors.actions import adjusted_prices
 from btfactor.data.vendors.layouts import (
     ACTIONS,
-    PREVIOUS_CLOSE,
     PRICES,
+    REFERENCES,
     find_layout,
     is_back_adjusted,
     is_log_return,
@@ -180,14 +180,14 @@ def split_columns(table: Any, kind: str, source: str, notes: list[str]) -> Colum
     fields = pivot(long, source)
     values = fields[value] if value == "close" else fields.pop(value)
     if value in ("price", "close") and not layout.adjusted:
-        previous = _found(long, vocabulary("hints")).get("previous_close")
-        events = fields if previous is None else fields | {PREVIOUS_CLOSE: fields[str(previous)]}
+        references = _found(long, {name: vocabulary("hints")[name] for name in REFERENCES})
+        events = fields | {name: fields[str(column)] for name, column in references.items()}
         values = adjusted_prices(values, events, source, notes, known_raw=False)
         if fields.keys() & ACTIONS:
             notes.append(
                 f"{source}: '{found[value]}' is taken as raw, and its dividends and splits are added."
             )
-        elif previous is None:
+        elif not references:
             notes += unused_factor_note(restated, str(found[value]), source)
     fields = {name: panel for name, panel in fields.items() if name not in NOT_FIELDS}
     return Columns(values, fields, delistings, layout.restated or layout.adjusted)

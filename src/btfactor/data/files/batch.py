@@ -9,16 +9,16 @@ import pandas as pd
 import pyarrow as pa
 
 from btfactor.data.files import paths
-from btfactor.data.files.naming import pick, plan_columns
-from btfactor.data.files.parsing.cells import Column, clean, is_date
+from btfactor.data.files.naming import AS_OF, pick, plan_columns
+from btfactor.data.files.parsing.cells import Column, clean, is_number
 from btfactor.data.files.parsing.dates import DateSettings, parse_dates
 from btfactor.data.files.parsing.numbers import parse_numbers, settle_decimal
 from btfactor.data.files.parsing.sheets import Sheet
-from btfactor.data.files.roles import ROLES, SNAPSHOTS
+from btfactor.data.files.roles import LISTS, ROLES, SNAPSHOTS
 from btfactor.data.files.shapes import declared_layout
 from btfactor.data.files.spec import Source
 from btfactor.data.files.vendor import DELISTING_DATES, delisting_rows
-from btfactor.data.vendors.layouts import key
+from btfactor.data.vendors.layouts import key, spellings
 from btfactor.errors import InputError
 
 # What pandas calls a blank name, and then writes back.
@@ -46,24 +46,21 @@ class Batch:
         ]
         self.layout = declared_layout(sheets[0].layout, self._columns, role, source)
         self.facts = [f"layout: {self.layout.name}"]
-        self.notes: list[str] = []
-        if skipping := next((sheet for sheet in sheets if sheet.skipped), None):
-            self.notes.append(
-                f"{skipping.file}: the rows with no date under the header ({', '.join(skipping.skipped)}) "
-                "are left out."
-            )
-        if footed := next((sheet for sheet in sheets if sheet.footer), None):
-            self.notes.append(
-                f"{footed.file}: the lines with no date under the data, from '{footed.footer[:60]}' on, are "
-                "left out."
-            )
+        self.notes = list(next((sheet.notes for sheet in sheets if sheet.notes), ()))
+        self._add_date()
         self.plan = plan_columns(self._columns, self.layout, role, source, self.file, len(sheets))
         self._filters = self._where()
 
-    @property
-    def declares_shape(self) -> bool:
-        source = self.source
-        return bool(source.shape or source.column or source.columns or source.fields is not None)
+    def _add_date(self) -> None:
+        """Date a list of holdings by its title, so that it is not taken to have held before."""
+        names = {key(name) for name in (*self.sheets[0].header, *self.source.columns)}
+        undated = names.isdisjoint(spellings("universe", "date", "start", "end")) and self.role in LISTS
+        if self.source.as_of and not undated:
+            raise InputError(f"{self.file}: `as_of` is for weights or members that have no dates. Remove it.")
+        dates = [str(self.source.as_of or "") or sheet.as_of for sheet in self.sheets]
+        if undated and any(dates):
+            cells = pa.chunked_array([np.repeat(np.array(dates, object), np.diff(self._starts))], pa.string())
+            self._columns.append(Column(AS_OF, cells, self._place))
 
     def _place(self, row: int) -> str:
         number = int(np.searchsorted(self._starts, row, side="right")) - 1
@@ -92,6 +89,8 @@ class Batch:
             raise InputError(f"{self.file} has no rows of data{passing}.")
         if "date" in frame and not (plan.wide or plan.labels.keys() & {"asset", "members"}):
             frame["asset"] = self._file_assets()
+        if "date" in frame and not plan.labels and len(self.sheets) == 1 and not self._filters:
+            self._refuse_unnamed_assets(frame["date"].dropna())
         named = plan.dates | plan.labels | plan.required
         if renamed := [
             f"{name} is '{column.name}'"
@@ -133,15 +132,13 @@ class Batch:
                 column.refuse(
                     bad[0], f", which is not {like}. Correct or empty it, or list it under `missing:`."
                 )
-            if (plan.wide and plan.dates["date"].repeats) or (not good and self._may_name_assets(column)):
-                column.refuse(
-                    bad[0], f", and dates repeat. If it names the asset, set `columns: {{asset: {name}}}`."
-                )
             if asked:
                 values[name] = column.labels()
             elif good >= len(bad) or plan.wide:
                 self.notes.append(f"{column.describe(bad[0])}, which is not {like}. The column is left out.")
-            elif ROLES[self.role].dated_when_known and self._may_date_rows(column, bad[0]):
+            elif (
+                ROLES[self.role].dated_when_known and "available_at" not in plan.dates and column.holds_dates
+            ):
                 self.notes.append(
                     f"{self.file}: the dates in '{name}' are not used. If they say when each row became "
                     f"known, set `columns: {{available_at: {name}}}`."
@@ -152,15 +149,19 @@ class Batch:
             self.facts.append(f"left out as text: {', '.join(text)}")
         return values
 
-    def _may_name_assets(self, column: Column) -> bool:
-        """Whether a text column is all that could tell apart the rows of one date in a single file."""
-        if len(self.sheets) > 1 or "date" not in self.plan.dates or self.plan.labels or self._filters:
-            return False
-        dates = self.plan.dates["date"]
-        return len(dates.cells) >= 2 * len(dates.distinct) and len(column.distinct) > 1
-
-    def _may_date_rows(self, column: Column, row: int) -> bool:
-        return "available_at" not in self.plan.dates and is_date(str(column.cells[int(row)].as_py()))
+    def _refuse_unnamed_assets(self, dates: pd.Series) -> None:
+        """Stop where dates repeat, and a column of names or codes tells their rows apart."""
+        if dates.is_unique:
+            return
+        known = (self.plan.dates | self.plan.required).values()
+        for column in (column for column in self._columns if column.name and column not in known):
+            codes = all(text.isdigit() or not is_number(text) for text in column.texts()[:20])
+            pairs = pd.DataFrame({"date": dates, "code": column.codes[dates.index]}).drop_duplicates()
+            if codes and len(pairs) > 1.5 * dates.nunique() and (column.repeats or dates.nunique() == 1):
+                raise InputError(
+                    f"{self.file}: its dates repeat, and no column is known to name the asset. If "
+                    f"'{column.name}' does, set `columns: {{asset: {column.name}}}`."
+                )
 
     def _file_assets(self) -> pd.Categorical:
         names = [sheet.asset or clean(paths.stem(sheet.file)) for sheet in self.sheets]
@@ -182,6 +183,10 @@ class Batch:
             passing = by_name[name].labels().isin(allowed)
             self.facts.append(f"{name}: {np.sum(~passing):,} rows are not {' or '.join(allowed)}")
             keep &= passing
+        for column in (column for column in self._columns if key(column.name) in self.layout.unless):
+            other = column.labels().isin(self.layout.unless[key(column.name)])
+            self.facts.append(f"{column.name}: {other.sum():,} rows of cash and derivatives are left out")
+            keep &= ~other
         if self._filters and "asset" in frame:
             # CRSP blanks a security's descriptors on the row that carries its delisting return.
             keep |= (delisting_rows(frame) & frame["asset"].isin(frame["asset"][keep].unique())).to_numpy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -64,7 +65,7 @@ def read_market(
         read_market(prices="prices/", benchmark={"path": "indices.csv", "column": "JKSE"}, risk_free=0.03)
 
     `Files` is a file, a folder or a glob under `folder`, a list of them, or a mapping of `path` and the
-    file's settings: those of `read_weights`, and `adjusted`, `restated`, `rate` and `end` (docs/formats.md).
+    file's settings: those of `read_weights`, and those for prices, rates and spells in docs/formats.md.
 
     prices, returns: adjusted prices, or simple total returns. Other numeric columns become fields.
     synthetic: the arguments of `synthetic_market`, or True for its defaults.
@@ -108,6 +109,7 @@ def read_weights(
     unit: Literal["decimal", "percent"] | None = None,
     name: str | None = None,
     stamped: Literal["start", "end"] | None = None,
+    as_of: str | datetime.date | None = None,
 ) -> pd.DataFrame:
     """Decimal target weights as dates x assets; NaN where none is given. None leaves a setting to the file.
 
@@ -124,6 +126,7 @@ def read_weights(
     unit: whether a tenth of capital is written 0.1 or 10.
     name: what to call a file's only asset. Default: the file's name.
     stamped: whether a weekly or monthly row is dated at its period's start or end.
+    as_of: the date of weights that have none. Default: the one in the file's title.
     """
     content = read_table(validated(Source, _given(locals())), "weights")
     weights = panels(content)["value"]

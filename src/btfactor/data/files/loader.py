@@ -19,7 +19,7 @@ from btfactor.data.names import require_match, spelt_as
 from btfactor.data.restated import SPLIT_FIELDS, UNADJUSTED_CLOSE
 from btfactor.data.synthetic import synthetic_factors, synthetic_market
 from btfactor.data.vendors.actions import adjusted_prices
-from btfactor.data.vendors.layouts import ACTIONS, PREVIOUS_CLOSE, PRICES, key, spellings
+from btfactor.data.vendors.layouts import ACTIONS, PRICES, REFERENCES, key, spellings
 from btfactor.errors import InputError
 
 
@@ -109,7 +109,8 @@ class Loader:
 
     def _adjusted(self, prices: pd.DataFrame, fields: dict[str, pd.DataFrame], table: Table) -> pd.DataFrame:
         events = dict(fields)
-        fields.pop(PREVIOUS_CLOSE, None)
+        for name in REFERENCES:
+            fields.pop(name, None)
         label = table.label
         if self.spec.actions and table.role == "prices":
             if table.kind == "adj_close" or fields.keys() & ACTIONS:
@@ -198,25 +199,24 @@ class Loader:
                 self.restated |= found.keys() & SPLIT_FIELDS
             elif "close" in found and "close" in self.restated:
                 found[UNADJUSTED_CLOSE] = found.pop("close")
-            if repeated := found.keys() & named.keys():
-                raise InputError(f"{label}: two {role} are called '{min(repeated)}'. Give one a `name:`.")
-            named |= found
-            self.stamped |= dict.fromkeys(found, table.stamped) if table.stamped else {}
+            self._add(found, named, table)
             if role == "fields" and (source.stamped == "end" or "available_at" in table.frame):
                 self.dated_fields += found
         return named
+
+    def _add(self, found: dict[str, pd.DataFrame], named: dict[str, pd.DataFrame], table: Table) -> None:
+        if repeated := found.keys() & named.keys():
+            raise InputError(
+                f"{table.label}: two {table.role} are called '{min(repeated)}'. Give one a `name:`."
+            )
+        named |= found
+        self.stamped |= dict.fromkeys(found, table.stamped) if table.stamped else {}
 
     def _market_wide(self, sources: list[Source]) -> dict[str, pd.DataFrame]:
         named: dict[str, pd.DataFrame] = {}
         for source in sources:
             table = self.record(replace(read_table(source, "signals", self.folder), role="series"))
-            found = _series_in(table, source.name)
-            if repeated := found.keys() & named.keys():
-                raise InputError(
-                    f"{table.label}: two series are called '{min(repeated)}'. Give one a `name:`."
-                )
-            named |= found
-            self.stamped |= dict.fromkeys(found, table.stamped) if table.stamped else {}
+            self._add(_series_in(table, source.name), named, table)
         if sources:
             self.sources["series"] = " and ".join(dict.fromkeys(source.label for source in sources))
         return named
@@ -286,11 +286,13 @@ def _series_in(table: Table, name: str | None) -> dict[str, pd.DataFrame]:
 
 
 def groups_of(table: Table) -> pd.DataFrame:
-    if "date" in table.frame:
+    groups = table.frame.drop(columns="date", errors="ignore").drop_duplicates()
+    if "date" in table.frame and len(changed := groups["asset"][groups["asset"].duplicated()]):
         raise InputError(
-            f"{table.label}: groups cannot change by date. Give one row for each asset, with no date."
+            f"{table.label}: {changed.iloc[0]} has two rows that differ, and groups cannot change by date. "
+            "Keep one date with `where:`, or list the columns that are no groups under `ignore:`."
         )
-    return table.frame.astype(object)
+    return groups.astype(object)
 
 
 def fundamentals_of(table: Table, source: FundamentalsSource) -> Fundamentals:

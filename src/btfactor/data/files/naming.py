@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from btfactor.data.files.parsing.cells import BLANKS, Column, is_date, is_text
+from btfactor.data.files.parsing.cells import BLANKS, Column, is_text
 from btfactor.data.files.roles import ROLES, Role
 from btfactor.data.files.shapes import is_total_return_index, names_are_assets
 from btfactor.data.files.spec import Source
 from btfactor.data.vendors.layouts import (
     ACTIONS,
-    PREVIOUS_CLOSE,
     PRICES,
+    REFERENCES,
     Layout,
     is_back_adjusted,
     key,
@@ -30,6 +30,7 @@ _WIDE_KEYS = ("date", "available_at")
 _DATE_LIKE = re.compile(r"\d{6}|\d{8}|\d{4}-\d\d|\w+[-/. ]+\w+[-/., ]+\d{2,4}\b.*|\d\d?[A-Za-z]{3}\d\d+")
 _WHOLE_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}\b.*|(19|20|99)\d\d[01]\d[0-3]\d")
 _REMOVAL = re.compile(r"(remov|delet|drop|exclu|exit)[a-z]*|out", re.IGNORECASE)
+AS_OF = "as-of date"
 MARKET_FACTOR = "Mkt-RF"
 LOG_OF_CHANGES = (
     "the file looks like a log of changes. Give `asset, start, end`, or list every member on each date."
@@ -68,7 +69,7 @@ def _is_date_like(text: str) -> bool:
     return bool(_DATE_LIKE.fullmatch(text.strip()) and re.search(r"\d.*\d.*\d", text))
 
 
-def _holds_dates(column: Column) -> bool:
+def _may_hold_dates(column: Column) -> bool:
     first = column.cells.slice(0, 5).to_pylist()
     return pa.types.is_temporal(column.cells.type) or any(_is_date_like(str(cell)) for cell in first)
 
@@ -86,8 +87,8 @@ def _distinctly_named(columns: Sequence[Column], file: str) -> dict[str, Column]
 
 
 def _hinted(columns: Sequence[Column], hint: str) -> list[Column]:
-    names = spellings("hints", hint)
-    return [column for column in columns if key(column.name) in names]
+    names = map(key, vocabulary("hints")[hint])
+    return [column for name in names for column in columns if key(column.name) == name]
 
 
 def _labels_periods(column: Column) -> bool:
@@ -118,10 +119,12 @@ def _unnamed_key(named: dict[str, Column], others: list[Column], first: Column, 
             named["asset"] = others.pop(0)
     elif "date" not in named:
         leading = [column for column in others if column is others[0] or not column.name]
-        if date := next(filter(_holds_dates, leading), None) or next(iter(_hinted(others, "date")), None):
+        # A code such as 600991 only looks like a date, so a plain date beside it comes first.
+        leading = [column for column in others[:3] if column.holds_dates][:1] + leading
+        if date := next(filter(_may_hold_dates, leading), None) or next(iter(_hinted(others, "date")), None):
             named["date"] = date
             others.remove(date)
-        elif named.get("asset") is first and is_date(str(first.cells[0].as_py())) and role.keys:
+        elif named.get("asset") is first and first.holds_dates and role.keys:
             # Datastream heads its dates with the label of the row of codes.
             named["date"] = named.pop("asset")
         elif "available_at" in named:
@@ -158,14 +161,12 @@ def _name_columns(
         )
     keys = (*role.keys, "asset") if source.shape == "long" else role.keys
     if absent := [name for name in keys if name not in named]:
-        other_shapes = (
-            " With no header, name the columns in order, as in `header: [date, close]`. With dates across "
-            "the top, set `shape: transposed`."
-        )
-        raise InputError(
-            f"{file} has no {absent[0]} column among: {', '.join(listed[:12])[:200]}. "
-            f"Say which it is, with `columns: {{{absent[0]}: ...}}`." + other_shapes * (absent[0] == "date")
-        )
+        remedy = f"Rename one, or say which it is, with `columns: {{{absent[0]}: ...}}`."
+        if absent[0] == "date" and "asset" in named and role.topic == "weights":
+            remedy += " If the weights are of one day, give it, as in `as_of: 2024-03-01`."
+        elif absent[0] == "date":
+            remedy += " With no header, set `header: [date, close]`; with dates on top, `shape: transposed`."
+        raise InputError(f"{file} has no {absent[0]} column among: {', '.join(listed[:12])[:200]}. {remedy}")
     guessed = source.shape is None and source.columns.keys() <= set(_WIDE_KEYS) and not layout.needs
     if guessed and "date" in named and names_are_assets(named, others, role):
         named = {ours: column for ours, column in named.items() if ours in _WIDE_KEYS}
@@ -252,16 +253,23 @@ def plan_columns(
     required = {ours: column for ours, column in named.items() if ours not in (*_DATES, *_LABELS)}
     optional = {column.name: column for column in others if column.name not in (*named, *_DATES, *_LABELS)}
     if name == "groups":
-        return Plan(dates, labels | required | optional, {}, {})
-    if name == "universe" and not named:
-        raise InputError(
-            f"{file} has no asset column among: {', '.join(list(optional)[:12])[:200]}. Begin a bare list of "
-            "names with the line `asset`, or say which column it is, with `columns: {asset: ...}`."
-        )
-    if name == "universe" and "asset" in labels:
-        _refuse_unread_membership(named, others, source)
-    if name == "universe" and (dates.keys() != {"date"} or "members" in labels):
-        return Plan(dates, labels, {}, {})
+        # A fund's holdings have amounts beside their sectors.
+        amounts = spellings("holdings", "shares", "amount", "weight", "price")
+        amounts -= set(map(key, source.columns))
+        groupings = {ours: each for ours, each in (required | optional).items() if key(ours) not in amounts}
+        return Plan(dates, labels | groupings, {}, {})
+    if name == "universe":
+        if not named:
+            raise InputError(
+                f"{file} has no asset column among: {', '.join(list(optional)[:12])[:200]}. Begin a bare "
+                "list of names with the line `asset`, or name the column with `columns: {asset: ...}`."
+            )
+        if "asset" in labels:
+            _refuse_unread_membership(named, others, source)
+        if dates.keys() != {"date"} or "members" in labels or dates["date"].name == AS_OF:
+            return Plan(dates, labels, {}, {})
+        if "weight" in required and source.column is None:
+            return Plan(dates, labels, required, {})
 
     per_ticker = (
         files > 1 and (source.column or len(optional) == 1) and "date" in dates and dates["date"].repeats
@@ -277,9 +285,8 @@ def plan_columns(
         required[value] = optional.pop(value)
     essential = {value, *ACTIONS, "return", "delisting_return", "delisting_code"}
     hints = {}
-    references = _hinted(others, "previous_close")
-    if references and value in ("close", "price") and name in ("prices", "benchmark"):
-        hints[PREVIOUS_CLOSE] = references[0]
+    if value in ("close", "price") and name in ("prices", "benchmark"):
+        hints = {hint: column for hint in REFERENCES for column in _hinted(others, hint)[:1]}
     if source.fields is not None:
         choices = {ours: ours for ours in (*required, *optional, *layout.formulas, *layout.sums)}
         choices |= {column.name: ours for ours, column in required.items()}

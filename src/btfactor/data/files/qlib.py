@@ -1,7 +1,8 @@
 """A folder of Qlib's as one sheet of raw bars.
 
 `calendars/day.txt` lists the sessions. `features/NAME/FIELD.day.bin` is little-endian float32: the number of
-its first session, then one value a session. Prices are multiplied by `factor`, and volumes divided by it.
+its first session, then one value a session. Prices are multiplied by `factor`, and volumes divided by it,
+though some folders keep them as traded.
 """
 
 import re
@@ -15,6 +16,7 @@ from btfactor.data.files.naming import pick
 from btfactor.data.files.parsing.sheets import Sheet, refuse_cells
 from btfactor.data.files.paths import QLIB_CALENDAR, QLIB_INSTRUMENTS, QLIB_SUFFIX
 from btfactor.data.files.spec import Source
+from btfactor.data.names import first_few
 from btfactor.data.vendors.layouts import find_layout
 from btfactor.errors import InputError
 from btfactor.words import day
@@ -27,8 +29,10 @@ _PRICES = ("open", "high", "low", "close", "vwap")
 _INDEX = re.compile(r"\^.+|(SH000|SZ399|BJ899)\d{3}", re.IGNORECASE)
 # Qlib puts this before a name that Windows reserves, such as PRN.
 _RESERVED = "_qlib_"
-# `amount` over price times volume, where volume is in lots of 100 and amount in thousands or in ones.
-_IN_LOTS = (0.1, 100)
+# `amount` over price times volume, with amount in ones or thousands, and volume in shares or lots of 100.
+_IN_SHARES = (1, 0.001)
+_IN_LOTS = (100, 0.1)
+_SAMPLE = 100_000
 _BYTES = 4
 _REMEDY = "Dump or download the folder again."
 
@@ -40,29 +44,31 @@ def qlib_sheet(store: Path, source: Source, role: str | None) -> Sheet:
             f"{store}: give one of its lists as the universe, such as {store / QLIB_INSTRUMENTS}."
         )
     calendar = _calendar(store)
-    files = _files(store, source, role)
+    notes: list[str] = []
+    files = _files(store, source, role, notes)
     fields = list(dict.fromkeys(field for own in files.values() for field in own))
     rows = sum(own["close"].stat().st_size // _BYTES for own in files.values())
     refuse_cells(rows, len(fields), store.name)
-    has_factor = "factor" in fields
-    sessions = []
-    instruments = []
-    for own in files.values():
-        numbers, bars = _read_instrument(own, calendar)
-        sessions.append(numbers)
-        instruments.append(_with_halts(_raw(bars, has_factor)))
-    codes = np.arange(len(files), dtype=np.int32).repeat([len(numbers) for numbers in sessions])
-    columns = {
-        "date": calendar.to_numpy()[np.concatenate(sessions)],
-        "asset": pa.DictionaryArray.from_arrays(codes, list(files)),
-    }
-    columns |= _stacked(instruments)
+    instruments = {name: _read_instrument(own, calendar) for name, own in files.items()}
+    negative = [name for name, bars in instruments.items() if (bars["close"] < 0).any()]
+    if negative and len(negative) < len(instruments):
+        instruments = {name: bars for name, bars in instruments.items() if name not in negative}
+        notes.append(
+            f"{store.name}: {first_few(negative)} had dividends subtracted until the adjusted close was "
+            "negative. That gives no true returns, so it is left out, and the universe lacks a large payer."
+        )
+    lengths = [len(bars["close"]) for bars in instruments.values()]
+    codes = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+    bars = _stacked(list(instruments.values()), lengths)
+    keys = {"date": bars.pop("date"), "asset": pa.DictionaryArray.from_arrays(codes, list(instruments))}
+    form = _undo_factor(bars, source, store.name, notes)
+    _fill_halts(bars)
     if role not in (None, "prices", "returns", "benchmark"):
         # Only returns may be taken from it, since its level can reveal later splits.
-        del columns["adj_close"]
-    form = "no factor" if not has_factor else "volume in lots" if _counts_lots(columns) else "plain"
-    header = tuple(columns)
-    return Sheet(store.name, header, pa.table(columns), find_layout(header, f"Qlib, {form}"))
+        del bars["adj_close"]
+    header = (*keys, *bars)
+    layout = find_layout(header, f"Qlib, {form}")
+    return Sheet(store.name, header, pa.table(keys | bars), layout, notes=tuple(notes))
 
 
 def _lines(file: Path) -> list[str]:
@@ -87,7 +93,7 @@ def _calendar(store: Path) -> pd.DatetimeIndex:
     return dates
 
 
-def _files(store: Path, source: Source, role: str | None) -> dict[str, dict[str, Path]]:
+def _files(store: Path, source: Source, role: str | None, notes: list[str]) -> dict[str, dict[str, Path]]:
     """The chosen instruments' files, by name and field."""
     listed = store / QLIB_INSTRUMENTS
     # Folders are in lower case, and the list has the spelling that the universes use.
@@ -103,6 +109,13 @@ def _files(store: Path, source: Source, role: str | None) -> dict[str, dict[str,
         chosen = [pick(name, list(found), "assets", store.name) for name in source.assets]
     else:
         chosen = [name for name in found if bool(_INDEX.fullmatch(name)) == (role == "benchmark")]
+        # An update leaves the folders of dropped names behind, numbered by the sessions of an older calendar.
+        if any(names) and (unlisted := [name for name in chosen if name.lower() not in spelling]):
+            chosen = sorted(set(chosen) - set(unlisted))
+            notes.append(
+                f"{store.name}: {QLIB_INSTRUMENTS} does not list {len(unlisted):,} of its folders "
+                f"({first_few(unlisted)}), whose dates may be another calendar's. They are left out."
+            )
         if role != "benchmark" and (lost := sorted(set(names) - set(found) - {""})):
             raise InputError(
                 f"{listed} lists {lost[0]}, which has no files under features/. {_REMEDY} To go without it, "
@@ -132,18 +145,17 @@ def _read_field(file: Path, calendar: pd.DatetimeIndex) -> tuple[int, np.ndarray
     if first + len(values) > len(calendar):
         raise InputError(f"{file} runs past the {len(calendar):,} sessions of {QLIB_CALENDAR}. {_REMEDY}")
     name = file.name.removesuffix(QLIB_SUFFIX)
-    wrong = np.isinf(values) | (values <= 0) & (name == "factor")
-    if name in (*_PRICES, "volume", "factor") and wrong.any():
-        place = wrong.argmax()
+    if name in (*_PRICES, "volume", "factor") and np.isinf(values).any():
+        place = np.isinf(values).argmax()
         raise InputError(
             f"{file}: the {name} on {day(calendar[int(first) + place])} is {values[place]:g}. {_REMEDY}"
         )
     return int(first), values
 
 
-def _read_instrument(files: dict[str, Path], calendar: pd.DatetimeIndex) -> tuple[np.ndarray, Bars]:
-    """The numbers of the sessions from the first close to the last, and each field on them."""
-    bars = {}
+def _read_instrument(files: dict[str, Path], calendar: pd.DatetimeIndex) -> Bars:
+    """The sessions from the first close to the last, and each field on them."""
+    bars = {"date": calendar.to_numpy()}
     ends = {}
     for name, file in files.items():
         first, values = _read_field(file, calendar)
@@ -160,40 +172,11 @@ def _read_instrument(files: dict[str, Path], calendar: pd.DatetimeIndex) -> tupl
         )
     traded = np.flatnonzero(~np.isnan(bars["close"]))
     numbers = np.arange(traded[0], traded[-1] + 1) if len(traded) else traded
-    return numbers, {name: values[numbers] for name, values in bars.items()}
+    return {name: values[numbers] for name, values in bars.items()}
 
 
-def _raw(bars: Bars, has_factor: bool) -> Bars:
-    """Prices and volume as they were quoted, unknown where the factor is, beside `adj_close`."""
-    factor = bars.pop("factor", np.float32(np.nan if has_factor else 1))
-    raw = bars | {name: bars[name] / factor for name in _PRICES if name in bars}
-    # The collector's own adjusted close is only the same series before it was rebased.
-    raw.pop("adjclose", None)
-    raw["adj_close"] = bars["close"]
-    if "volume" in bars:
-        raw["volume"] = bars["volume"] * factor
-        # The factor cancels in this product.
-        raw["traded_value"] = bars["volume"] * np.where(
-            bars.get("vwap", 0) > 0, bars.get("vwap", 0), bars["close"]
-        )
-    return raw
-
-
-def _with_halts(bars: Bars) -> Bars:
-    """In place: Qlib's blank for a suspended day becomes the last close with no volume, which stays held."""
-    halted = np.isnan(bars["adj_close"])
-    if "volume" in bars and halted.any():
-        last = np.maximum.accumulate(np.where(halted, 0, np.arange(len(halted))))
-        for name in ("adj_close", "close"):
-            bars[name] = bars[name][last]
-        for name in ("volume", "traded_value"):
-            bars[name][halted] = 0
-    return bars
-
-
-def _stacked(instruments: list[Bars]) -> Bars:
+def _stacked(instruments: list[Bars], lengths: list[int]) -> Bars:
     """One column for each field, with NaN for an instrument that lacks it."""
-    lengths = [len(bars["close"]) for bars in instruments]
     columns = {}
     for name in dict.fromkeys(name for bars in instruments for name in bars):
         parts = [
@@ -204,11 +187,58 @@ def _stacked(instruments: list[Bars]) -> Bars:
     return columns
 
 
-def _counts_lots(columns: Bars) -> bool:
-    """Whether the traded amounts show that volume is in lots, as in folders made from Chinese vendors'
-    data."""
-    if not {"amount", "traded_value"} <= columns.keys():
-        return False
-    known = (columns["amount"] > 0) & (columns["traded_value"] > 0)
-    ratios = columns["amount"][known] / columns["traded_value"][known]
-    return bool(known.any()) and any(np.mean(np.abs(ratios / ratio - 1) < 0.1) > 0.9 for ratio in _IN_LOTS)
+def _undo_factor(bars: Bars, source: Source, label: str, notes: list[str]) -> str:
+    """In place: prices and volume as quoted, beside `adj_close`. Give the folder's form for layouts.yaml."""
+    form = "plain" if "factor" in bars else "no factor"
+    factor = bars.pop("factor", np.ones_like(bars["close"]))
+    if count := np.sum(factor <= 0):
+        notes.append(f"{label}: on {count:,} bar(s) the factor is not above 0, so no quoted price is known.")
+        factor[factor <= 0] = np.nan
+    # The collector's own adjusted close is only the same series before it was rebased.
+    bars.pop("adjclose", None)
+    bars["adj_close"] = bars["close"]
+    price = np.where(bars.get("vwap", 0) > 0, bars.get("vwap", 0), bars["close"])
+    bars |= {name: bars[name] / factor for name in _PRICES if name in bars}
+    if (stored := bars.get("volume")) is None:
+        return form
+    amounts = bars.get("amount", np.nan * stored)
+    readings = {"adjusted": (stored * factor, stored * price), "traded": (stored, stored * price / factor)}
+    evidence = {
+        kind: _roundness(shares) + 2 * _fit(amounts, values, (*_IN_SHARES, *_IN_LOTS))
+        for kind, (shares, values) in readings.items()
+    }
+    kind = source.volume or ("traded" if evidence["traded"] > evidence["adjusted"] + 0.25 else "adjusted")
+    if kind == "traded" and source.volume is None:
+        notes.append(
+            f"{label}: going by its round numbers and amounts, volume is stored as traded, and is not "
+            "multiplied by the factor. If it was divided by it, as is Qlib's rule, set `volume: adjusted`."
+        )
+    bars["volume"], bars["traded_value"] = readings[kind]
+    return "volume in lots" if form == "plain" and _fit(amounts, readings[kind][1], _IN_LOTS) > 0.9 else form
+
+
+def _roundness(shares: np.ndarray) -> float:
+    """The share of volumes that are whole, or whole lots, beyond what float32's rounding gives by chance."""
+    sample = shares[:: len(shares) // _SAMPLE + 1]
+    counts = np.outer((1, 0.01), sample[sample > 0])
+    rounding = np.minimum(2e-7 * counts, 0.5)
+    beyond_chance = (np.abs(counts - counts.round()) <= rounding) - 2 * rounding
+    return float(beyond_chance.sum(axis=1).max()) / max(counts.shape[1], 1)
+
+
+def _fit(amounts: np.ndarray, values: np.ndarray, units: tuple[float, ...]) -> float:
+    """The share of the vendor's amounts that agree with traded values, in the unit that fits best."""
+    known = (amounts > 0) & (values > 0)
+    ratios = amounts[known] / values[known]
+    return max(np.sum(np.abs(ratios / unit - 1) < 0.1) for unit in units) / max(len(ratios), 1)
+
+
+def _fill_halts(bars: Bars) -> None:
+    """In place: Qlib's blank for a suspended day becomes the last close with no volume, which stays held."""
+    halted = np.isnan(bars["adj_close"])
+    if "volume" in bars:
+        last = np.maximum.accumulate(np.where(halted, 0, np.arange(len(halted))))
+        for name in ("adj_close", "close"):
+            bars[name] = bars[name][last]
+        for name in ("volume", "traded_value"):
+            bars[name][halted] = 0

@@ -22,14 +22,13 @@ from btfactor.data.files.roles import guess_role
 from btfactor.data.files.shapes import check_unnamed_bar
 from btfactor.data.files.spec import Source
 from btfactor.data.files.table import Table
-from btfactor.data.vendors.layouts import ACTIONS, PREVIOUS_CLOSE, PRICES, is_log_return
+from btfactor.data.vendors.layouts import ACTIONS, PRICES, REFERENCES, is_log_return
 from btfactor.errors import InputError
 from btfactor.progress import track
 
 # Columns that stay, whichever fields are asked for.
-_KEPT = ("asset", "value", "period_months", *ACTIONS, PREVIOUS_CLOSE, *STAMPS.values())
+_KEPT = ("asset", "value", "period_months", *ACTIONS, *REFERENCES, *STAMPS.values())
 _MANY_COLUMNS = 3
-_SEARCHED_BYTES = 10_000_000
 _ONE_COLUMN_EACH = (
     "Keep one column for each asset, as with `assets:`, or give a row for each date and asset. In one "
     "asset's file, name its price with `columns: {close: ...}`. If each column is an asset, set "
@@ -39,33 +38,6 @@ _ONE_COLUMN_EACH = (
 
 def read_table(source: Source, role: str | None, folder: Path = Path()) -> Table:
     """Every file of `source` as one table. With no `role`, the header and the values decide it."""
-    try:
-        return _read(source, role, folder)
-    except InputError as error:
-        if source.table is None and _has_several_tables(source, role, folder, str(error)):
-            raise InputError(
-                f"{source.label} holds several tables, one under another. Choose one, as in `table: 1`."
-            ) from None
-        raise
-
-
-def _has_several_tables(source: Source, role: str | None, folder: Path, fault: str) -> bool:
-    """Whether a second table is what stopped the reading. Sound files are spared the search."""
-    files = source.files(folder)
-    if sum(file.stat().st_size for file in files) > _SEARCHED_BYTES:
-        return False
-    try:
-        second = read_sheets(files[0], source.model_copy(update={"table": 2}))
-    except InputError:
-        return False
-    try:
-        _read(source.model_copy(update={"table": 1}), role, folder)
-    except InputError as error:
-        return bool(second) and str(error) != fault
-    return bool(second)
-
-
-def _read(source: Source, role: str | None, folder: Path) -> Table:
     files = source.files(folder)
     batches: dict[object, list[Sheet]] = {}
     empty = []
@@ -181,21 +153,19 @@ def _choose_value(table: Table, batch: Batch, value: str) -> None:
             f"{table.label}: returns are computed from '{written}'. If that is not adjusted for splits and "
             "dividends, give the file as `returns:` to use its own."
         )
-    if (
-        table.role == "prices"
-        and table.kind in ("close", "price")
-        and not {*ACTIONS, PREVIOUS_CLOSE} & {*frame}
-    ):
+    if table.role == "prices" and table.kind in ("close", "price") and not {*ACTIONS, *REFERENCES} & {*frame}:
         table.notes += unused_factor_note(batch.plan.restated, written, table.label)
+    source = batch.source
+    declared = source.shape or source.column or source.columns or source.fields is not None
     lone = batch.plan.required.keys() == {value} and len(batch.plan.optional) >= _MANY_COLUMNS
-    if lone and not batch.plan.labels and len(batch.sheets) == 1 and not batch.declares_shape:
+    if lone and not batch.plan.labels and len(batch.sheets) == 1 and not declared:
         table.notes.append(
             f"{table.label} is read as one asset, '{written}' with {len(batch.plan.optional)} fields. If "
             "each column is an asset, set `shape: wide`."
         )
     unused = {*NOT_FIELDS, "value", value} - {"close"}
     if table.kind in ("adj_close", "return") or table.role not in ("prices", "benchmark"):
-        unused |= {*ACTIONS, PREVIOUS_CLOSE}
+        unused |= {*ACTIONS, *REFERENCES}
     table.frame = frame.drop(columns=list(unused), errors="ignore").assign(value=frame[value])
 
 
@@ -276,8 +246,8 @@ def _choose_assets(table: Table, source: Source) -> None:
         table.frame = table.frame[table.frame["asset"].isin(wanted)]
         if table.delistings is not None:
             table.delistings = table.delistings[table.delistings["asset"].isin(wanted)]
-    elif (twins := assets.str.upper().duplicated(keep=False)).any():
+    elif (twins := assets.str.upper().str.rstrip(".").duplicated(keep=False)).any():
         first, second = sorted(assets[twins], key=str.upper)[:2]
         table.notes.append(
-            f"{table.label}: {first} and {second} differ only in case, and count as two assets."
+            f"{table.label}: {first} and {second} are nearly the same, and count as two assets."
         )

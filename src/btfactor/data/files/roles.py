@@ -38,7 +38,8 @@ ROLES = {
     "fundamentals": Role("fundamentals", ("asset", "period_end"), keeps_others=True),
 }
 # A row of these tells of a moment, where a bar tells of a period.
-SNAPSHOTS = ("signals", "weights", "benchmark_weights", "universe")
+LISTS = ("weights", "benchmark_weights", "universe")
+SNAPSHOTS = ("signals", *LISTS)
 
 
 def guess_role(sheet: Sheet) -> str | None:
@@ -54,7 +55,7 @@ def guess_role(sheet: Sheet) -> str | None:
         ("delistings", has("bars", "delisting_return") and not has("bars", "return")),
         (layout.holds, layout.holds),
         ("returns", has("bars", "return") and not has("bars", "adj_close")),
-        ("weights", has("weights", "weight") and dated),
+        ("weights", has("weights", "weight") and (dated or sheet.as_of)),
         ("prices", has("bars", *PRICES) and dated),
         ("fundamentals", has("fundamentals", "period_end")),
         ("universe", has("universe", "start", "members")),

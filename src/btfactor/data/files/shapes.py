@@ -46,9 +46,7 @@ def declared_layout(layout: Layout, columns: Sequence[Column], role: str, source
     by_names = bool(layout.needs or layout.positions)
     if source.shape and by_names and layout.wide != (source.shape in ("wide", "transposed")):
         return Layout()
-    if layout.holds == "risk_free" and role != "risk_free":
-        return Layout()
-    if layout.positions and role not in ("prices", "benchmark", "fields", "signals"):
+    if layout.roles and role not in layout.roles:
         return Layout()
     if layout.wide and layout.holds == "returns" and not layout.preamble and role in ("prices", "benchmark"):
         series = [column for column in columns[1:] if key(column.name) != "rf"]

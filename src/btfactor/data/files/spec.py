@@ -1,6 +1,6 @@
 """The YAML `data:` block."""
 
-import codecs
+import datetime
 import os
 from difflib import get_close_matches
 from pathlib import Path
@@ -86,6 +86,10 @@ class Source(Strict):
     """Whether prices and volumes are restated for later splits. Default: the vendor's way, or `adjusted`."""
     end: Literal["inclusive", "exclusive"] | None = None
     """Whether an asset is still a member on the end date of its spell."""
+    as_of: datetime.date | None = None
+    """The date of weights or members that have none. Default: the one in the file's title."""
+    volume: Literal["traded", "adjusted"] | None = None
+    """Whether a folder of Qlib's stores volume as traded, or divided by its factor."""
     missing: Annotated[list[str | float], BeforeValidator(_listed)] = []
     """Further ways in which the file writes a missing number."""
     sheet: str | None = None
@@ -107,7 +111,6 @@ class Source(Strict):
     @classmethod
     def _known_encoding(cls, encoding: str) -> str:
         try:
-            codecs.lookup(encoding)
             "".encode(encoding)
         except LookupError:
             raise ValueError(f"'{encoding}' is not a text encoding. Try cp1252 or utf-16.") from None

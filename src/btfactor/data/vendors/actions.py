@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.panels import checked_prices, refuse
-from btfactor.data.vendors.layouts import ACTIONS, PREVIOUS_CLOSE
+from btfactor.data.vendors.layouts import ACTIONS, CHANGE, PREVIOUS_CLOSE
 from btfactor.errors import InputError
 
 # Smaller ratios are stock dividends, which an ordinary day's move can hide.
@@ -24,13 +24,13 @@ def _since_start(events: pd.DataFrame, prices: pd.DataFrame, before: float) -> p
 def adjusted_prices(
     prices: pd.DataFrame, columns: Mapping[str, pd.DataFrame], source: str, notes: list[str], known_raw: bool
 ) -> pd.DataFrame:
-    """Raw prices with the dividends and splits in `columns`, or else those that a previous close shows."""
+    """Raw prices with the dividends and splits in `columns`, or those that their changes show."""
     if columns.keys() & ACTIONS:
         return total_return_prices(
             prices, columns.get("dividend"), columns.get("split_ratio"), source, known_raw
         )
-    if PREVIOUS_CLOSE in columns:
-        return _from_previous_close(prices, columns[PREVIOUS_CLOSE], source, notes)
+    if PREVIOUS_CLOSE in columns or (CHANGE in columns and (columns[CHANGE].dtypes == "float64").all()):
+        return _from_previous_close(prices, columns, source, notes)
     return prices
 
 
@@ -94,23 +94,39 @@ def _refuse_dividends_twice(moves: pd.DataFrame, yields: pd.DataFrame, source: s
         )
 
 
+def _implied_closes(prices: pd.DataFrame, changes: pd.DataFrame) -> tuple[pd.DataFrame, float]:
+    """The closes that changes in currency, percent or decimals start from, and their relative rounding."""
+    places = next((n for n in range(7) if np.allclose(changes.round(n), changes, 1e-6, 0, equal_nan=True)), 7)
+    readings = [(prices / (1 + changes / unit), 10.0**-places / unit) for unit in (100, 1)]
+    readings.append((prices - changes, 0))
+    before = prices.ffill().shift()
+    return min(readings, key=lambda reading: np.nansum((reading[0] / before - 1).abs().clip(upper=0.01)))
+
+
 def _from_previous_close(
-    prices: pd.DataFrame, references: pd.DataFrame, source: str, notes: list[str]
+    prices: pd.DataFrame, columns: Mapping[str, pd.DataFrame], source: str, notes: list[str]
 ) -> pd.DataFrame:
     """Total-return prices from raw closes and each bar's previous close, as restated on an ex-date."""
     checked_prices(prices, source)
+    given = columns.get(PREVIOUS_CLOSE)
+    name = "change" if given is None else "previous close"
+    references, rounding = _implied_closes(prices, columns[CHANGE]) if given is None else (given, 0)
     factors = (prices.ffill().shift() / references.where(references > 0)).where(prices.notna())
-    restated = (factors - 1).abs() > _ROUNDING
+    restated = (factors - 1).abs() > _ROUNDING + rounding
     count = int(restated.to_numpy().sum())
     if count == 0:
         return prices
+    # A dividend lowers the previous close, and a split calms the move. Other misfits are rounding, missing
+    # rows, or a raw change beside an adjusted close.
+    wilder = np.log(prices / references.abs()).abs() > np.log(prices).ffill().diff().abs()
+    strays = restated & (factors < 1).where(np.log(factors).abs() < _PLAIN_SPLIT, wilder)
     # Events are rare. In weekly rows taken from a daily table, the previous close is not the previous row's.
-    if count > max(0.2 * factors.count().sum(), 1):
-        notes.append(f"{source}: its previous close is seldom the close of the row before, and is not used.")
+    if count > max(0.2 * factors.count().sum(), 1) or (given is None and strays.sum(axis=None) > count / 4):
+        notes.append(f"{source}: its {name} disagrees with its closes on {count:,} bar(s), and is not used.")
         return prices
     notes.append(
-        f"{source}: on {count:,} bar(s) its previous close differs from the close before. These are taken as "
-        "ex-dates, and the return is from the previous close. If rows are missing, `ignore:` that column."
+        f"{source}: on {count:,} bar(s) its {name} disagrees with the close before. These are taken as "
+        f"ex-dates, and the return is from the {name}. If rows are missing, `ignore:` that column."
     )
     return prices * factors.where(restated, 1.0).cumprod()
 

@@ -13,7 +13,8 @@ import yaml
 # Our names for the columns that may hold prices, best first, and for corporate actions.
 PRICES = ("adj_close", "price", "close")
 ACTIONS = ("dividend", "split_ratio")
-PREVIOUS_CLOSE = "reference price"
+# Columns that show an ex-date: the previous close as the exchange restated it, and the move from that.
+REFERENCES = PREVIOUS_CLOSE, CHANGE = ("reference price", "reference change")
 MISSING_CODES = (-99.99, -999, -999.9, -999.99, -9999, -99999)
 _BAR = "(open|high|low|close|last|opening|closing)(price)?|price|prc|px|volume|vol|vo|vwap|o|h|l|c"
 _ADJUSTED = "(split|div|dividend|back|backward|fwd|forward|fully)?(adj|adjusted|adjustment)|qfq"
@@ -50,6 +51,8 @@ class Layout:
     positions: list[str] = field(default_factory=list)
     """Our names for the leading columns; the others are dropped."""
     holds: str | None = None
+    roles: list[str] = field(default_factory=list)
+    """The only uses for which it applies."""
     wide: bool = False
     first_table_only: bool = False
     columns: dict[str, list[str]] = field(default_factory=dict)
@@ -57,6 +60,8 @@ class Layout:
     drop: list[str] = field(default_factory=list)
     where: dict[str, list[str]] = field(default_factory=dict)
     """The rows to keep, where the file has these columns."""
+    unless: dict[str, list[str]] = field(default_factory=dict)
+    """The rows of cash and derivatives, to leave out."""
     missing: dict[str, list[str | float]] = field(default_factory=dict)
     """Codes for a missing number, by column; `*` is every column."""
     scale: dict[str, float] = field(default_factory=dict)
@@ -91,9 +96,10 @@ class Layout:
 
     def fits(self, header: Sequence[str], preamble: str, file: str) -> bool:
         keys = set(map(key, header))
+        needs = ([need] if isinstance(need, str) else need for need in self.needs)
         return (
             not self.first_row
-            and all(not keys.isdisjoint(map(key, _options(need))) for need in self.needs)
+            and all(not keys.isdisjoint(map(key, options)) for options in needs)
             and bool(re.search(self.file, file))
             and keys.isdisjoint(map(key, self.lacks))
             and bool(re.search(self.preamble, preamble))
@@ -103,12 +109,8 @@ class Layout:
         )
 
 
-def _options(need: str | list[str]) -> list[str]:
-    return [need] if isinstance(need, str) else need
-
-
 @cache
-def _described() -> dict[str, Any]:
+def described() -> dict[str, Any]:
     text = files(__package__).joinpath("layouts.yaml").read_text("utf-8")
     return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
@@ -116,7 +118,7 @@ def _described() -> dict[str, Any]:
 @cache
 def layouts() -> tuple[Layout, ...]:
     """Every layout, ending with the plain one that fits any header."""
-    return (*(Layout(**described) for described in _described()["layouts"]), Layout())
+    return (*(Layout(**entry) for entry in described()["layouts"]), Layout())
 
 
 def find_layout(header: Sequence[str], preamble: str, file: str = "") -> Layout:
@@ -138,21 +140,19 @@ def headerless_layout(row: Sequence[str]) -> Layout | None:
 
 def rate_basis(series: str) -> tuple[str, float] | None:
     """How a published annual rate is quoted, and its term in days."""
-    for described in _described()["rates"]:
-        if series.upper() in described["series"]:
-            return described["basis"], described["days"]
-    return None
+    rates = (rate for rate in described()["rates"] if series.upper() in rate["series"])
+    return next(((rate["basis"], rate["days"]) for rate in rates), None)
 
 
 def months_of_period(label: str) -> int | None:
     """The months that a statement labelled `FY`, `Q1` and so on spans."""
-    periods = _described()["periods"]
+    periods = described()["periods"]
     return next((months for months, labels in periods.items() if key(label) in map(key, labels)), None)
 
 
 def vocabulary(topic: str) -> dict[str, list[str]]:
     """Our column names for one kind of table, each with its common spellings."""
-    names = _described()["names"]
+    names = described()["names"]
     return names["keys"] | names.get(topic, {})
 
 
@@ -163,7 +163,7 @@ def spellings(topic: str, *names: str) -> set[str]:
 @cache
 def known_keys() -> frozenset[str]:
     """Every column name that some layout knows, by which a header is told from a title."""
-    groups = [group for topic, group in _described()["names"].items() if topic != "hints"]
+    groups = [group for topic, group in described()["names"].items() if topic != "hints"]
     groups += [layout.columns for layout in layouts()]
     return frozenset(key(spelling) for group in groups for names in group.values() for spelling in names)
 

@@ -4,9 +4,9 @@
 names:
   keys:
     date: [date, trade_date, trading_date, price_date, as_of_date, as_of, observation_date, datetime, timestamp,
-           ex_date, month, week, period, __index_level_0__]
+           ex_date, 日期Date, month, week, period, __index_level_0__]
     asset: [asset, permno, ticker, symbol, asset_id, security_id, stock, security, instrument, isin, gvkey, code, id,
-            __index_level_1__]
+            constituent_code, constituent, holding_ticker, con_code, __index_level_1__]
   bars:
     return: [return, returns, total_return, ret, daily_return, monthly_return]
     adj_close: [adj_close, adjusted_close, close_adj, close_adjusted, adjusted, adjusted_price, adj_price, close_hfq,
@@ -29,7 +29,10 @@ names:
   # Names that count only where the cells bear them out.
   hints:
     date: [time, t, unix, unix_time, epoch, open_time, dt]
-    previous_close: [pre_close, prev_close, previous_close, prior_close, 前收盘, 前收盘价, 昨收, 昨收价]
+    reference price: [pre_close, prev_close, previous_close, prior_close, pre_close_price, 前收盘, 前收盘价, 昨收, 昨收价]
+    # In currency, percent or decimals, whichever fits the closes.
+    reference change: [price_change, net_change, 涨跌额, p_change, pct_chg, pct_change, percent_change, change_pct,
+                       change_percent, chg_pct, change_ratio, 涨跌幅, change, chg]
     unadjusted_close: [unadjusted_close, close_unadjusted, unadj_close, closeunadj]
     period_kind: [fiscal_period, period, period_type, report_type, dimension, timeframe, frequency, fp]
   signals:
@@ -41,6 +44,7 @@ names:
     start: [start, start_date, from, from_date, added, date_added, entry, entry_date, joined, mbrstartdt]
     end: [end, end_date, to, to_date, thru, ending, removed, date_removed, exit, exit_date, left, mbrenddt]
     members: [members, tickers, symbols, constituents]
+    weight: [weight, weights, index_weight, market_weight, weight_pct, weighting]
   groups:
     sector: [sector, gics_sector]
     industry: [industry, gics_industry]
@@ -49,7 +53,7 @@ names:
     return: [delisting_return, dlret, delret, return, ret]
     delisting_code: [dlstcd]
   weights:
-    weight: [weight, weights, target_weight, target]
+    weight: [weight, weights, target_weight, target, index_weight, market_weight, weight_pct, weighting, 权重(%)weight]
   holdings:
     shares: [shares, quantity, qty, units]
     amount: [amount, market_value, value]
@@ -79,6 +83,31 @@ names:
     current_liabilities: [current_liabilities, total_current_liabilities]
     current_ratio: [current_ratio]
     shares: [shares, shares_outstanding]
+
+# What a row of sums begins with, in lower case and without spaces. The last are Interactive Brokers' section marks.
+totals: [total, totals, sum, subtotal, grandtotal, accounttotal, portfoliototal, 合计, bos, eos, eoa, eof]
+
+# Indices that leave out dividends. Whole names only, so that no total-return twin (^SP500TR, XNDX, H00300) matches.
+# The DAX and the Ibovespa reinvest dividends, and are not here.
+price_indices:
+  S&P 500: GSPC SPX INX SP500 SANDP500 US500 SPRTRN
+  S&P 100, 400 and 600: OEX SP100 SP400 SP600
+  Nasdaq: IXIC CCMP NDQ NASDAQCOM NASDAQCOMPOSITE NDX NASDAQ100
+  Dow Jones Industrial Average: DJI DJIA INDU DOWJONES DOWJONESINDUSTRIALAVERAGE
+  Russell: RUT RTY RUI RUA RUSSELL1000 RUSSELL2000 RUSSELL3000
+  S&P/TSX Composite: GSPTSE SPTSX
+  FTSE: FTSE UKX FTSE100 FTMC FTSE250 FTAS
+  Stoxx: STOXX50E SX5E EUROSTOXX50 STOXX SXXP STOXX600
+  CAC 40: FCHI CAC40
+  Other European: SSMI IBEX35 AEX FTSEMIB OMXS30
+  Japan: N225 NKY NKX NIKKEI NIKKEI225 TOPIX
+  Hang Seng: HSI HANGSENG HSCE HSCEI
+  CSI 300: 000300 000300SS 000300SH 000300XSHG SH000300 399300 399300SZ SZ399300 CSI300 HS300 SHSZ300
+  CSI 500: 000905SS 000905SH 000905XSHG SH000905 CSI500
+  Shanghai Composite: 000001SS 000001SH 000001XSHG SH000001 SSEC SHCOMP
+  Indonesia: JKSE IHSG JCI IDXCOMPOSITE ISSI JKISSI JII JKII LQ45 JKLQ45
+  India: NSEI NIFTY NIFTY50 BSESN SENSEX
+  Other Asian and Pacific: KS11 KOSPI KOSPI200 TWII TAIEX KLSE AXJO ASX200 SPASX200
 
 # The months that a statement spans, by its label.
 periods:
@@ -441,6 +470,59 @@ layouts:
     day_first: false
     restated: true
     note: &no_dividends The prices leave out dividends, so returns are understated by the yield.
+  - name: Eastmoney, as from AKShare
+    needs: [日期, 开盘, 收盘, 成交量, 成交额, 振幅]
+    holds: prices
+    columns: {date: [日期], asset: [股票代码], open: [开盘], close: [收盘], high: [最高], low: [最低], volume: [成交量],
+              traded_value: [成交额]}
+    scale: {volume: 100}
+    # It serves raw and adjusted prices under one header.
+    restated: true
+  - name: CSMAR, daily
+    needs: [stkcd, trddt]
+    columns: {date: [trddt], asset: [stkcd], open: [opnprc], high: [hiprc], low: [loprc], close: [clsprc],
+              volume: [dnshrtrd], traded_value: [dnvaltrd], return: [dretwd], adj_close: [adjprcwd]}
+    drop: [adjprcnd]
+
+  # Funds' and indices' holdings, as weights, members or sectors. A title's "as of" dates them.
+  - &fund
+    name: iShares' holdings
+    needs: [[ticker, issuer_ticker], asset_class, market_value, [weight, market_weight]]
+    preamble: (?i)\bas (of|at)\b
+    lacks: [date]
+    holds: weights
+    roles: [weights, benchmark_weights, universe, groups]
+    columns: {asset: [ticker, issuer_ticker]}
+    drop: [name, company, security_name, notional_value, notional_weight, market_weight, par_value, fx_rate, accrual_date,
+           maturity, effective_date, cusip, isin, sedol, identifier, security_identifier, shares_held, fund_ticker,
+           Shares/Par Value]
+    unless: {assetclass: [Cash, Money Market, Cash Collateral and Margins, Futures, FX, Forwards, Swaps]}
+    blank_assets: true
+    unit: percent
+  - <<: *fund
+    name: State Street's holdings
+    needs: [ticker, identifier, sedol, weight, shares_held]
+  - <<: *fund
+    name: Invesco's holdings
+    needs: [fund_ticker, holding_ticker, weight]
+    preamble: ''
+    lacks: []
+    columns: {asset: [holding_ticker]}
+    day_first: false
+  - name: China Securities Index's constituents
+    needs: [日期Date, [成份券代码Constituent Code, 成分券代码Constituent Code]]
+    columns:
+      asset: [成份券代码Constituent Code, 成分券代码Constituent Code]
+      weight: [权重(%)weight]
+    drop: [指数代码Index Code, 指数名称Index Name, 指数英文名称Index Name(Eng), 成份券名称Constituent Name,
+           成份券英文名称Constituent Name(Eng)]
+    unit: percent
+  - <<: *fund
+    name: a fund's holdings
+    needs: [[ticker, symbol], [weight, market_weight, weighting]]
+    columns: {}
+    unit: null
+
   - &investing
     name: Investing.com
     needs: [date, price, open, high, low, Change %]
@@ -455,10 +537,12 @@ layouts:
     needs: []
     header: "^([^|]+[|]){6}[^|]*(%|涨跌幅)"
     positions: [date, close, open, high, low, volume, change]
+    roles: &bars [prices, benchmark, fields, signals]
   - <<: *investing
     needs: []
     header: "^([^|]+[|]){5}[^|]*(%|涨跌幅)"
     positions: [date, close, open, high, low, change]
+    roles: *bars
 
   - name: FRED rate
     needs:
@@ -467,6 +551,7 @@ layouts:
          DGS3MO, WGS3MO, GS3M, DGS6MO, WGS6MO, GS6M, DGS1, WGS1YR, GS1, DGS2, GS2, DGS5, GS5, DGS10, GS10, DFF, FEDFUNDS,
          EFFR, OBFR, SOFR]
     holds: risk_free
+    roles: [risk_free]
     wide: true
     unit: percent
     rate: annual

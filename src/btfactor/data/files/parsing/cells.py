@@ -39,6 +39,10 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
+def is_value(text: str) -> bool:
+    return is_number(text) or is_date(text)
+
+
 def clean(text: str) -> str:
     """Text without the differences that a reader cannot see."""
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split())
@@ -73,8 +77,9 @@ class Column:
         return [re.sub(r"\.0$|\D", "", text) if _WHOLE.fullmatch(text) else text for text in texts]
 
     def labels(self) -> pd.Categorical:
-        """Text for each row. Only an empty cell is missing: NA is a ticker."""
-        codes, names = pd.factorize(np.array([text or None for text in self.texts()], object))
+        """Text for each row. Only an empty cell or a dash is missing: NA is a ticker."""
+        texts = [text if text.strip("-") else None for text in self.texts()]
+        codes, names = pd.factorize(np.array(texts, object))
         return pd.Categorical.from_codes(
             np.append(codes, -1)[self.codes], pd.Index(names, dtype=str), validate=False
         )
@@ -82,6 +87,11 @@ class Column:
     @property
     def repeats(self) -> bool:
         return len(self.distinct) < len(self.cells) - self.cells.null_count
+
+    @property
+    def holds_dates(self) -> bool:
+        """Whether its first value is plainly a date."""
+        return len(self.distinct) > 0 and is_date(str(self.distinct[0].as_py()))
 
     @property
     def is_padding(self) -> bool:

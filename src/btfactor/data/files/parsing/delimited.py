@@ -1,111 +1,83 @@
 """Delimited text as sheets."""
 
+import codecs
 import csv
+import io
 import re
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from btfactor.data.files.parsing.cells import matches
-from btfactor.data.files.parsing.footers import footer_rows
-from btfactor.data.files.parsing.reshape import table_rows
-from btfactor.data.files.parsing.sheets import Sheet, by_ticker, date_column, find_header, headed
+from btfactor.data.files.parsing.sheets import Sheet, by_ticker, find_header
+from btfactor.data.files.parsing.tables import Rows, find_table
 from btfactor.data.files.spec import HEAD_LINES, Source
 from btfactor.errors import InputError
 
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-# A blank line, and then something other than a date.
-_TABLE_END = re.compile(rb"(?:\r\n|\r(?!\n)|\n)[ \t,;]*[\r\n](?![\s,;\"]*\d+[\"\s]*[,;\t])")
 
-
-def text_sheets(data: bytes, name: str, source: Source) -> list[Sheet]:
+def _text(data: bytes, name: str, source: Source) -> bytes:
+    """As UTF-8, with a line feed at the end of every line."""
+    encoding = "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else source.encoding
     try:
-        data = data.decode(source.encoding).encode()
+        return io.TextIOWrapper(io.BytesIO(data), encoding).read().rstrip("\n").encode() + b"\n"
     except UnicodeError as error:
         raise InputError(
-            f"{name} is not {source.encoding.removesuffix('-sig')} text ({error}). Save it as UTF-8 CSV, "
+            f"{name} is not {encoding.removesuffix('-sig')} text ({error}). Save it as UTF-8 CSV, "
             "Parquet or Excel, or name its encoding, such as `encoding: cp1252`."
         ) from None
-    if source.table is None:
-        return _sheets(data, name, source)
-    lines = data.splitlines(keepends=True)
-    rows = [
-        [cell.strip(' "') for cell in re.split(r"[,;\t|]", line.decode().rstrip("\r\n"))] for line in lines
-    ]
-    preamble, own = table_rows(rows, source.table, name)
-    # The text above the first table says whose file it is, and so what the units of every table are.
-    sheets = _sheets(b"".join(lines[:preamble] + lines[own.start : own.stop]), name, source)
-    return [replace(sheet, first_line=sheet.first_line + own.start - preamble) for sheet in sheets]
 
 
-def _sheets(data: bytes, name: str, source: Source) -> list[Sheet]:
-    ends = [line.end() for line in islice(_LINE.finditer(data), HEAD_LINES)]
-    lines = [data[start:end].decode().rstrip("\r\n") for start, end in zip([0, *ends], ends, strict=False)]
-    if not any(line.strip() for line in lines):
-        return []
-    try:
-        head = "".join(lines)
-        marks = [mark for mark in ",;\t|" if mark == "," or mark in head]
-        splits = {mark: [_cells(line, mark) for line in lines] for mark in marks}
-    except csv.Error as error:
-        raise InputError(f"{name} is not a CSV file ({error}). Give CSV, Parquet or Excel.") from None
-    mark = max(splits, key=lambda mark: find_header(splits[mark], source)[0]) if len(splits) > 1 else ","
-    sheet, levels = headed(name, splits[mark], source, "line")
-    start = [0, *ends][sheet.first_line - 1]
-    body = [row for row in splits[mark][sheet.first_line - 1 :] if any(row)]
-    if body and all(row[len(sheet.header) :] == [""] for row in body):
-        # Some programs end every line but the header with a separator.
-        sheet = replace(sheet, header=(*sheet.header, ""))
-    first_only = sheet.layout.first_table_only
-    if start and not first_only and (again := _repeated_header(data, lines[sheet.first_line - 2], start)):
-        data = data[:start] + again.sub(b"", data[start:])
-    blank = _TABLE_END.search(data, start) if first_only else None
-    if f'{mark} "' in lines[-1]:
-        data = data[:start] + data[start:].replace(f'{mark} "'.encode(), f'{mark}"'.encode())
-    end = blank.start() if blank else len(data)
-    if start >= end:
-        return []
-    if body and not blank and (column := date_column(sheet, body[0], source)) is not None:
-        upwards = (_cells(line, mark) for _, line in _last_lines(data, start))
-        if count := footer_rows(upwards, body[0], column):
-            footer = list(islice(_last_lines(data, start), count))
-            end = footer[-1][0]
-            texts = (line.strip(f' "{mark}') for _, line in reversed(footer))
-            sheet = replace(sheet, footer=next(filter(None, texts)))
-    sheet = replace(sheet, cells=_split(data, start, end, mark, sheet))
-    if b'"' in data and sheet.cells.num_rows < data.count(b"\n", start, end):
-        _refuse_open_quote(sheet, mark)
-    return by_ticker(sheet, levels) if levels else [sheet]
+def _lines(data: bytes) -> tuple[pa.Array, np.ndarray]:
+    """Each row's text, and the offsets between rows. A quoted cell may run over several lines."""
+
+    def between(offsets: np.ndarray) -> pa.Array:
+        return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
+
+    offsets = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1)
+    if b'"' in data:
+        inside = np.append(0, pc.count_substring(between(offsets), '"').to_numpy().cumsum() % 2)
+        offsets = offsets if inside[-1] else offsets[inside == 0]
+    return between(offsets), offsets
 
 
 def _cells(line: str, mark: str) -> list[str]:
     if '"' not in line:
-        return list(map(str.strip, line.split(mark))) if line else []
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=mark, skipinitialspace=True))]
+        return list(map(str.strip, line.split(mark))) if line.strip() else []
+    return list(map(str.strip, next(csv.reader(io.StringIO(line), delimiter=mark, skipinitialspace=True))))
 
 
-def _last_lines(data: bytes, start: int) -> Iterator[tuple[int, str]]:
-    """Each line's offset and text, from the last up to `start`, or up to a cell of several lines."""
-    end = len(data)
-    while end > start:
-        begin = max(data.rfind(b"\n", start, end) + 1, start)
-        line = data[begin:end].decode().rstrip("\r")
-        if line.count('"') % 2 or "\r" in line or len(line) > csv.field_size_limit():
-            return
-        yield begin, line
-        end = begin - 1
-
-
-def _repeated_header(data: bytes, header: str, start: int) -> re.Pattern[bytes] | None:
-    """A pattern for the header's line, if it comes again, as where files were joined end to end."""
-    line = header.encode()
-    if not line.strip() or data.find(line, start) < 0:
-        return None
-    return re.compile(rb"(?<=[\r\n])" + re.escape(line) + rb"(?=[\r\n])")
+def text_sheets(data: bytes, name: str, source: Source) -> list[Sheet]:
+    data = _text(data, name, source)
+    if not re.search(rb"[^\s,;|]", data):
+        return []
+    lines, offsets = _lines(data)
+    head = lines[:HEAD_LINES].to_pylist()
+    marks = [mark for mark in ",;\t|" if mark in "".join(head)] or [","]
+    mark = max(marks, key=lambda mark: find_header([_cells(line, mark) for line in head], source)[0])
+    rows = Rows(
+        len(lines),
+        lambda number: _cells(lines[number].as_py(), mark),
+        np.flatnonzero(~matches(lines, rf'(?:^|[{mark}])[ "]*-?\d[\d.:/ -]*"?[{mark}\n]')).tolist(),
+        lambda number: data.count(b"\n", 0, offsets[number]) + 1,
+    )
+    sheet, body = find_table(name, rows, source, "line")
+    if not body:
+        return []
+    if all(row[len(sheet.header) :] == [""] for row in filter(any, map(rows.cells, body[:HEAD_LINES]))):
+        # Some programs end every line but the header with a separator.
+        sheet = replace(sheet, header=(*sheet.header, ""))
+    header = next((line for line in head if tuple(_cells(line, mark)) == sheet.header), "\n")
+    text = data[offsets[body.start] : offsets[body.stop]].replace(f"\n{header}".encode(), b"\n\n")
+    if f'{mark} "' in lines[body[-1]].as_py():
+        text = text.replace(f'{mark} "'.encode(), f'{mark}"'.encode())
+    sheet = replace(sheet, cells=_split(text, mark, sheet))
+    if b'"' in text and sheet.cells.num_rows < text.count(b"\n"):
+        _refuse_open_quote(sheet, mark)
+    return by_ticker(sheet)
 
 
 def _refuse_open_quote(sheet: Sheet, mark: str) -> None:
@@ -118,7 +90,7 @@ def _refuse_open_quote(sheet: Sheet, mark: str) -> None:
             )
 
 
-def _split(data: bytes, start: int, end: int, mark: str, sheet: Sheet) -> pa.Table:
+def _split(data: bytes, mark: str, sheet: Sheet) -> pa.Table:
     """Text cells, one row for each line, so that messages can give line numbers."""
     ragged = []
 
@@ -131,8 +103,8 @@ def _split(data: bytes, start: int, end: int, mark: str, sheet: Sheet) -> pa.Tab
     names = [str(column) for column in range(len(sheet.header))]
     try:
         return pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[start:end]),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 23, use_threads=end > 1 << 23),
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 23, use_threads=len(data) > 1 << 23),
             pyarrow.csv.ParseOptions(
                 delimiter=mark,
                 newlines_in_values=b'"' in data,
@@ -150,8 +122,7 @@ def _split(data: bytes, start: int, end: int, mark: str, sheet: Sheet) -> pa.Tab
         if not ragged:
             raise
     row = ragged[0]
-    found = re.compile(rb"(?<=[\r\n])" + re.escape(row.text.encode()) + rb"(?![^\r\n])").search(data, start)
-    line = len(data[: found.start() if found else start].splitlines()) + 1
+    line = sheet.first_line + data.count(b"\n", 0, max((b"\n" + data).find(f"\n{row.text}\n".encode()), 0))
     raise InputError(
         f"{sheet.file}, line {line}: '{row.text[:80]}' has {row.actual_columns} cell(s), and the header "
         f"has {row.expected_columns}. Complete or remove the line, and put "

@@ -1,6 +1,7 @@
 """From a file to its sheets: archives, typed formats and workbooks."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
@@ -8,7 +9,7 @@ import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -18,16 +19,9 @@ import pyarrow as pa
 
 from btfactor.data.files import paths
 from btfactor.data.files.parsing.delimited import text_sheets
-from btfactor.data.files.parsing.footers import footer_rows
-from btfactor.data.files.parsing.reshape import table_rows, upright
-from btfactor.data.files.parsing.sheets import (
-    Sheet,
-    by_ticker,
-    date_column,
-    find_header,
-    headed,
-    refuse_cells,
-)
+from btfactor.data.files.parsing.reshape import upright
+from btfactor.data.files.parsing.sheets import Sheet, by_ticker, find_header, refuse_cells
+from btfactor.data.files.parsing.tables import Rows, find_table
 from btfactor.data.files.spec import HEAD_LINES, Source
 from btfactor.data.vendors.layouts import Layout, find_layout
 from btfactor.errors import InputError, did_you_mean
@@ -52,6 +46,8 @@ def read_sheets(path: Path, source: Source) -> list[Sheet]:
         for name, data in _contents(path):
             sheets += _reader(name)(data, name, source) if data else []
         return [upright(sheet, source) for sheet in sheets if sheet.cells.num_rows]
+    except csv.Error as error:
+        raise InputError(f"{path.name} is not a CSV file ({error}). Give CSV, Parquet or Excel.") from None
     except _DAMAGED as error:
         raise InputError(f"{path.name} cannot be read ({error}). Save or download it again.") from None
 
@@ -133,30 +129,16 @@ def _typed_sheets(cells: pa.Table, name: str) -> list[Sheet]:
     # pandas writes a column of two levels as the text of a tuple.
     pairs = [re.fullmatch(r"\('(.*)', '(.*)'\)", column) for column in cells.column_names]
     if any(pairs):
-        levels = [[pair[level] if pair else "" for pair in pairs] for level in (1, 2)]
-        return by_ticker(Sheet(name, (), cells, Layout()), levels, pairs.index(None) if None in pairs else 0)
+        levels = tuple([pair[level] if pair else "" for pair in pairs] for level in (1, 2))
+        dates = pairs.index(None) if None in pairs else 0
+        return by_ticker(Sheet(name, (), cells, Layout(), levels=levels), dates)
     header = tuple(column.strip() for column in cells.column_names)
     return [Sheet(name, header, cells, find_layout(header, "", name))]
 
 
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return str(getattr(cell, "value", cell)).strip()
-
-
-def _texts(rows: list[Any]) -> list[list[str]]:
-    return [list(map(_cell_text, row)) for row in rows]
-
-
-def _without_footer(sheet: Sheet, body: list[Any], source: Source) -> tuple[Sheet, list[Any]]:
-    first = _texts(body[:1])[0] if body else []
-    column = date_column(sheet, first, source)
-    upwards = (list(map(_cell_text, row)) for row in reversed(body))
-    if column is None or not (count := footer_rows(upwards, first, column)):
-        return sheet, body
-    footer = next(cell for row in _texts(body[-count:]) for cell in row if cell)
-    return replace(sheet, footer=footer), body[:-count]
+def _texts(cells: Sequence[Any]) -> list[str]:
+    whole = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells)
+    return [str(getattr(cell, "value", cell)).strip() for cell in whole]
 
 
 def _workbook(data: bytes, name: str, source: Source) -> list[Sheet]:
@@ -177,7 +159,7 @@ def _workbook(data: bytes, name: str, source: Source) -> list[Sheet]:
             f"{name} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV."
         ) from None
     grids = {title: grid for title, grid in grids.items() if grid.height > 1}
-    heads = {title: _texts(grid.to_python(nrows=HEAD_LINES)) for title, grid in grids.items()}
+    heads = {title: list(map(_texts, grid.to_python(nrows=HEAD_LINES))) for title, grid in grids.items()}
     tables = [title for title, top in heads.items() if min(find_header(top, source)[0]) and len(top[0]) > 1]
     tables = tables or list(grids)
     if len(tables) > 1:
@@ -191,20 +173,15 @@ def _workbook(data: bytes, name: str, source: Source) -> list[Sheet]:
     rows: list[Any] = grid.to_python(preserve_errors=True)
     # Row numbers are the spreadsheet's, which count the empty rows above the first cell.
     offset = (grid.start or (0, 0))[0]
-    if source.table is not None:
-        preamble, own = table_rows(_texts(rows), source.table, name)
-        rows = rows[:preamble] + rows[own.start : own.stop]
-        offset += own.start - preamble
     if isinstance(source.header, int):
         source = source.model_copy(update={"header": max(source.header - offset, 1)})
-    sheet, levels = headed(name, _texts(rows[:HEAD_LINES]), source, "row")
-    sheet, body = _without_footer(sheet, rows[sheet.first_line - 1 :], source)
+    wordy = [number for number, row in enumerate(rows) if all(isinstance(cell, str) for cell in row)]
+    lazy = Rows(len(rows), lambda number: _texts(rows[number]), wordy, lambda number: number + offset + 1)
+    sheet, body = find_table(name, lazy, source, "row")
     columns = []
-    for cells in zip(*body, strict=True):
+    for cells in zip(*rows[body.start : body.stop], strict=True):
         if all(type(cell) in (float, int) or cell == "" for cell in cells):
             columns.append(pa.array([None if cell == "" else cell for cell in cells], pa.float64()))
         else:
-            columns.append(pa.array([_cell_text(cell) or None for cell in cells], pa.string()))
-    cells = pa.table(columns, [str(column) for column in range(len(columns))])
-    sheet = replace(sheet, cells=cells, first_line=sheet.first_line + offset)
-    return by_ticker(sheet, levels) if levels else [sheet]
+            columns.append(pa.array([text or None for text in _texts(cells)], pa.string()))
+    return by_ticker(replace(sheet, cells=pa.table(columns, [str(number) for number in range(len(columns))])))

@@ -51,7 +51,8 @@ def settle_decimal(columns: Sequence[Column], usual: str | None = None) -> str:
             marked = cells.filter(
                 pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))
             ).unique()
-            digits = pc.struct_field(_parts(marked), "digits")
+            # The mark in 5.000E+01 cannot be for thousands, and one more digit says so.
+            digits = pc.struct_field(_parts(pc.replace_substring_regex(marked, "[eE]", "0e")), "digits")
             point, comma = (matches(digits, _digits_pattern(mark)) for mark in ".,")
             if (point != comma).any():
                 return "." if (point & ~comma).sum() >= (comma & ~point).sum() else ","

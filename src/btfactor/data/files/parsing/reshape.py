@@ -1,13 +1,11 @@
-"""Tables that are not one run of dated rows: dates across the top, and several tables in one sheet."""
+"""Tables with their dates across the top."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from btfactor.data.files.parsing.cells import Column, is_date, is_number
+from btfactor.data.files.parsing.cells import Column, is_date
 from btfactor.data.files.parsing.sheets import Sheet
 from btfactor.data.files.spec import Source
 from btfactor.data.vendors.layouts import Layout, key, spellings
@@ -57,31 +55,3 @@ def upright(sheet: Sheet, source: Source) -> Sheet:
         first_line=dates[0] + 1,
         line_word="column",
     )
-
-
-def _is_dated(row: Sequence[str]) -> bool:
-    # An annual table is dated by bare years.
-    if is_date(row[0] if row else "") or (len(row) > 1 and len(row[0]) == 4 and row[0].isdigit()):
-        return True
-    return any(map(is_date, row[1:3])) and any(is_number(cell) and not is_date(cell) for cell in row)
-
-
-def _is_header(row: Sequence[str]) -> bool:
-    return any(row[1:]) and not (row[0] and any(map(is_number, row[1:])))
-
-
-def table_rows(rows: Sequence[Sequence[str]], number: int, name: str) -> tuple[int, range]:
-    """The count of rows above the first table's header, and the rows of table `number` with its title."""
-    dated = [position for position, row in enumerate(rows) if _is_dated(row)]
-    starts = [0]
-    stops = []
-    for last, following in pairwise(dated):
-        if any(map(_is_header, rows[last + 1 : following])):
-            stops.append(last + 1)
-            starts.append(last + 1)
-    stops.append(dated[-1] + 1 if dated else len(rows))
-    if number > len(starts):
-        raise InputError(f"{name} has {len(starts)} table(s), and `table` is {number}. Count from 1.")
-    headers = [position for position in range(dated[0] if dated else 0) if _is_header(rows[position])]
-    preamble = headers[-1] if headers and number > 1 else 0
-    return preamble, range(starts[number - 1], stops[number - 1])
