@@ -223,3 +223,15 @@ def test_a_row_of_units_and_numbers_with_exponents(write):
 def test_names_that_are_nearly_the_same_are_noted(write, twin):
     market = bf.read_market(prices=write(pd.DataFrame(10.0, DATES, ["KK", twin]).to_csv()))
     assert "nearly the same" in market.notes[0]
+
+
+@pytest.mark.parametrize(
+    "title", ["Account,Date\n123,2023-05-15\n\n", "Ticker,Name,ISIN\n7203,A Firm,X1\n\n"]
+)
+def test_a_row_of_facts_above_a_table_is_a_title(write, title):
+    market = bf.read_market(prices=write(title + "date,close,volume\n2023-05-10,10,1\n2023-05-11,11,1\n"))
+    assert market.returns[1, 0] == pytest.approx(0.1)
+
+
+def test_a_ticker_that_spells_a_total_is_held(write):
+    assert bf.read_holdings(write(POSITIONS + "EOS,,4,5,\n\nDisclaimer\n")).loc["EOS", "shares"] == 4

@@ -15,6 +15,7 @@ from btfactor.data.vendors.layouts import (
     ACTIONS,
     PRICES,
     REFERENCES,
+    SIZES,
     Layout,
     is_back_adjusted,
     key,
@@ -254,8 +255,7 @@ def plan_columns(
     optional = {column.name: column for column in others if column.name not in (*named, *_DATES, *_LABELS)}
     if name == "groups":
         # A fund's holdings have amounts beside their sectors.
-        amounts = spellings("holdings", "shares", "amount", "weight", "price")
-        amounts -= set(map(key, source.columns))
+        amounts = spellings("holdings", *SIZES) - set(map(key, source.columns))
         groupings = {ours: each for ours, each in (required | optional).items() if key(ours) not in amounts}
         return Plan(dates, labels | groupings, {}, {})
     if name == "universe":

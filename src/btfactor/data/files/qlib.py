@@ -40,15 +40,12 @@ _REMEDY = "Dump or download the folder again."
 def qlib_sheet(store: Path, source: Source, role: str | None) -> Sheet:
     """The stocks, or for a benchmark the indices, unless `source.assets` chooses."""
     if role == "universe":
-        raise InputError(
-            f"{store}: give one of its lists as the universe, such as {store / QLIB_INSTRUMENTS}."
-        )
+        raise InputError(f"{store}: give one of its lists as the universe, such as its {QLIB_INSTRUMENTS}.")
     calendar = _calendar(store)
     notes: list[str] = []
     files = _files(store, source, role, notes)
-    fields = list(dict.fromkeys(field for own in files.values() for field in own))
     rows = sum(own["close"].stat().st_size // _BYTES for own in files.values())
-    refuse_cells(rows, len(fields), store.name)
+    refuse_cells(rows, len({field for own in files.values() for field in own}), store.name)
     instruments = {name: _read_instrument(own, calendar) for name, own in files.items()}
     negative = [name for name, bars in instruments.items() if (bars["close"] < 0).any()]
     if negative and len(negative) < len(instruments):

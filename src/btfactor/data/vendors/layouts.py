@@ -15,6 +15,7 @@ PRICES = ("adj_close", "price", "close")
 ACTIONS = ("dividend", "split_ratio")
 # Columns that show an ex-date: the previous close as the exchange restated it, and the move from that.
 REFERENCES = PREVIOUS_CLOSE, CHANGE = ("reference price", "reference change")
+SIZES = ("shares", "amount", "weight", "price")
 MISSING_CODES = (-99.99, -999, -999.9, -999.99, -9999, -99999)
 _BAR = "(open|high|low|close|last|opening|closing)(price)?|price|prc|px|volume|vol|vo|vwap|o|h|l|c"
 _ADJUSTED = "(split|div|dividend|back|backward|fwd|forward|fully)?(adj|adjusted|adjustment)|qfq"

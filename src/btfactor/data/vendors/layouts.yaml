@@ -84,8 +84,9 @@ names:
     current_ratio: [current_ratio]
     shares: [shares, shares_outstanding]
 
-# What a row of sums begins with, in lower case and without spaces. The last are Interactive Brokers' section marks.
-totals: [total, totals, sum, subtotal, grandtotal, accounttotal, portfoliototal, 合计, bos, eos, eoa, eof]
+# What a total or a footer begins with, in lower case and without spaces. The last are Interactive Brokers' section marks.
+footers: [total, totals, sum, subtotal, grandtotal, accounttotal, portfoliototal, 合计, disclaimer, disclosures, notes,
+          bos, eos, eoa, eof]
 
 # Indices that leave out dividends. Whole names only, so that no total-return twin (^SP500TR, XNDX, H00300) matches.
 # The DAX and the Ibovespa reinvest dividends, and are not here.

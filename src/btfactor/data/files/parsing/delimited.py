@@ -57,10 +57,11 @@ def text_sheets(data: bytes, name: str, source: Source) -> list[Sheet]:
     lines, offsets = _lines(data)
     head = lines[:HEAD_LINES].to_pylist()
     marks = [mark for mark in ",;\t|" if mark in "".join(head)] or [","]
-    mark = max(marks, key=lambda mark: find_header([_cells(line, mark) for line in head], source)[0])
+    splits = {mark: [_cells(line, mark) for line in head] for mark in marks}
+    mark = max(marks, key=lambda mark: find_header(splits[mark], source)[0]) if marks[1:] else marks[0]
     rows = Rows(
         len(lines),
-        lambda number: _cells(lines[number].as_py(), mark),
+        lambda number: splits[mark][number] if number < len(head) else _cells(lines[number].as_py(), mark),
         np.flatnonzero(~matches(lines, rf'(?:^|[{mark}])[ "]*-?\d[\d.:/ -]*"?[{mark}\n]')).tolist(),
         lambda number: data.count(b"\n", 0, offsets[number]) + 1,
     )

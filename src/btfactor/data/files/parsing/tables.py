@@ -12,7 +12,7 @@ from typing import NamedTuple
 from btfactor.data.files.parsing.cells import is_date, is_number, is_value
 from btfactor.data.files.parsing.sheets import Row, Sheet, headed
 from btfactor.data.files.spec import HEAD_LINES, Source
-from btfactor.data.vendors.layouts import PRICES, described, key, known_keys, spellings
+from btfactor.data.vendors.layouts import PRICES, SIZES, described, key, known_keys, spellings
 from btfactor.errors import InputError
 
 # A digit, unless it begins the time of a live quote.
@@ -20,9 +20,7 @@ _DATE_START = re.compile(r"\d(?!\d?:)")
 _TIME_OF_DAY = re.compile(r"[ T](?!00?:00)\d\d?:\d\d")
 _LABEL = re.compile(r":$|\bas (of|at)\b", re.I)
 _SENTENCE = re.compile(r": |©|( .*){4}")
-_AS_OF = re.compile(
-    r"(?:\bas (?:of|at)(?: date)?|^date)\W+(\d{8}|\w+[-/. ]+\w+[-/., ]+\d{2,4})\b", re.I | re.MULTILINE
-)
+_AS_OF = re.compile(r"(?im)(?:\bas (?:of|at)(?: date)?|^date)\W+(\d{8}|\w+[-/. ]+\w+[-/., ]+\d{2,4})\b")
 
 
 class Rows(NamedTuple):
@@ -48,11 +46,16 @@ def _is_heading(rows: Rows, number: int) -> bool:
     row = rows.cells(number)
     if not any(row[1:]) or any(map(is_value, row)):
         return False
-    below = next(filter(any, map(rows.cells, range(number + 1, rows.total))), [""])
-    if not any(name and is_value(cell) for name, cell in zip(row, below, strict=False)):
+    following = filter(any, map(rows.cells, range(number + 1, rows.total)))
+    below = next(following, [""])
+    names = set(map(key, row))
+    # One row of facts, such as an account and a date, is part of a title.
+    alone = not any(map(is_value, next(following, [])))
+    if alone and row[0] and names.isdisjoint(spellings("holdings", *SIZES)):
         return False
-    dated = _is_dated(below) or re.fullmatch(r"(19|20)\d\d", below[0])
-    return bool(dated and any(map(is_number, below))) or sum(key(name) in known_keys() for name in row) > 1
+    dated = (_is_dated(below) or re.fullmatch(r"(19|20)\d\d", below[0])) and any(map(is_number, below))
+    over_values = any(name and is_value(cell) for name, cell in zip(row, below, strict=False))
+    return over_values and bool(dated or len(names & known_keys()) > 1)
 
 
 def _key_column(header: Row, head: Sequence[Row], source: Source) -> tuple[int, bool]:
@@ -78,8 +81,9 @@ def _is_text(row: Row, fullest: Row, column: int, dated: bool) -> bool:
         slip = _has_number(row) and ":" not in own and any(map(str.isdigit, own))
         if (date := is_date(own) or slip or _DATE_START.match(own)) or column == 0:
             return not date
-    if key(filled[0]) in described()["totals"] and sparse:
-        return len(row) < len(fullest) or (len(filled) > 1 and all(map(is_number, filled[1:])))
+    if key(filled[0]) in described()["footers"] and sparse:
+        # In capitals it may be a ticker, such as SUM.
+        return len(row) < len(fullest) or (not filled[0].isupper() and all(map(is_number, filled[1:])))
     if any(map(is_value, filled)):
         return len(filled) == 2 and bool(_LABEL.search(filled[0]))
     if dated or not own or (len(filled) == 1 and _has_number(fullest[1:])):
