@@ -35,7 +35,7 @@ from btfactor.report.verdicts import MOST_NAMES, verdict, verdict_table
 from btfactor.results.curves import underwater
 from btfactor.results.metrics import HEADLINE, MEASURED_OVER, METRICS
 from btfactor.results.result import Result
-from btfactor.words import counted
+from btfactor.words import counted, printable
 
 SHOWN = ("gross_sharpe", *HEADLINE[1:])
 MOST_COLUMNS = 12
@@ -83,7 +83,7 @@ class Comparison(ComparisonTables, Paged):
         return Page(title, sections, subtitle, "Backtest comparison", badges)
 
     def __repr__(self) -> str:
-        return self.table[["sharpe", *SHOWN]].to_string(float_format="{:.3f}".format)
+        return printable(self.table[["sharpe", *SHOWN]].to_string(float_format="{:.3f}".format), keep="\n")
 
     def _metrics(self) -> Table:
         table = self.table[["sharpe", *SHOWN]].rename(columns=lambda key: METRICS[key][0])

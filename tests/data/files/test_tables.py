@@ -226,7 +226,7 @@ def test_names_that_are_nearly_the_same_are_noted(write, twin):
 
 
 @pytest.mark.parametrize(
-    "title", ["Account,Date\n123,2023-05-15\n\n", "Ticker,Name,ISIN\n7203,A Firm,X1\n\n"]
+    "title", ["Account,Date\n123,2023-05-15\n\n", "Ticker,Name,Currency\n7203,A Firm,X1\n\n"]
 )
 def test_a_row_of_facts_above_a_table_is_a_title(write, title):
     market = bf.read_market(prices=write(title + "date,close,volume\n2023-05-10,10,1\n2023-05-11,11,1\n"))

@@ -31,6 +31,7 @@ from btfactor.features import cross_section
 from btfactor.features.ranking import ordered
 from btfactor.ledger.checks import require_count
 from btfactor.progress import track
+from btfactor.words import printable
 
 SUSPECT_RANK_IC = 0.2
 
@@ -132,7 +133,7 @@ class FactorTables:
         return found | {"double_sort_means": self.double_sort_means}
 
     def __repr__(self) -> str:
-        return f"Factor study: {self.name}\n{self.summary.round(3)}"
+        return printable(f"Factor study: {self.name}\n{self.summary.round(3)}", keep="\n")
 
     @classmethod
     def measure(

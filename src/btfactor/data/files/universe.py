@@ -60,9 +60,7 @@ def universe_table(table: Table, end: str | None = None) -> pd.DataFrame:
         names = frame["members"].astype(object).str.findall(r"[^\s,;'\"\[\]]+")
         frame = frame.drop(columns="members").assign(asset=names).explode("asset")
     if "asset" not in frame:
-        raise InputError(
-            f"{table.label} has no asset column. Say which it is, with `columns: {{asset: ...}}`."
-        )
+        raise InputError(f"{table.label} has no asset column. Name it with `columns: {{asset: ...}}`.")
     if "date" in frame and "start" not in frame:
         flags = frame.columns.difference(["date", "asset", STAMPS["date"]])
         if len(flags) > 1 and "value" not in flags:

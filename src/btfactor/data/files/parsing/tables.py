@@ -62,7 +62,8 @@ def _key_column(header: Row, head: Sequence[Row], source: Source) -> tuple[int, 
     """The column that every row of data fills, and whether it holds dates."""
     optional = spellings("universe", "start", "end") | spellings("signals", "available_at")
     optional |= {key(name) for ours, name in source.columns.items() if ours != "date"}
-    for name, cell in zip(header, next(filter(_is_dated, reversed(head)), ()), strict=False):
+    last_dated = next((row for row in reversed(head) if _is_dated(row)), ())
+    for name, cell in zip(header, last_dated, strict=False):
         if is_date(cell) and key(name) not in optional:
             return header.index(name), True
     assets = {key(source.columns["asset"])} if "asset" in source.columns else spellings("keys", "asset")
@@ -138,10 +139,9 @@ def _headings(rows: Rows, source: Source) -> list[int]:
 def find_table(name: str, rows: Rows, source: Source, line_word: str) -> tuple[Sheet, range]:
     """The sheet that `source` asks for, which lacks only its cells, and the rows that hold them."""
     headings = _headings(rows, source)
-    if source.table and source.table > max(len(headings), 1):
-        raise InputError(
-            f"{name} has {len(headings) or 1} table(s), and `table` is {source.table}. Count from 1."
-        )
+    count = max(len(headings), 1)
+    if source.table and source.table > count:
+        raise InputError(f"{name} has {count} table(s), and `table` is {source.table}. Count from 1.")
     if isinstance(source.header, int) and source.table is None:
         headings = [number for number in headings if number >= source.header - 1]
     start = 0
