@@ -235,3 +235,9 @@ def test_a_row_of_facts_above_a_table_is_a_title(write, title):
 
 def test_a_ticker_that_spells_a_total_is_held(write):
     assert bf.read_holdings(write(POSITIONS + "EOS,,4,5,\n\nDisclaimer\n")).loc["EOS", "shares"] == 4
+
+
+def test_a_grouping_may_be_called_value(prices, write):
+    assert (
+        bf.read_market(prices=prices, groups=write("asset,value\nKK,1\nLL,2\n")).groups["value"]["LL"] == "2"
+    )

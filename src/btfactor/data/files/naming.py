@@ -255,7 +255,8 @@ def plan_columns(
     optional = {column.name: column for column in others if column.name not in (*named, *_DATES, *_LABELS)}
     if name == "groups":
         # A fund's holdings have amounts beside their sectors.
-        amounts = spellings("holdings", *SIZES) - set(map(key, source.columns))
+        weighted = "weight" in map(key, (*required, *optional))
+        amounts = spellings("holdings", *SIZES) - set(map(key, source.columns)) if weighted else set()
         groupings = {ours: each for ours, each in (required | optional).items() if key(ours) not in amounts}
         return Plan(dates, labels | groupings, {}, {})
     if name == "universe":
