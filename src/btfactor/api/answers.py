@@ -1,7 +1,7 @@
 """What strategies answer, checked and lined up with the assets."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
@@ -25,6 +25,16 @@ class Adjustment:
 
     weights: ByAsset | float
     where: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Trades(Adjustment):
+    """A rule's trades, from `terms.held` to these weights. They cancel every other open order."""
+
+    queue: Sequence[int] = ()
+    """The purchases' places along the assets, in the order in which they get slots."""
+    slots: int | None = None
+    """The most names to hold."""
 
 
 Weights: TypeAlias = ByAsset | Adjustment | None

@@ -26,6 +26,7 @@ from btfactor.ledger.decisions import Plan
 from btfactor.ledger.events import events
 from btfactor.ledger.ledger import Ledger
 from btfactor.ledger.limits import Limits
+from btfactor.ledger.shown import Shown
 from btfactor.ledger.terms import Terms, terms_now
 from btfactor.results.diagnostics import Record, Unit, checked_unit
 from btfactor.results.metrics import measured_periods
@@ -48,6 +49,7 @@ class Scope:
     """The cache keys a fit on the settings that it read, and on no others."""
     series_read: set[str] = field(default_factory=set)
     """The market-wide series that were read, with `risk_free` and `benchmark weights` if those were."""
+    shown: Shown = field(default_factory=Shown)
     rule_memory: Any = None
     """Belongs to `api.memory`."""
 
@@ -236,18 +238,18 @@ class View:
 
     @property
     def weights(self) -> np.ndarray:
-        """The weights that a new order will start from: the holdings plus pending orders, after limits."""
-        return self._account().expected()[: self._count]
+        """The holdings plus pending orders, after limits. To ask for one of these weights is no order."""
+        return self._scope.shown.weights(self._account())[: self._count]
 
     @property
     def firm_weights(self) -> np.ndarray:
         """`weights` without the orders that are blocked or capped, and so may never fill."""
-        return self._account().expected(waiting=False)[: self._count]
+        return self._scope.shown.firm_weights(self._account())[: self._count]
 
     @property
     def held(self) -> np.ndarray:
         """The weights of the holdings after drift, without pending orders or any fill at this close."""
-        return self._account().held()[: self._count]
+        return self._scope.shown.held(self._account())[: self._count]
 
     @property
     def events(self) -> pd.DataFrame:

@@ -18,12 +18,13 @@ from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger import tables
 from btfactor.ledger.checks import require_number
 from btfactor.ledger.decisions import Decisions
-from btfactor.ledger.kernels.codes import ADJUST, HOLD, IDLE, REBALANCE
+from btfactor.ledger.kernels.codes import ADJUST, HOLD, IDLE, REBALANCE, TRADE
+from btfactor.ledger.kernels.open_orders import DUST
 from btfactor.ledger.ledger import Ledger
 from btfactor.results.diagnostics import Diagnostic
 
 MOST_CAPITAL = 10
-OWN_SETTINGS = ("rebalance", "walk_forward")
+OWN_SETTINGS = ("rebalance", "walk_forward", "limits")
 
 
 class Sleeve(NamedTuple):
@@ -44,9 +45,10 @@ def _is_sleeve(given: Any) -> bool:
 class Blend(Strategy):
     """`Blend([(Momentum(), 0.6), (Reversal(), 0.4)])` asks for the weighted sum of their weights.
 
-    Each strategy has its own signals, fits and state, and sees the book it would hold alone without limits.
-    Only the sum is limited and traded. The capital weights are used as they are, whatever they add up to.
-    A third item gives a strategy its own schedule and fits: `(Reversal(), 0.4, {"rebalance": "daily"})`.
+    Each strategy has its own signals, fits, state and book. Only the sum is traded, under the run's limits.
+    A rule that chooses trades plans within them too. The capital weights may add up to more or less than 1.
+    A third item gives a strategy its own `rebalance`, `walk_forward` or `limits`:
+    `(Reversal(), 0.4, {"rebalance": "daily"})`.
     """
 
     def __init__(
@@ -79,6 +81,10 @@ class Blend(Strategy):
         names = [type(sleeve.strategy).__name__ for sleeve in self.parts]
         counts = Counter(names)
         return [name if counts[name] == 1 else f"{name} {place}" for place, name in enumerate(names, 1)]
+
+    def settings_of(self, sleeve: Sleeve, shared: Settings) -> Settings:
+        capital = sum(each.capital_weight for each in self.parts)
+        return sleeve.settings(replace(shared, limits=shared.limits.per_unit(capital)))
 
     @property
     def learns(self) -> bool:
@@ -113,13 +119,15 @@ class _Wish(NamedTuple):
 
     kind: int
     weights: np.ndarray
-    """Its targets, and for every other name its book once the orders on their way have filled."""
+    """Its targets, and for every other name its book once the orders that it keeps have filled."""
     changed: np.ndarray
     """A mask of the names that it trades."""
+    queue: tuple[Sequence[int], int | None] = ((), None)
+    """Of its trades: the queue for its slots, and their number."""
 
 
 def _wishes(sleeve: Ledger, bars: np.ndarray) -> Iterator[_Wish]:
-    """The sleeve's decisions are made again, to learn its book on each of `bars`."""
+    """The sleeve is run again, to learn its book on each of `bars`."""
     market = sleeve.market
     decisions = sleeve.decisions
     again = replace(sleeve, decisions=Decisions.empty(*market.returns.shape))
@@ -133,33 +141,56 @@ def _wishes(sleeve: Ledger, bars: np.ndarray) -> Iterator[_Wish]:
         again.open_bar(bar)
         row = decisions.rows[bar]
         kind = IDLE if row < 0 else decisions.kinds[row]
-        book = again.expected()
+        book = again.outlook().firm if kind == TRADE else again.outlook().ordered
         targets = np.full(len(book), np.nan) if kind in (IDLE, HOLD) else decisions.targets[row]
         if kind == HOLD:
             targets[~(market.member[bar] | market.is_factor)] = 0.0
         named = ~np.isnan(targets)
-        changed = named if kind == ADJUST else named & ((targets != 0) | (book != 0))
-        yield _Wish(kind, np.where(named, targets, book), changed)
-        if row >= 0:
+        changed = named if kind in (ADJUST, TRADE) else named & ((targets != 0) | (book != 0))
+        wish = _Wish(kind, np.where(named, targets, book), changed)
+        if kind == TRADE:
+            wish = wish._replace(queue=decisions.queue_of(row))
+            again.trade(targets, *wish.queue)
+        elif row >= 0:
             again.decisions.append(bar, kind, decisions.targets[row])
+        yield wish
 
 
 def _submit(ledger: Ledger, wishes: Sequence[_Wish], shares: Sequence[float]) -> None:
     """While any sleeve has nothing to say, only the others' names are traded."""
     total = reduce(np.add, (share * wish.weights for share, wish in zip(shares, wishes, strict=True)))
     speaking = {wish.kind for wish in wishes if wish.kind != IDLE or wish.weights.any()}
+    traded = np.any([wish.changed for wish in wishes], axis=0)
     if speaking == {HOLD}:
         ledger.hold()
     elif speaking <= {REBALANCE, HOLD}:
         ledger.submit(total)
+    elif TRADE in speaking:
+        queue = wishes[0].queue if len(wishes) == 1 else ((), None)
+        ledger.trade(_trades(ledger, total, traded, [wish for wish in wishes if wish.kind != TRADE]), *queue)
     else:
-        traded = np.any([wish.changed for wish in wishes], axis=0)
         if REBALANCE in speaking:
             # What a limit left over from an earlier sale is in no sleeve's book, so none would name it.
             unwanted = ~np.any([wish.weights for wish in wishes], axis=0)
             known = ledger.market.known[ledger.bar]
             traded[:known] |= unwanted[:known]
         ledger.adjust(np.where(traded, total, np.nan))
+
+
+def _trades(ledger: Ledger, total: np.ndarray, traded: np.ndarray, others: Sequence[_Wish]) -> np.ndarray:
+    """Targets toward `total`, which borrow no more than it does. The `others` did not choose trades."""
+    firm, ordered, *_ = ledger.outlook()
+    # These trades cancel all open orders, so those of the others are given again. What no sleeve holds goes.
+    theirs = np.any([np.zeros(len(total)), *(wish.weights for wish in others)], axis=0)
+    traded = traded | ((ordered != firm) & theirs) | ((firm != 0) & (total == 0))
+    targets = np.where(traded, total, firm)
+    # The names that are left alone have drifted from their capital weights, and may hold the cash.
+    funded = ~ledger.market.self_financing
+    purchases = np.maximum(targets - firm, 0.0) * (funded & (targets != 0))
+    shortfall = targets[funded].sum() - max(total[funded].sum(), 1.0)
+    if shortfall > DUST and purchases.any():
+        targets -= purchases * min(shortfall / purchases.sum(), 1.0)
+    return np.where(traded, targets, np.nan)
 
 
 def netted(blend: Blend, sleeves: Sequence[Traded], ledger: Ledger) -> Traded:
@@ -188,7 +219,7 @@ def netted(blend: Blend, sleeves: Sequence[Traded], ledger: Ledger) -> Traded:
         notes += sleeve.notes
     ledger.finish()
     alone = pd.DataFrame(growth, ledger.market.dates).iloc[ledger.first : ledger.last + 1]
-    note = "The growth of 1 in each strategy with all the capital, paying its own costs, without limits."
+    note = "The growth of 1 in each strategy with all the capital, paying its own costs."
     fits = sorted({bar for sleeve in sleeves for bar in sleeve.fits if bar <= ledger.last})
     diagnostics.insert(0, Diagnostic("Each strategy alone", alone, "series", note, "Growth of 1"))
     return Traded(ledger, fits, diagnostics, list(dict.fromkeys(notes)))

@@ -24,7 +24,6 @@ from btfactor.engine.trader import Trader, watches
 from btfactor.engine.windowed import with_features
 from btfactor.errors import InputError
 from btfactor.ledger.ledger import Ledger
-from btfactor.ledger.limits import Limits
 from btfactor.progress import track
 from btfactor.results.diagnostics import collate
 
@@ -92,11 +91,13 @@ class Simulation:
         """Ask the strategy up to bar `stop`, which is a decision if it is `due`, and finish its ledger."""
         market = ledger.market
         if isinstance(strategy, Blend):
-            unlimited = replace(settings, limits=Limits())
             sleeves = []
             for each in strategy.parts:
-                alone = open_ledger(market, unlimited, measured=False)
-                sleeves.append(self._trade(each.strategy, each.settings(settings), alone, stop, due))
+                own = strategy.settings_of(each, settings)
+                alone = open_ledger(market, own, measured=False)
+                is_whole = ledger.limits_targets and len(strategy.parts) == 1
+                alone = replace(alone, limits_targets=is_whole or "limits" in each.own_settings)
+                sleeves.append(self._trade(each.strategy, own, alone, stop, due))
             return netted(strategy, sleeves, ledger)
         decisions = settings.decision_bars(market.clock)
         decisions = np.union1d(decisions[decisions <= stop], np.array([stop] * due, int))

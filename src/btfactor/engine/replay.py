@@ -1,6 +1,7 @@
 """A table of target weights, through the same ledger as a strategy."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.costs import Costs
 from btfactor.ledger.decisions import Decisions, Fill
 from btfactor.ledger.kernels.codes import ADJUST, REBALANCE
+from btfactor.ledger.ledger import Ledger
 from btfactor.ledger.limits import Limits
 from btfactor.results.result import Result
 from btfactor.signatures import suggesting
+from btfactor.words import day
 
 _REMEDY = "Give a finite weight; 0 holds none. If an empty cell leaves the name alone, set adjust=True."
 
@@ -34,6 +37,25 @@ def _weight_panel(weights: pd.DataFrame, source: str, adjust: bool) -> tuple[pd.
     if not np.isfinite(values.sum()):
         refuse(np.isinf(values) if adjust else ~np.isfinite(values), panel, source, "weight", _REMEDY)
     return panel, values
+
+
+def _step_through(decisions: Decisions, trades: Sequence[Any], ledger: Ledger) -> None:
+    """Give `decisions` to `ledger` one by one, since a trade starts from the book that it meets.
+
+    `trades` has the queue of names and the slots of each decision that is a rule's trades, and else None.
+    """
+    for bar, kind, targets, terms in zip(
+        decisions.bars, decisions.kinds, decisions.targets, trades, strict=True
+    ):
+        ledger.open_bar(bar)
+        if ledger.ruined:
+            break
+        if terms is None:
+            ledger.decisions.append(bar, kind, targets)
+        else:
+            names, slots = terms
+            queue = ledger.market.assets.get_indexer(names)
+            ledger.trade(targets, queue[queue >= 0].tolist(), slots)
 
 
 @suggesting
@@ -85,5 +107,10 @@ def replay(
     partial = np.isnan(values[rows]).any(axis=1) if adjust else np.zeros(len(rows), bool)
     targets[np.ix_(~partial, columns < 0)] = 0.0
     kinds = np.where(partial, ADJUST, REBALANCE)
-    ledger = open_ledger(market, settings, Decisions.of(len(market.dates), bars[rows], targets, kinds))
+    decisions = Decisions.of(len(market.dates), bars[rows], targets, kinds)
+    if trades := json.loads(getattr(weights, "attrs", {}).get("trades", "{}")):
+        ledger = open_ledger(market, settings)
+        _step_through(decisions, [trades.get(day(date)) for date in panel.index[rows]], ledger)
+    else:
+        ledger = open_ledger(market, settings, decisions)
     return close_ledger(Traded(ledger.finish(), fields=()), settings, name)

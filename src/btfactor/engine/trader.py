@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from btfactor.api.answers import Adjustment, checked_changes, checked_weights
+import numpy as np
+
+from btfactor.api.answers import Adjustment, Trades, checked_changes, checked_weights
 from btfactor.api.strategy import Strategy
 from btfactor.api.view import Scope, View
 from btfactor.compute.blame import blamed, retold
@@ -56,15 +58,27 @@ class Trader:
         if self._observer is not None:
             self._observer.decided(self._strategy, view, answer)
         try:
-            if isinstance(answer, Adjustment):
-                ledger.adjust(checked_changes(answer, ledger.market.assets, known))
-            elif answer is not None:
-                ledger.submit(checked_weights(answer, ledger.market.assets, known))
+            if answer is not None:
+                self._submit(answer, known, hook != "watch")
         except (TypeError, ValueError, RuntimeError, StrategyError) as error:
             kind = StrategyError if isinstance(error, StrategyError) else InputError
             place = self._place("portfolio" if hook == "forecast" else hook)
             raise kind(f"{place} on {view.date:%Y-%m-%d}: {error}") from None
         return answer
+
+    def _submit(self, answer: Any, known: int, deciding: bool) -> None:
+        ledger = self._ledger
+        assets = ledger.market.assets
+        whole = not isinstance(answer, Adjustment)
+        weights = checked_weights(answer, assets, known) if whole else checked_changes(answer, assets, known)
+        if isinstance(answer, Trades):
+            ledger.trade(weights, answer.queue, answer.slots)
+        elif (changes := self._scope.shown.changes(ledger, weights)) is None:
+            (ledger.submit if whole else ledger.adjust)(weights)
+        elif whole and deciding and np.isnan(changes).all():
+            ledger.hold()
+        else:
+            ledger.adjust(changes)
 
     def _place(self, hook: str) -> str:
         return f"{type(self._strategy).__name__}.{hook}"

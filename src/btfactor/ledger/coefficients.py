@@ -1,9 +1,10 @@
 """Costs and limits as point-in-time numbers. Only what is set is worked out."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,13 +26,29 @@ from btfactor.ledger.kernels.state import UNUSED, Rates
 from btfactor.ledger.limits import ExposureLimit, Limits, as_range
 
 MOST_GROUPS = 200
+# The first two rows of the exposures: the weight of the assets that use cash, and that of all.
+FUNDED_ROW, NET_ROW = range(2)
+
+
+class LinearLimit(NamedTuple):
+    """One limit that is linear in the weights. It has a row for each of its `ranges`."""
+
+    key: str
+    """Under `limits`."""
+    rows: np.ndarray | int
+    """Per asset: its row among these."""
+    loadings: np.ndarray | float
+    """Per asset. A factor's change with the bar, and are not given here."""
+    ranges: dict[str, tuple[float, float]]
+    """By group, or by "" for a limit with one row."""
+    bit: int
 
 
 def _or_infinite(value: float | None) -> float:
     return math.inf if value is None else float(value)
 
 
-def _group_ranges(market: Market, limit: ExposureLimit) -> tuple[np.ndarray, list[tuple[float, float]]]:
+def _group_ranges(market: Market, limit: ExposureLimit) -> tuple[np.ndarray, dict[str, tuple[float, float]]]:
     """Each asset's group under one grouping, and each group's range. The unlabelled form a last group."""
     key, name, bounds, _ = limit
     place = f"limits.{key}"
@@ -49,7 +66,8 @@ def _group_ranges(market: Market, limit: ExposureLimit) -> tuple[np.ndarray, lis
     for label in own:
         if label not in groups and not market.truncated:
             raise InputError(f"{place}: no asset is in '{label}'. {did_you_mean(label, names)}")
-    return numbers % len(groups), [as_range(own.get(label), place) for label in groups]
+    ranges = {"" if label is None else label: as_range(own.get(label), place) for label in groups}
+    return numbers % len(groups), ranges
 
 
 class CostRates(NamedTuple):
@@ -74,6 +92,7 @@ class Coefficients:
     def __init__(self, estimates: Estimates, costs: Costs, limits: Limits, fill: Fill) -> None:
         self._estimates = estimates
         self._market = estimates.market
+        self._limits = limits
         self._year = self._market.clock.bars_per_year
         self.inputs = inputs = FillInputs(estimates, fill)
         self._charges = tuple(kind.charge(costs, inputs) for kind in TRADING)
@@ -119,7 +138,7 @@ class Coefficients:
         )
         sizes = limits.lot_size or limits.minimum_trade or limits.participation
         # The kernel with risk limits is the slowest to compile, so it comes in one form only.
-        if only_flat and not (sizes or inputs.at_open or self.risks):
+        if only_flat and not (sizes or self.risks):
             return None
         prices = inputs.prices() if limits.lot_size or inputs.counts_shares else UNUSED
         return Frictions(
@@ -129,7 +148,6 @@ class Coefficients:
             prices=np.ascontiguousarray(prices),
             borrow_fees=np.ascontiguousarray(self._borrow.rates),
             estimated=inputs.estimated(),
-            session_returns=self._estimates.session_returns if inputs.at_open else UNUSED,
         )
 
     def _largest_fills(self, limits: Limits) -> np.ndarray:
@@ -163,18 +181,25 @@ class Coefficients:
             allowed = self.inputs.at_fill(self._estimates.shortable) | market.self_financing
         return allowed & ~market.assets.isin(banned)
 
-    def _exposure_limits(self, limits: Limits) -> Iterator[tuple[Any, Any, list[tuple[float, float]], int]]:
-        """Per limit: each asset's row among its own and its loading, the rows' ranges, and its code."""
+    @cached_property
+    def linear_limits(self) -> list[LinearLimit]:
+        """Cash and net, whether or not they are bounded, then the groupings, and the factors last."""
+        limits = self._limits
+        market = self._market
         bits = iter(codes.EXPOSURE_BITS)
-        if limits.net is not None:
-            yield 0, 1.0, [limits.net_range], codes.NET_BOUND
+        found = [
+            LinearLimit("", 0, ~market.self_financing, {"": as_range(None, "")}, 0),
+            LinearLimit("net", 0, 1.0, {"": limits.net_range}, codes.NET_BOUND),
+        ]
         for limit in limits.group_limits:
-            rows, ranges = _group_ranges(self._market, limit)
-            yield rows, ~self._market.is_factor, ranges, next(bits)
+            rows, ranges = _group_ranges(market, limit)
+            found.append(LinearLimit(limit.key, rows, ~market.is_factor, ranges, next(bits)))
         for limit in limits.factor_limits:
-            yield 0, 0.0, [as_range(limit.bounds, f"limits.{limit.key}")], next(bits)
+            ranges = {"": as_range(limit.bounds, f"limits.{limit.key}")}
+            found.append(LinearLimit(limit.key, 0, 0.0, ranges, next(bits)))
+        return found
 
-    def _benchmark(self) -> np.ndarray:
+    def benchmark(self) -> np.ndarray:
         """Bars x assets: its weights at each bar's fills."""
         closing = benchmark_weights(self._market)
 
@@ -188,18 +213,19 @@ class Coefficients:
 
         return self.inputs.shared("benchmark", build)
 
-    def _exposures(self, limits: Limits) -> Exposures:
-        parts = list(self._exposure_limits(limits))
-        shape = len(parts), len(self._market.assets)
+    @cached_property
+    def exposures(self) -> Exposures:
+        """The `linear_limits` as the solver takes them."""
+        shape = len(self.linear_limits), len(self._market.assets)
         rows = np.zeros(shape, np.uint32)
         loadings = np.zeros(shape)
-        ranges = []
+        ranges = list[tuple[float, float]]()
         bits = list[int]()
-        for m, (own_rows, own_loadings, own_ranges, bit) in enumerate(parts):
-            rows[m] = len(bits) + own_rows
-            loadings[m] = own_loadings
-            ranges += own_ranges
-            bits += [bit] * len(own_ranges)
+        for m, limit in enumerate(self.linear_limits):
+            rows[m] = len(bits) + limit.rows
+            loadings[m] = limit.loadings
+            ranges += limit.ranges.values()
+            bits += [limit.bit] * len(limit.ranges)
         lowest, highest = (np.array([pair[side] for pair in ranges], float) for side in (0, 1))
         return Exposures(rows, loadings, lowest, highest, np.array(bits, np.int64))
 
@@ -217,13 +243,13 @@ class Coefficients:
         loadings, first_bars = self.inputs.shared(("loadings", factors), lambda: self._loadings(factors))
         for limit, ready in zip(limits.factor_limits, first_bars, strict=True):
             self.inputs.wait(ready + self.inputs.at_open, f"limits.{limit.key}")
-        is_active = [False] * (limits.net is not None)
+        is_active = [False, False]
         is_active += [limit.is_active for limit in (*limits.group_limits, *limits.factor_limits)]
         return RiskLimits(
-            exposures=self._exposures(limits),
+            exposures=self.exposures,
             loadings=loadings,
             is_active=np.array(is_active, bool),
-            benchmark=self._benchmark() if any(is_active) else UNUSED,
+            benchmark=self.benchmark() if any(is_active) else UNUSED,
             volatility=_or_infinite(limits.volatility_target) / math.sqrt(self._year),
             history=history,
             window=window,
@@ -247,7 +273,7 @@ class Coefficients:
             gross=_or_infinite(limits.gross),
             position=_or_infinite(limits.position),
             active_position=_or_infinite(active_position),
-            benchmark=UNUSED if active_position is None else self._benchmark(),
+            benchmark=UNUSED if active_position is None else self.benchmark(),
             turnover=_or_infinite(limits.turnover),
             long_only=bool(limits.long_only),
             shortable=np.ascontiguousarray(shortable, bool),

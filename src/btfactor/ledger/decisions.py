@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from btfactor.ledger.kernels.codes import HOLD, REBALANCE
+from btfactor.ledger.kernels.codes import DECIDED, HOLD, PLANNED_CASH, REBALANCE, SLOTS, TERMS, TRADE
 
 Fill = Literal["close", "open"]
 """The price at which a decision is filled."""
@@ -16,8 +17,8 @@ Fill = Literal["close", "open"]
 class Plan(NamedTuple):
     """What an optimiser expected of the book that it asked for."""
 
-    missed: str
-    """The limits that it could not meet, in words; empty if it met them all."""
+    missed: tuple[str, float] | None
+    """What it could not reach, in words, and the value that it did. None if it met its aim."""
     volatility: float
     """Per bar: of the active weights if it `is_active`, or else of the whole book."""
     is_active: bool
@@ -34,6 +35,8 @@ class Decisions:
         """Per bar: its row, or -1."""
         self.all_targets = targets
         self.all_kinds = np.full(len(targets), REBALANCE)
+        self.all_terms = np.zeros((len(targets), len(TERMS)))
+        self.all_sides = np.zeros(targets.shape, np.int32)
         self.count = 0
         self.plans: dict[int, Plan] = {}
         """By bar, where an optimiser decided."""
@@ -61,15 +64,43 @@ class Decisions:
         self.all_kinds[row] = kind
         self.all_targets[row, : len(weights)] = weights
 
-    def before(self, bar: int) -> Decisions:
-        """The ones made on earlier bars."""
-        count = np.searchsorted(self.bars, bar)
-        return self.of(len(self.rows), self.bars[:count], self.targets[:count], self.kinds[:count])
+    def append_trades(
+        self, bar: int, targets: np.ndarray, sides: np.ndarray, cash: float, slots: int | None
+    ) -> None:
+        """Add a rule's trades, which leave `cash` over equity. See `state.Orders` for their `sides`."""
+        terms = self.all_terms[self.count]
+        terms[DECIDED] = bar
+        terms[PLANNED_CASH] = min(cash, 0.0)
+        terms[SLOTS] = np.inf if slots is None else slots
+        self.all_sides[self.count] = sides
+        self.append(bar, TRADE, targets)
 
-    def moved(self, decided: int, bar: int, bars: int) -> Decisions:
-        """Only the decision of bar `decided`, if there is one, as if made on `bar` of a clock of `bars`."""
+    def queue_of(self, row: int) -> tuple[list[int], int | None]:
+        """Of a row of trades: the purchases in the order in which they get slots, and the number of slots."""
+        if (slots := self.all_terms[row, SLOTS]) == np.inf:
+            return [], None
+        places = self.all_sides[row]
+        purchases = np.flatnonzero(places > 0)
+        return purchases[places[purchases].argsort(kind="stable")].tolist(), int(slots)
+
+    def before(self, bar: int) -> Decisions:
+        """The ones made on earlier bars. They share this table's rows, and take no more."""
+        earlier = copy.copy(self)
+        earlier.rows = np.where(np.arange(len(self.rows)) < bar, self.rows, -1)
+        earlier.count = int(np.searchsorted(self.bars, bar))
+        return earlier
+
+    def moved(self, decided: int, bar: int, bars: int, drift: np.ndarray) -> Decisions:
+        """Only the decision of bar `decided`, if there is one, as if made on `bar` of a clock of `bars`.
+
+        `drift` is the factor by which each holding's weight has changed in between, and so does a trade's.
+        """
         rows = np.flatnonzero(self.bars == decided)
         moved = self.of(bars, np.full(len(rows), bar), self.targets[rows], self.kinds[rows])
+        moved.all_targets[moved.kinds == TRADE] *= drift
+        moved.all_sides = self.all_sides[rows]
+        moved.all_terms = self.all_terms[rows]
+        moved.all_terms[:, DECIDED] = bar
         moved.plans = {bar: self.plans[decided]} if decided in self.plans else {}
         return moved
 

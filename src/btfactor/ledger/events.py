@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from btfactor.ledger.breaches import after_fill
 from btfactor.ledger.kernels import codes
 from btfactor.ledger.ledger import Ledger
-
-_WHOLE_BOOK = -1
 
 
 class _Group(NamedTuple):
@@ -18,8 +17,13 @@ class _Group(NamedTuple):
     kind: str
     detail: str
     bars: np.ndarray
-    assets: np.ndarray | int = _WHOLE_BOOK
+    assets: np.ndarray | str = ""
+    """Their names, or that of a group."""
     values: np.ndarray | float = np.nan
+
+
+def _names(ledger: Ledger, columns: np.ndarray) -> np.ndarray:
+    return ledger.estimates.kept("names", lambda: ledger.market.assets.to_numpy(object))[columns]
 
 
 def _exits(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
@@ -37,7 +41,7 @@ def _exits(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
             cause = "Quoted again"
         action = "its write-off is settled" if exits.settles[row] else "closed"
         detail = f"{cause}; {action} at a return of {ledger.quotes.exit_returns[row]:.1%}"
-        yield _Group(kind, detail, exits.bars[rows], exits.assets[rows], values[rows])
+        yield _Group(kind, detail, exits.bars[rows], _names(ledger, exits.assets[rows]), values[rows])
 
 
 def _fills(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
@@ -49,7 +53,7 @@ def _fills(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
     reasons = asset_codes[bars, assets]
     for bit, (kind, detail) in codes.ASSET_EVENTS.items():
         rows = np.flatnonzero(reasons & bit)
-        yield _Group(kind, detail, first + bars[rows], assets[rows])
+        yield _Group(kind, detail, first + bars[rows], _names(ledger, assets[rows]))
     exposures = zip(codes.EXPOSURE_BITS, ledger.limits.exposure_names, strict=False)
     for bit, (kind, detail) in (
         {bit: ("limit", name) for bit, name in exposures} | codes.BOOK_EVENTS
@@ -57,24 +61,32 @@ def _fills(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
         yield _Group(kind, detail, first + np.flatnonzero(book_codes & bit))
 
 
+def _past_limits(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
+    for bar in first + np.flatnonzero(ledger.book.book_codes[first : last + 1] & codes.PAST_LIMIT):
+        for kind, excess in after_fill(ledger, bar):
+            yield _Group(kind, str(excess), np.array([bar]), excess.name, excess.value)
+
+
 def _misses(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
     """Dated at their fills, like the ledger's own breaches."""
     plans = ledger.decisions.plans
     for bar in range(first, last + 1) if plans else ():
         if (plan := plans.get(bar - ledger.delay)) and plan.missed:
-            yield _Group("limit_breach", plan.missed, np.array([bar]))
+            detail, value = plan.missed
+            yield _Group("target_missed", detail, np.array([bar]), "", value)
 
 
 def events(ledger: Ledger, after: int | None = None, until: int | None = None) -> pd.DataFrame:
     """`date, kind, asset, value, detail` of the whole run, or between the decisions on two bars.
 
-    `value` is the position that an exit closed or settled, before its exit return.
+    `value` is the position that an exit closed or settled, before its exit return, or the value past a limit.
     """
     first = ledger.first if after is None else after
     last = ledger.last if until is None else until
     # Exits and fills at the open come before a bar's decision, and fills at the close after it.
     fills = (first + 1, last) if ledger.fill == "open" else (first, last - (until is not None))
-    groups = [*_exits(ledger, first + 1, last), *_fills(ledger, *fills), *_misses(ledger, *fills)]
+    groups = [*_exits(ledger, first + 1, last), *_fills(ledger, *fills)]
+    groups += [*_past_limits(ledger, *fills), *_misses(ledger, *fills)]
     if groups := [group for group in groups if len(group.bars)]:
         return _table(ledger, groups)
     # A watch asks on every bar, mostly in vain, and a copy takes a tenth of the time of a new table.
@@ -94,12 +106,11 @@ def _table(ledger: Ledger, groups: list[_Group]) -> pd.DataFrame:
             np.arange(len(groups)).repeat(sizes)[order]
         ]
 
-    names = ledger.market.assets.append(pd.Index([""]))
     return pd.DataFrame(
         {
             "date": ledger.market.dates[numbers("bars")],
             "kind": texts("kind"),
-            "asset": names[numbers("assets")],
+            "asset": pd.Index(numbers("assets"), dtype=str),
             "value": numbers("values"),
             "detail": texts("detail"),
         }

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -22,7 +22,7 @@ from btfactor.ledger.decisions import Decisions, Fill
 from btfactor.ledger.estimates import Estimates
 from btfactor.ledger.kernels import codes
 from btfactor.ledger.kernels.adjoint import retreat
-from btfactor.ledger.kernels.state import Book, Orders, Quotes
+from btfactor.ledger.kernels.state import UNUSED, Book, Orders, Quotes
 from btfactor.ledger.kernels.step import advance
 from btfactor.ledger.limits import Limits
 
@@ -30,13 +30,26 @@ NO_GRADIENT = ("volatility_target", "participation", "lot_size", "minimum_trade"
 """The limits that `Ledger.gradient` does not follow."""
 
 
+class Outlook(NamedTuple):
+    """The account once the orders on their way have filled, at today's prices and under today's limits."""
+
+    firm: np.ndarray
+    """Weights, without the orders that are left open, and so may never fill."""
+    ordered: np.ndarray
+    """Weights, with them."""
+    settled: np.ndarray
+    """A mask of the names with no order, on its way or open."""
+    released: np.ndarray
+    """A mask of the names that gave up weight to frozen holdings, which have now been traded."""
+
+
 @dataclass(eq=False)
 class Ledger:
     """An account that opens in cash on bar `first`, and fills each decision `delay` bars after it is made.
 
-    Move it with `open_bar`, and on any bar `submit` weights, `adjust` some or `hold`. `rerun` gives the same
-    decisions under other terms. Only the modules of this folder read `book`, and only the ledger writes to
-    it.
+    Move it with `open_bar`, and on any bar `submit` weights, `adjust` some, `trade` or `hold`. `rerun` gives
+    the same decisions under other terms. Only the modules of this folder read `book`, and only the ledger
+    writes to it.
     """
 
     market: Market
@@ -52,6 +65,8 @@ class Ledger:
     fill: Fill = "close"
     free_exits: bool = False
     """Close every delisted or stale name at its last value, as a paper portfolio does."""
+    limits_targets: bool = True
+    """If not, only a rule's trades are limited. A blend limits the sum of its strategies' targets."""
     detailed: bool = False
     """Keep each asset's positions and trades, which triples the memory."""
 
@@ -64,8 +79,16 @@ class Ledger:
         terms = self.coefficients
         self.book = self._empty_book(traced_bars)
         self.ruined = False
+        self._outlook: Outlook | None = None
+        decisions = self.decisions
         orders = Orders(
-            self.decisions.rows, self.decisions.all_targets, self.decisions.all_kinds, int(self.delay)
+            decisions.rows,
+            decisions.all_targets,
+            decisions.all_kinds,
+            decisions.all_terms,
+            decisions.all_sides,
+            int(self.delay),
+            self.limits_targets,
         )
         self._arguments = (
             self.quotes,
@@ -90,6 +113,7 @@ class Ledger:
         exits = market.exits
         return Quotes(
             returns=self.coefficients.inputs.returns(),
+            session_returns=self.estimates.session_returns if self.fill == "open" else UNUSED,
             tradable=market.tradable,
             locks=self.coefficients.locks,
             member=market.member,
@@ -108,16 +132,20 @@ class Ledger:
         charges = 1 if self.coefficients.frictions is None else len(TRADING)
         totals = np.zeros((bars, codes.COMMISSION + len(TRADING)))
         totals[self.first, [codes.EQUITY, codes.CASH]] = self.capital
+        memo = np.zeros(len(codes.MEMO))
+        memo[[codes.LAST_KIND, codes.MOST_NAMES]] = codes.REBALANCE, np.inf
         return Book(
             positions=np.zeros(assets),
             standing=np.full(assets, np.nan),
             goals=np.full(assets, np.nan),
+            queue=np.zeros(assets, np.int32),
             withheld=np.zeros(assets),
             written_off=np.zeros((2, assets)),
-            paid=np.zeros(1),
+            memo=memo,
             totals=totals,
             asset_codes=np.zeros((bars, assets), np.uint8),
             book_codes=np.zeros(bars, np.int64),
+            past_limits=np.zeros((0 if self.coefficients.bounds is None else bars, 2, assets)),
             exits=np.zeros((2, len(self.market.exits.bars))),
             detail=np.zeros((codes.PAID + charges, bars if self.detailed else 0, assets)),
             trail=np.empty((traced_bars, len(codes.TRAIL), assets)),
@@ -133,13 +161,31 @@ class Ledger:
         One that leaves no known name alone is a rebalance: a table of requests could not tell them apart.
         """
         alone = np.isnan(changes)
-        # An optimiser that finds nothing worth trading has still decided.
-        if alone.all() and self.bar not in self.decisions.plans:
+        if alone.all():
             return
         if not alone[: self.market.known[self.bar]].any():
             self.submit(np.nan_to_num(changes))
         else:
             self.decisions.append(self.bar, codes.ADJUST, changes)
+
+    def trade(self, targets: np.ndarray, queue: Sequence[int] = (), slots: int | None = None) -> None:
+        """Decide now on the trades from the firm weights to `targets`, and cancel all other open orders.
+
+        NaN is no trade. The purchases use only the cash that there is, and what the whole plan borrows. With
+        `slots`, no more names than that are held, and purchases get them in the order of `queue`.
+        """
+        if self.limits.volatility_target:
+            raise InputError(
+                "limits.volatility_target scales a whole book, which a rule that chooses trades does not ask "
+                "for. Drop it. For a ceiling on risk, use {rule: optimal, volatility: 0.1}."
+            )
+        firm = self.outlook().firm
+        planned = np.where(np.isnan(targets), firm, targets)
+        sides = np.sign(planned - firm)
+        sides[list(queue)] = 1 + np.arange(len(queue))
+        # A running sum gives the same bits however many later entrants follow.
+        cash = 1 - np.cumsum(planned * ~self.market.self_financing)[-1]
+        self.decisions.append_trades(self.bar, targets, sides, cash, slots)
 
     def hold(self) -> None:
         """Decide now to keep the book, and sell only the names that have left the universe."""
@@ -147,14 +193,21 @@ class Ledger:
 
     def start_from(self, positions: np.ndarray, cash: float) -> None:
         """Go on from here with an account's holdings and cash, in currency."""
+        self._scale_orders((cash + positions[~self.market.self_financing].sum()) / self.equity)
+        self._outlook = None
         self.book.positions[:] = positions
         self.book.totals[self.bar, codes.CASH] = cash
         self.book.totals[self.bar, codes.EQUITY] = cash + positions[~self.market.self_financing].sum()
 
     def keep_orders_of(self, other: Ledger) -> None:
-        """Take over the orders that stand in another ledger."""
-        self.book.standing[:] = other.book.standing
-        self.book.goals[:] = other.book.goals
+        """Take over the open orders of another ledger, at this one's size."""
+        for name in "standing", "goals", "queue", "memo":
+            getattr(self.book, name)[:] = getattr(other.book, name)
+        self._scale_orders(self.equity / other.equity)
+
+    def _scale_orders(self, multiple: float) -> None:
+        self.book.goals[:] *= multiple
+        self.book.memo[[codes.COSTS, codes.LEAST_CASH]] *= multiple
 
     def open_bar(self, bar: int) -> None:
         """Move to the moment of decision on `bar`: after its returns, and before the fills at its close."""
@@ -219,32 +272,47 @@ class Ledger:
 
     def held_before_costs(self) -> np.ndarray:
         """Positions over the equity that there would be, had nothing been paid since the last rebalance."""
-        return self.held() * (self.equity / (self.equity + self.book.paid[0]) if self.equity > 0 else 0.0)
+        costs = self.book.memo[codes.COSTS]
+        return self.held() * (self.equity / (self.equity + costs) if self.equity > 0 else 0.0)
 
-    def expected(self, waiting: bool = True) -> np.ndarray:
-        """The weights once the orders on their way have filled, at today's prices and under today's limits.
+    def outlook(self) -> Outlook:
+        """What an order that is given now will meet. Read it, and do not write to it."""
+        if self._outlook is None:
+            self._outlook = self._rehearse()
+        return self._outlook
 
-        The fills are rehearsed in the kernel, and then undone. Orders that are blocked or capped count as
-        filled only with `waiting`.
-        """
+    def _rehearse(self) -> Outlook:
+        """Make the coming fills in the kernel, and then undo them."""
         book = self.book
         bar = self.bar
-        state = [book.positions, book.standing, book.goals, book.withheld, book.paid]
+        state = [book.positions, book.standing, book.goals, book.queue, book.withheld, book.memo]
         state += [book.totals[bar], book.asset_codes[bar], book.book_codes[bar : bar + 1]]
+        state += [book.detail[:, bar : bar + 1]]
         was_waiting = not np.isnan(book.standing).all()
         saved = [values.copy() for values in state]
+        held = self.held()
         self._typed_kernel(self._step, 2 * bar + 2, -1, *self._arguments)
+        # Trades are sized on this close's equity.
+        equity = self.equity if self.equity > 0 else np.inf
         for row in self.decisions.rows[max(bar + 1 - self.delay, 0) : bar].tolist():
             if row >= 0:
                 self._typed_kernel(2 * bar + 1, 2 * bar + 2, row, *self._arguments)
-        weights = self.held()
-        stands = ~np.isnan(book.standing)
-        if waiting and (was_waiting or stands.any()):
-            # With the frozen names at their targets, the orders that made room for them are at theirs too.
-            weights = np.where(stands, book.standing, weights) + book.withheld
+        firm = book.positions / equity
+        ordered = np.where(np.isnan(book.goals), book.standing, book.goals / equity)
+        is_open = ~np.isnan(ordered)
+        # With the frozen names at their targets, the orders that made room for them are at theirs too.
+        withheld = book.withheld * (was_waiting or is_open.any())
+        outlook = Outlook(
+            firm=firm
+            if self.delay
+            else held,  # the new order then fills at once, in place of any that is open
+            ordered=np.where(is_open, ordered, firm) + withheld,
+            settled=~is_open & (book.positions == saved[0]),
+            released=(withheld != 0) & ~is_open.any(),
+        )
         for values, before in zip(state, saved, strict=True):
             values[:] = before
-        return weights
+        return outlook
 
     def _refuse_early_fills(self) -> None:
         inputs = self.coefficients.inputs
@@ -273,6 +341,7 @@ class Ledger:
         if self._step < 2 * self.coefficients.inputs.ready:
             self._refuse_early_fills()
         if not self.ruined:
+            self._outlook = None
             ruin = kernel(self._step, stop, -1, *self._arguments)
             self._step = stop
             if ruin >= 0:

@@ -42,6 +42,14 @@ def _check_exposures(limits: "Limits | ActiveLimits", place: str) -> None:
                 as_range(bound, f"{place}.{kind}.{name}")
 
 
+def _divided(bound: Any, divisor: float) -> Any:
+    if isinstance(bound, Mapping):
+        return {name: _divided(each, divisor) for name, each in bound.items()}
+    if isinstance(bound, tuple | list):
+        return tuple(each / divisor for each in bound)
+    return None if bound is None else bound / divisor
+
+
 class ExposureLimit(NamedTuple):
     """One limit on a grouping or a factor."""
 
@@ -190,6 +198,18 @@ class Limits:
     def exposure_names(self) -> list[str]:
         """The limits on groupings, beta and factors, in the order of `codes.EXPOSURE_BITS`."""
         return [limit.key for limit in (*self.group_limits, *self.factor_limits)]
+
+    def per_unit(self, capital: float) -> "Limits":
+        """For books that are held `capital` times over in all: if each keeps these, their sum keeps ours.
+
+        Only the whole capital can follow the benchmark, so any other amount drops the active limits.
+        """
+        if math.isclose(capital, 1):
+            return self
+        sizes = ("gross", "net", "position", "turnover", "groups", "beta", "factors")
+        return dataclasses.replace(
+            self, active=None, **{name: _divided(getattr(self, name), capital) for name in sizes}
+        )
 
     def unrounded(self) -> "Limits":
         """The limits that shape the weights, without those that round the orders."""

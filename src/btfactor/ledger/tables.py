@@ -1,5 +1,6 @@
 """A ledger's record as DataFrames."""
 
+import json
 from collections.abc import Iterator
 
 import numpy as np
@@ -74,10 +75,7 @@ def estimated_fills(ledger: Ledger) -> int:
 def after_fills(ledger: Ledger, bars: int | slice | np.ndarray) -> np.ndarray:
     """The positions of a detailed ledger just after the fills of `bars`."""
     closing = ledger.book.detail[codes.POSITION, bars]
-    frictions = ledger.coefficients.frictions
-    if frictions is None or ledger.fill == "close":
-        return closing
-    return closing / (1 + frictions.session_returns[bars])
+    return closing if ledger.fill == "close" else closing / (1 + ledger.quotes.session_returns[bars])
 
 
 def weights(ledger: Ledger) -> pd.DataFrame:
@@ -100,8 +98,16 @@ def requested(ledger: Ledger) -> pd.DataFrame:
     decisions = ledger.decisions
     made = ~decisions.holds & (decisions.bars <= ledger.last)
     table = _panel(ledger, decisions.targets[made], decisions.bars[made])
-    if (decisions.kinds == codes.ADJUST).any():
+    if np.isin(decisions.kinds, (codes.ADJUST, codes.TRADE)).any():
         table.attrs["adjust"] = True  # so that `replay` does not take a NaN for a mistake
+    market = ledger.market
+    trades = {}
+    for row in np.flatnonzero(made & (decisions.kinds == codes.TRADE)):
+        queue, slots = decisions.queue_of(row)
+        date = market.dates[int(decisions.all_terms[row, codes.DECIDED])]
+        trades[f"{date:%Y-%m-%d}"] = market.assets[queue].tolist(), slots
+    if trades:
+        table.attrs["trades"] = json.dumps(trades)  # as text, since pandas copies attrs at every step
     return table
 
 

@@ -14,8 +14,8 @@ class Terms(NamedTuple):
 
     held: np.ndarray
     """The book that the order will meet, without the orders that may never fill."""
-    standing: np.ndarray
-    """A mask of the names with such an order. It goes on until the name is given a new one."""
+    ordered: np.ndarray
+    """The same with them. A rule's trades cancel those that it does not give again."""
     tradable: np.ndarray
     member: np.ndarray
     """A mask of the names that may be held."""
@@ -25,10 +25,10 @@ class Terms(NamedTuple):
     """2 x assets: the lowest and highest weight under the limits on positions and shorts."""
     reach: np.ndarray
     """2 x assets: the lowest and highest weight that one fill can leave."""
-    exposures: Exposures | None
+    exposures: Exposures
     """On the weights themselves: the bounds of an active limit include the benchmark's own exposure."""
-    exposure_names: list[str]
-    """Per limit of `exposures`."""
+    funded: np.ndarray
+    """A mask of the names that use cash."""
     gross: float
     turnover: float
     smallest: np.ndarray
@@ -42,7 +42,8 @@ def terms_now(ledger: Ledger, count: int) -> Terms:
     market = ledger.market
     limits = ledger.limits
     equity = ledger.equity
-    held, standing = (values[:count] for values in _book(ledger))
+    outlook = ledger.outlook()
+    held = outlook.firm[:count].copy()
     tradable = market.tradable[bar, :count]
     rates = ledger.coefficients.cost_rates(bar)
     costs = CostRates(
@@ -57,27 +58,19 @@ def terms_now(ledger: Ledger, count: int) -> Terms:
         smallest = np.fmax(smallest, limits.lot_size * ledger.coefficients.inputs.prices()[bar, :count])
     return Terms(
         held=held,
-        standing=standing,
+        ordered=outlook.ordered[:count].copy(),
         tradable=tradable,
         member=market.member[bar, :count] | market.is_factor[:count],
         costs=costs,
         allowed=_allowed(ledger, held),
         reach=_reach(ledger, held, tradable),
         exposures=_exposures(ledger, count),
-        exposure_names=["net"] * (limits.net is not None) + limits.exposure_names,
+        funded=~market.self_financing[:count],
         gross=np.inf if limits.gross is None else limits.gross,
         turnover=np.inf if limits.turnover is None else limits.turnover,
         smallest=smallest / equity,
         minimum_commission=ledger.costs.minimum_commission / equity,
     )
-
-
-def _book(ledger: Ledger) -> tuple[np.ndarray, np.ndarray]:
-    if not ledger.delay:
-        # The new order fills at once, in place of any that stands.
-        return ledger.held(), ~np.isnan(ledger.book.standing)
-    firm = ledger.expected(waiting=False)
-    return firm, ledger.expected() != firm
 
 
 def _allowed(ledger: Ledger, held: np.ndarray) -> np.ndarray:
@@ -110,12 +103,12 @@ def _reach(ledger: Ledger, held: np.ndarray, tradable: np.ndarray) -> np.ndarray
     return np.array([held - np.where(locked < 0, 0.0, room), held + np.where(locked > 0, 0.0, room)])
 
 
-def _exposures(ledger: Ledger, count: int) -> Exposures | None:
+def _exposures(ledger: Ledger, count: int) -> Exposures:
     risks = ledger.coefficients.risks
-    if risks is None or not len(risks.exposures.rows):
-        return None
-    rows, loadings, lowest, highest, bits = risks.exposures
+    rows, loadings, lowest, highest, bits = ledger.coefficients.exposures
     rows = rows[:, :count]
+    if risks is None:
+        return Exposures(rows, loadings[:, :count], lowest, highest, bits)
     fixed = len(rows) - len(risks.loadings)
     loadings = np.concatenate([loadings[:fixed, :count], risks.loadings[:, ledger.bar, :count]])
     own = np.zeros(len(bits))

@@ -11,7 +11,7 @@ from btfactor.api.portfolio import Portfolio
 from btfactor.api.view import View
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.checks import require_count, require_number
-from btfactor.portfolio.sizing import capitalisation, inverse_volatility
+from btfactor.portfolio.sizing import capitalisation, inverse_volatility, padded
 from btfactor.portfolio.tails import long_only, long_short
 
 MOST_TRANCHES = 1000
@@ -54,10 +54,10 @@ class Quantiles(Portfolio):
             return self._book(view, scores, view.weights if self.buffer else None)
         books = memory.state(view, self).setdefault("books", deque(maxlen=self.tranches))
         count = len(scores)
-        oldest = _padded(books[0], count) if self.buffer and len(books) == self.tranches else None
+        oldest = padded(books[0], count) if self.buffer and len(books) == self.tranches else None
         books.append(np.asarray(self._book(view, scores, oldest)))
         universe = np.asarray(view.universe)
-        return np.sum([_among(_padded(book, count), universe) for book in books], axis=0) / self.tranches
+        return np.sum([_among(padded(book, count), universe) for book in books], axis=0) / self.tranches
 
     def _book(self, view: View, scores: np.ndarray, held: np.ndarray | None) -> np.ndarray:
         if self.weighting == "equal" and self.within is None and held is None:
@@ -114,10 +114,6 @@ def _places(scores: np.ndarray, fraction: float) -> np.ndarray:
     above = scores > cut
     tied = scores == cut
     return above + tied * ((size - above.sum()) / tied.sum())
-
-
-def _padded(book: np.ndarray, count: int) -> np.ndarray:
-    return book if len(book) == count else np.concatenate([book, np.zeros(count - len(book))])
 
 
 def _among(book: np.ndarray, universe: np.ndarray) -> np.ndarray:

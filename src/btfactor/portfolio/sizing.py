@@ -1,6 +1,7 @@
 """How large each name is beside the others on its side. NaN is a name that cannot be sized."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from btfactor.api import memory
 from btfactor.api.view import View
@@ -27,3 +28,9 @@ def capitalisation(view: View) -> np.ndarray:
     if "market_cap" not in view.fields:
         raise InputError("weighting is 'cap', and the data has no market_cap. Add it under data.fields.")
     return memory.caps(view)
+
+
+def padded(values: ArrayLike, count: int) -> np.ndarray:
+    """Values from an earlier bar, with 0 for the assets that have entered since, up to `count`."""
+    earlier = np.asarray(values, float)
+    return np.concatenate([earlier, np.zeros(count - len(earlier))])

@@ -1,29 +1,17 @@
 """The rule that holds a fixed number of names, and swaps a few at a time."""
 
-from collections import deque
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
 from btfactor.api import memory
-from btfactor.api.answers import Adjustment, adjust
+from btfactor.api.answers import Trades
 from btfactor.api.portfolio import Portfolio
 from btfactor.api.view import View
 from btfactor.errors import InputError
 from btfactor.ledger.checks import require_count
-
-
-class _Plan(NamedTuple):
-    """One decision, as masks along the assets."""
-
-    held: np.ndarray
-    stuck: np.ndarray
-    """Holdings that cannot trade now, or whose sale is waiting. They keep their places."""
-    sold: np.ndarray
-    bought: np.ndarray
-    cash: float
-    """Over equity, once the sales are made."""
+from btfactor.ledger.coefficients import NET_ROW
+from btfactor.ledger.terms import Terms
+from btfactor.portfolio.sizing import padded
 
 
 class TopK(Portfolio):
@@ -45,75 +33,94 @@ class TopK(Portfolio):
         if not 0 < self.spend <= 1:
             raise InputError(f"spend is {self.spend!r}. Give a share above 0, up to 1.")
 
-    def weights(self, view: View, scores: np.ndarray) -> Adjustment:
-        plan = self._plan(view, scores)
-        # Places that no name can fill keep their cash, since no holding is topped up later.
-        places = self.hold - (plan.held & ~plan.sold).sum()
-        size = self.spend * plan.cash / max(places, 1)
-        targets = np.where(plan.bought, size, 0.0)
-        if view.delay > 1:
-            orders = memory.state(view, self).setdefault("orders", deque(maxlen=view.delay + 1))
-            orders.append((view.bar, targets, plan.sold))
-        return adjust(targets, where=plan.sold | plan.bought)
-
-    def _unfilled(self, view: View, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Masks of the purchases and sales on their way, and the cash that is left whichever are blocked."""
-        in_hand = np.where(view.is_factor, 0.0, view.held)
-        buying = np.zeros(len(in_hand), bool)
-        selling = np.zeros(len(in_hand), bool)
-        cash = 1 - in_hand.sum()
-        for bar, targets, sold in memory.state(view, self).get("orders", ()):
-            if view.bar - view.delay <= bar < view.bar:
-                then = in_hand[: len(sold)]
-                bought = (targets > 0) & (then == 0)
-                buying[: len(sold)] |= bought
-                selling[: len(sold)] |= sold
-                # The ledger shrinks an order's purchases by its blocked sales, so only the excess needs cash.
-                cash -= max(targets[bought].sum() - then[sold].sum(), 0)
-        return buying, selling, cash - wanted[(in_hand == 0) & ~buying].sum()
-
-    def _plan(self, view: View, scores: np.ndarray) -> _Plan:
+    def weights(self, view: View, scores: np.ndarray) -> Trades:
+        # What earlier decisions began: sales, and the part of each purchase that turnover had no room for.
+        begun = memory.state(view, self)
+        terms = view.terms
         stocks = ~view.is_factor
-        wanted = np.where(stocks, view.weights, 0.0)
-        firm = np.where(stocks, view.firm_weights, 0.0)
         trading = view.traded()
-        held = (wanted > 0) | (firm > 0)
-        stuck = held & ((wanted <= 0) | (~trading & (firm > 0)))
-        available = ~held & (firm == 0) & trading & np.isfinite(scores)
-        # A waiting purchase has a claim on the cash until it is dropped, and a waiting sale has freed none.
-        cash = 1 - np.maximum(wanted, firm).sum()
-        if view.delay > 1:
-            # An order that is due after this close may yet be blocked, so none is built on another.
-            buying, selling, certain_cash = self._unfilled(view, wanted)
-            in_hand = view.held != 0
-            held |= buying
-            stuck |= held & (selling | ~in_hand)
-            available &= ~(in_hand | buying | selling)
-            cash = min(cash, certain_cash)
-        free = held & ~stuck
-        leaving = free & ~np.asarray(view.universe)
-        # Best first: a holding wins a tie, and those without a score come last, leavers at the very end.
-        order = np.lexsort((~held, leaving, np.where(np.isnan(scores), np.inf, -scores)))
-        candidates = order[available[order]]
-        pooled = free.copy()
-        pooled[candidates[: max(self.swap + self.hold - held.sum(), 0)]] = True
+        held = np.where(stocks, terms.held, 0.0)
+        # A sale that is due after this close may yet be blocked, so it is ordered until it is seen done.
+        in_hand = (held != 0) | (stocks & (view.held != 0) & (view.delay > 1))
+        selling = padded(begun.get("selling", []), len(scores)) > 0
+        selling = in_hand & (selling | (terms.ordered <= 0) | (trading & ~view.universe))
+        wanted = np.maximum(terms.ordered, held) + padded(begun.get("owed", []), len(scores))
+        wanted *= stocks & ~selling & terms.member
+        kept = wanted > 0
+        stuck = kept & (held > 0) & ~trading
+
+        # Best first: a holding wins a tie, and those without a score come last.
+        order = np.lexsort((~kept, np.where(np.isnan(scores), np.inf, -scores)))
+        candidates = order[(~kept & ~in_hand & trading & np.isfinite(scores))[order]]
+        leavers = (selling & trading & ~view.universe).sum()
+        dropped = self._dropped(order, candidates, kept, stuck, max(self.swap - leavers, 0))
+        if terms.turnover < np.inf:
+            unfinished = np.abs(wanted - held) @ trading
+            unfinished += min(self.hold - kept.sum(), len(candidates)) * self.spend / self.hold
+            # A swap is begun only if there is room to finish it, or nothing else to do.
+            affordable = (unfinished + 2 * np.cumsum(held[dropped]) <= terms.turnover).sum()
+            dropped = dropped[: max(affordable, int(unfinished == 0))]
+        selling[dropped] = in_hand[dropped]
+        wanted[dropped] = 0.0
+        # Slots that no name can fill keep their cash, since no holding is topped up later.
+        slots = max(self.hold - np.count_nonzero(wanted), 0)
+        wanted[candidates[:slots]] = self._budget(terms, stocks, wanted.sum()) / max(slots, 1)
+
+        queue = order[(wanted > np.maximum(held, 0.0))[order]]
+        # An open purchase may have lost its cash, and the plan must not borrow for it.
+        purchases = wanted[queue] - held[queue]
+        cash = max(1.0, terms.exposures.lowest[NET_ROW]) - wanted.sum() + purchases.sum()
+        wanted[queue] = held[queue] + purchases * (np.clip(cash / purchases.sum(), 0, 1) if len(queue) else 0)
+        targets = self._within_turnover(wanted, held, queue, trading, terms.turnover)
+        begun["selling"] = selling
+        begun["owed"] = np.maximum(wanted - targets, 0.0)
+        self._reasons = {
+            "sold: left the universe": selling & trading & ~view.universe,
+            "kept: cannot be sold now": stuck | (selling & ~trading),
+            "sold": selling,
+            "bought": targets > held,
+            "kept": wanted > 0,
+        }
+        is_ordered = (targets != held) | (selling & (targets == 0))
+        return Trades(targets, is_ordered, queue[is_ordered[queue]].tolist(), self.hold)
+
+    def _dropped(
+        self, order: np.ndarray, candidates: np.ndarray, kept: np.ndarray, stuck: np.ndarray, swap: int
+    ) -> np.ndarray:
+        """The holdings among the worst `swap`, once they are pooled with the best candidates. Worst first."""
+        pooled = kept & ~stuck
+        pooled[candidates[: max(swap + self.hold - kept.sum(), 0)]] = True
         pool = order[pooled[order]]
-        dropped = pool[max(self.hold - stuck.sum(), len(pool) - self.swap, 0) :]
-        sold = leaving | (wanted < 0)
-        sold[dropped[free[dropped]]] = True
-        cash += np.maximum(wanted, firm)[sold].sum()
-        bought = np.zeros(len(scores), bool)
-        if cash > 0:
-            bought[candidates[: max(self.hold - (held & ~sold).sum(), 0)]] = True
-        return _Plan(held, stuck, sold, bought, cash)
+        worst = pool[max(self.hold - stuck.sum(), len(pool) - swap, 0) :]
+        return worst[kept[worst]][::-1]
+
+    def _budget(self, terms: Terms, stocks: np.ndarray, invested: float) -> float:
+        """What new names may cost: `spend` of the cash, within the limits on the whole book."""
+        hedges = terms.held[~stocks]
+        net = invested + hedges.sum()
+        least = terms.exposures.lowest[NET_ROW] - net
+        most = min(terms.exposures.highest[NET_ROW] - net, terms.gross - invested - np.abs(hedges).sum())
+        return max(min(max(self.spend * (1 - invested), least), most), 0.0)
+
+    def _within_turnover(
+        self, wanted: np.ndarray, held: np.ndarray, queue: np.ndarray, trading: np.ndarray, turnover: float
+    ) -> np.ndarray:
+        """This decision's targets. Sales go first, the smallest leading, and purchases share what is left."""
+        targets = wanted.copy()
+        if np.abs(wanted - held).sum() <= turnover:
+            return targets
+        sales = np.flatnonzero((wanted == 0) & (held > 0) & trading)
+        sales = sales[held[sales].argsort(kind="stable")]
+        targets[sales] = np.clip(np.cumsum(held[sales]) - turnover, 0.0, held[sales])
+        # A purchase that waits, for a quote or for the slot of a blocked sale, takes no turnover now.
+        free_slots = self.hold - np.count_nonzero(held) + len(sales)
+        is_new = held[queue] == 0
+        active = queue[trading[queue] & ~(is_new & (np.cumsum(is_new) > free_slots))]
+        purchases = wanted[active] - held[active]
+        if purchases.sum() > (left := max(turnover - held[sales].sum(), 0.0)):
+            targets[active] = held[active] + purchases * (left / purchases.sum())
+        return targets
 
     def explain(self, view: View) -> pd.DataFrame:
-        plan = self._plan(view, next(scores for rule, scores in memory.calls(view) if rule is self))
-        reasons = {
-            "sold: left the universe": plan.sold & ~np.asarray(view.universe),
-            "sold": plan.sold,
-            "bought": plan.bought,
-            "kept: cannot be sold now": plan.stuck,
-            "kept": plan.held,
-        }
-        return pd.DataFrame({"why": np.select([*reasons.values()], [*reasons], "not chosen")}, view.assets)
+        why = np.select([*self._reasons.values()], [*self._reasons], "not chosen")
+        return pd.DataFrame({"why": why}, view.assets)

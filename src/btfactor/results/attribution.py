@@ -16,6 +16,7 @@ from btfactor.data.market import Market
 from btfactor.data.panels import row_blocks
 from btfactor.errors import InputError
 from btfactor.ledger import tables
+from btfactor.ledger.breaches import worst_drift
 from btfactor.ledger.costs import KINDS, Costs
 from btfactor.ledger.estimates import has_volume
 from btfactor.ledger.ledger import Ledger
@@ -27,20 +28,15 @@ CAPITAL_MULTIPLES = (0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
 ASSUMED_IMPACT = 1.0
 # The closes on which the books of the capacity curve are compared.
 SAMPLED_BOOKS = 100
+_ROUNDING_ERROR = 1e-14
 
 
-def _steps(ledger: Ledger) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The terms of the paper portfolio, then what each step changes to reach those of `ledger`."""
-    costs = Costs()
-    yield "paper", {"delay": 0, "fill": "close", "limits": Limits(), "costs": costs, "free_exits": True}
+def _free_steps(ledger: Ledger) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The terms of the paper portfolio, then what each step changes to reach those of `ledger` before costs."""
+    yield "paper", {"delay": 0, "fill": "close", "limits": Limits(), "costs": Costs(), "free_exits": True}
     yield "delay", {"delay": ledger.delay, "fill": ledger.fill}
     yield "limits", {"limits": ledger.limits.unrounded()}
     yield "rounding", {"limits": ledger.limits}
-    for kind in KINDS:
-        costs = replace(costs, **{name: getattr(ledger.costs, name) for name in kind.settings})
-        yield kind.name, {"costs": costs}
-    exits_matter = ledger.stale_exit_return != 0 or np.nan_to_num(ledger.market.exits.returns).any()
-    yield "delistings", {"free_exits": not exits_matter}
 
 
 def _changes(levels: pd.DataFrame) -> pd.DataFrame:
@@ -102,18 +98,35 @@ class Attribution:
 
     @cached_property
     def _levels(self) -> pd.DataFrame:
-        """Dates x steps: the return of the same targets with the terms of all steps so far."""
+        """Dates x steps: the return of the same decisions with all steps so far.
+
+        A cost's step is what the run paid. Paying also changes later positions, by a lot here and there, and
+        what that earned is a step of its own.
+        """
+        ledger = self.ledger
         reruns = list[Ledger]()
         latest = {}
         terms = dict[str, Any]()
-        for step, changes in _steps(self.ledger):
+        for step, changes in _free_steps(ledger):
             if terms | changes != terms:
                 terms |= changes
-                reruns.append(replace(self.ledger, **terms))
+                reruns.append(replace(ledger, **terms))
             latest[step] = len(reruns) - 1
+        exits_matter = ledger.stale_exit_return != 0 or np.nan_to_num(ledger.market.exits.returns).any()
+        reruns += [replace(ledger, free_exits=True)] if exits_matter else []
         returns = list(map(self._returns, in_threads(Ledger.finish, reruns)))
         levels = {step: returns[number] for step, number in latest.items()}
-        return pd.DataFrame(levels, self.ledger.market.dates[self.measured])
+        net = self._returns(ledger)
+        periods = measured_periods(tables.totals(ledger), ledger.market.frequency, ledger.fill)
+        paid = [np.asarray(periods.get(kind.column, 0.0)) / self.bases for kind in KINDS]
+        level = levels["rounding"]
+        before_costs = (returns[-1] if exits_matter else net) + sum(paid)
+        if np.abs(before_costs - level).max(initial=0.0) > _ROUNDING_ERROR:
+            level = levels["interaction"] = before_costs
+        for kind, cost in zip(KINDS, paid, strict=True):
+            level = levels[kind.name] = level - cost
+        levels["delistings"] = net if exits_matter else level
+        return pd.DataFrame(levels, ledger.market.dates[self.measured])
 
     def bridge(self) -> pd.DataFrame:
         """By step: the paper portfolio's figures, the change that each friction makes, and the net ones."""
@@ -205,6 +218,8 @@ class Attribution:
         """The tables that the market has the data for, by name."""
         market = self.ledger.market
         builders = {"bridge": self.bridge, "bridge_returns": self.bridge_returns, "legs": self.legs}
+        if self.ledger.coefficients.bounds is not None:
+            builders["drift"] = lambda: worst_drift(self.detailed())
         if has_volume(market):
             builders["capacity"] = self.capacity
         if market.groups is not None and market.groups.shape[1]:

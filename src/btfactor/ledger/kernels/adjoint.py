@@ -98,6 +98,33 @@ def _make_room_back(
         d_held[i] -= d_left[int(fixed < 0)] * np.sign(fixed) + (d_spare if sign * fixed > 0 else 0.0)
 
 
+@part
+def _fund_back(
+    cut: float,
+    trail: np.ndarray,
+    equity: float,
+    unfunded: np.ndarray,
+    d_weights: np.ndarray,
+    d_held: np.ndarray,
+) -> None:
+    """The purchases lost the share `cut`, and so spend just the cash that every other weight leaves."""
+    asked = trail[codes.ASKED]
+    spent = 0.0
+    d_cash = 0.0
+    for i in range(len(asked)):
+        bought = asked[i] - trail[codes.BEFORE, i] / equity
+        if bought > 0 and asked[i] != 0 and not unfunded[i]:
+            spent += bought
+            d_cash += d_weights[i] * bought
+    d_cash = d_cash / spent if spent > 0 else 0.0
+    for i in range(len(asked)):
+        if not unfunded[i]:
+            d_weights[i] -= d_cash
+            if asked[i] >= trail[codes.BEFORE, i] / equity and (asked[i] != 0 or trail[codes.BEFORE, i] == 0):
+                d_held[i] += cut * d_weights[i]
+                d_weights[i] *= 1 - cut
+
+
 @hot
 def _any_frozen(trail: np.ndarray) -> bool:
     frozen = 0
@@ -133,9 +160,8 @@ def retreat(
     marginal = np.zeros(count)
     for t in range(first + len(d_equities) - 1, first - 1, -1):
         d_equity += d_equities[t - first]
-        if frictions is not None:
-            for i in range(count if len(frictions.session_returns) else 0):
-                d_positions[i] += (d_positions[i] + d_equity) * frictions.session_returns[t, i]
+        for i in range(count if len(quotes.session_returns) else 0):
+            d_positions[i] += (d_positions[i] + d_equity) * quotes.session_returns[t, i]
         row = orders.rows[t - orders.delay] if t >= orders.delay else -1
         equity = book.totals[t, codes.TRADE_EQUITY]
         if equity > 0:
@@ -156,7 +182,11 @@ def retreat(
                 d_held[i] = 0.0
                 d_positions[i] = d_equity * marginal[i]
             if bounds is not None:
-                shape_back(t, row < 0, trail, equity, quotes, bounds, risks, d_weights, d_held)
+                yielding = book.book_codes[t] & codes.YIELDED != 0
+                shape_back(t, row < 0, yielding, trail, equity, quotes, bounds, risks, d_weights, d_held)
+            if book.totals[t, codes.UNFUNDED] > 0:
+                cut = book.totals[t, codes.UNFUNDED]
+                _fund_back(cut, trail, equity, quotes.self_financing, d_weights, d_held)
             for i in range(count):
                 has_order = not np.isnan(asked[i])
                 d_held[i] += 0.0 if has_order else d_weights[i]

@@ -138,6 +138,7 @@ def _make_safe_back(
 def shape_back(
     t: int,
     partial: bool,
+    yielding: bool,
     trail: np.ndarray,
     equity: float,
     quotes: Quotes,
@@ -156,7 +157,7 @@ def shape_back(
         held[i] = trail[codes.BEFORE, i] / equity
         weights[i] = held[i] if np.isnan(asked) else asked
         pinned[i] = np.isnan(asked) or not (quotes.member[t, i] or quotes.is_factor[i])
-    boxes, _ = name_bounds(t, weights, held, pinned, bounds, np.zeros(count, np.uint8))
+    boxes, _ = name_bounds(t, weights, held, pinned, yielding, bounds, np.zeros(count, np.uint8))
     if len(quotes.locks):
         lock(held, boxes, quotes.locks[t])
     gross = bounds.gross
@@ -168,13 +169,13 @@ def shape_back(
     d_gross = 0.0
     safe = weights.copy()
     if bounds.turnover < np.inf:
-        make_safe(safe, boxes[0], gross, risk)
+        make_safe(safe, boxes[0], gross, risk, np.zeros(count))
     if distance_between(safe, held) > bounds.turnover + TOLERANCE:
         start = held.copy()
         d_start = np.zeros(count)
         repaired = needs_repair(safe, held, boxes[1], gross, risk, bounds.turnover)
         if repaired:
-            make_safe(start, boxes[1], gross, risk)
+            make_safe(start, boxes[1], gross, risk, np.zeros(count))
         _pull_back_back(safe, start, held, bounds.turnover, d_weights, d_start, d_held)
         if repaired:
             d_gross += _make_safe_back(held, boxes[1], gross, risk, held, d_start, d_held)

@@ -3,8 +3,11 @@
 # Columns of the per-bar totals. All are in currency but turnover, which is over the trade's equity.
 ACCOUNT = ("equity", "cash", "long", "short", "profit", "interest", "turnover")
 EQUITY, CASH, LONG, SHORT, PROFIT, INTEREST, TURNOVER = range(len(ACCOUNT))
+# Of a fill: its equity, and the share of its purchases that found no cash. Of a decision's fill, as weights:
+# the gross of the book that it asked for, and how far from that book the limits left it.
+TRADE_EQUITY, UNFUNDED, ASKED_GROSS, DEVIATION = range(len(ACCOUNT), len(ACCOUNT) + 4)
 # The commission is the first of the trading costs, and the others follow it.
-TRADE_EQUITY, BORROW, FINANCING, COMMISSION = range(len(ACCOUNT), len(ACCOUNT) + 4)
+BORROW, FINANCING, COMMISSION = range(DEVIATION + 1, DEVIATION + 4)
 
 # Layers of a detailed ledger's record by bar and asset. Here too the other trading costs follow.
 POSITION, AMOUNT, PAID = range(3)
@@ -13,9 +16,18 @@ POSITION, AMOUNT, PAID = range(3)
 # left standing, the amounts traded, and positions at the close.
 BEFORE, ASKED, STANDING, TRADED, CLOSING = TRAIL = range(5)
 
-# Kinds of decision: targets for every name; none, but names that left the universe are sold; and targets for
-# some names, with NaN for the others. IDLE stands for no decision.
-REBALANCE, HOLD, ADJUST, IDLE = range(4)
+# Kinds of decision: targets for every name; none, but names that left the universe are sold; targets for some
+# names, with NaN for the others; and a rule's trades in some names, in place of all open orders. IDLE stands
+# for no decision.
+REBALANCE, HOLD, ADJUST, TRADE, IDLE = range(5)
+
+# Columns of a rule's terms: the bar of its decision, the cash over equity that it meant to leave if that is
+# negative, and the most names that it will hold.
+DECIDED, PLANNED_CASH, SLOTS = TERMS = range(3)
+
+# The book's memo: the costs since it was last traded whole, the kind of the last decision that gave orders,
+# and the least cash and the most names that open orders may leave.
+COSTS, LAST_KIND, LEAST_CASH, MOST_NAMES = MEMO = range(4)
 
 # Bits of one asset's code on one bar.
 BLOCKED, NOT_MEMBER, LEFT_UNIVERSE, NOT_SHORTABLE, CAPPED, ESTIMATED_COST, ESTIMATED_FEE, LOCKED = (
@@ -38,13 +50,20 @@ NET_BOUND = 2
 POSITION_BOUND = 4
 LONG_ONLY_BOUND = 8
 TURNOVER_BOUND = 16
-RISK_BREACHED = 32
-TURNOVER_BREACHED = 64
 RUINED = 128
 VOLATILITY_BOUND = 256
 PARTICIPATION_BOUND = 512
 MINIMUM_TRADE_BOUND = 1024
 ACTIVE_POSITION_BOUND = 2048
+# A fill left a limit broken: further than it was, by a conflict between limits, or as it had drifted. Or
+# it traded more than the turnover limit.
+WORSENED = 32
+CONFLICT = 64
+DRIFTED = 4096
+OVERTRADED = 16384
+PAST_LIMIT = WORSENED | CONFLICT | DRIFTED | OVERTRADED
+# Orders that close a position were cut to keep a limit.
+YIELDED = 8192
 BOOK_EVENTS = {
     GROSS_BOUND: ("limit", "gross"),
     NET_BOUND: ("limit", "net"),
@@ -55,8 +74,6 @@ BOOK_EVENTS = {
     VOLATILITY_BOUND: ("limit", "volatility_target"),
     PARTICIPATION_BOUND: ("limit", "participation"),
     MINIMUM_TRADE_BOUND: ("limit", "minimum_trade"),
-    RISK_BREACHED: ("limit_breach", "The names that could be traded cannot meet every risk limit"),
-    TURNOVER_BREACHED: ("limit_breach", "Risk limits or forced sales need more turnover than its cap"),
     RUINED: ("ruin", "Equity is gone, so the run ends"),
 }
 # The limits on groupings, beta and factors take these in turn.

@@ -26,8 +26,6 @@ class Frictions(NamedTuple):
     """Per year, as known at each close."""
     estimated: np.ndarray
     """The reason codes of a fill whose inputs are missing."""
-    session_returns: np.ndarray
-    """From open to close, if fills are at the open."""
 
 
 @part

@@ -9,20 +9,6 @@ from btfactor.ledger.kernels import codes
 from btfactor.ledger.kernels.state import Book, Orders, Quotes
 
 
-@part
-def follow_goals(t: int, quotes: Quotes, equity: float, partial: bool, book: Book) -> None:
-    """Keep each capped order at the same number of shares. At a fixed weight it would trade on all drift."""
-    goals = book.goals
-    standing = book.standing
-    returns = quotes.returns[t]
-    for i in range(len(goals)):
-        if not (partial and abs(standing[i]) > 0):
-            goals[i] = np.nan
-        elif not np.isnan(goals[i]):
-            goals[i] *= 1.0 if np.isnan(returns[i]) or quotes.self_financing[i] else 1 + returns[i]
-            standing[i] = goals[i] / equity
-
-
 @hot
 def _is_plain(t: int, kind: int, quotes: Quotes, standing: np.ndarray) -> bool:
     """Whether the bar has a rebalance that nothing hinders, or else no order at all.
@@ -55,6 +41,7 @@ def gather_orders(
     """Set `wanted` to the weight of each name that can fill now, else NaN. Return whether any can.
 
     `row` is the decision that is due, if its `kind` is not idle. An order that cannot fill is left standing.
+    A rule's trades come as standing orders.
     """
     if _is_plain(t, kind, quotes, book.standing):
         if kind == codes.IDLE:
@@ -81,7 +68,7 @@ def gather_orders(
     fills = frozen = False
     for i in range(len(positions)):
         target = targets[i]
-        new = fresh
+        new = fresh or (kind == codes.TRADE and not np.isnan(target))
         if adjusting:
             new = not np.isnan(target)
             target = target if new else standing[i]
@@ -95,6 +82,7 @@ def gather_orders(
             elif abs(target) > 0:
                 reasons[i] |= codes.NOT_MEMBER
             target = 0.0
+            book.goals[i] = np.nan
         standing[i] = np.nan
         locked = len(locks) > 0 and locks[t, i] * (target * equity - positions[i]) > 1e-14 * abs(positions[i])
         if locked or not tradable[i]:
@@ -111,7 +99,7 @@ def gather_orders(
         # What an adjustment gives up is gone for good, since no later order is bound to replace it.
         withheld = book.withheld if fresh else np.zeros(len(wanted))
         _make_room(t, targets, wanted, locks, equity, book, withheld)
-    return fills or fresh
+    return fills or fresh or kind == codes.TRADE
 
 
 class Room(NamedTuple):

@@ -115,6 +115,14 @@ def widened(risk: Risk | None, held: np.ndarray) -> Risk | None:
 
 
 @part
+def cap_spending(risk: Risk | None, most: float) -> None:
+    """Bound the weight of the assets that use cash, which is the first row of the exposures."""
+    if risk is None:
+        return
+    risk.exposures.highest[0] = most
+
+
+@part
 def is_met(weights: np.ndarray, risk: Risk | None, slack: float) -> bool:
     if risk is None:
         return True

@@ -15,6 +15,7 @@ from btfactor.ledger.kernels.risk import (
     Risk,
     RiskLimits,
     calm,
+    cap_spending,
     exposures_of,
     has_target,
     is_met,
@@ -60,11 +61,11 @@ def gross_of(weights: np.ndarray) -> float:
 
 
 @part
-def _is_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None, leeway: float) -> bool:
+def _is_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None) -> bool:
     for i in range(len(weights)):
-        if not box[0, i] - TOLERANCE - leeway <= weights[i] <= box[1, i] + TOLERANCE + leeway:
+        if not box[0, i] - TOLERANCE <= weights[i] <= box[1, i] + TOLERANCE:
             return False
-    return gross_of(weights) <= gross + _SLACK + leeway and is_met(weights, risk, _SLACK + leeway)
+    return gross_of(weights) <= gross + _SLACK and is_met(weights, risk, _SLACK)
 
 
 @part
@@ -90,12 +91,13 @@ def pull_back(weights: np.ndarray, anchor: np.ndarray, origin: np.ndarray, budge
 
 
 @part
-def make_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None) -> int:
+def make_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | None, core: np.ndarray) -> int:
+    """Move to the nearest allowed book, and scale that toward `core` while it is too large."""
     code = project(weights, box, exposures_of(risk))
     too_large = gross_of(weights) > gross + TOLERANCE
     if too_large or share_of_target(weights, risk) > 1 + TOLERANCE:
         # Scaling toward the smallest allowed book, usually the empty one, keeps the other bounds.
-        smallest = np.zeros(len(weights))
+        smallest = core.copy()
         project(smallest, box, exposures_of(risk))
         if too_large:
             pull_back(weights, smallest, np.zeros(len(weights)), gross)
@@ -128,33 +130,45 @@ def needs_repair(
     """Whether trading from `held` toward `weights`, as far as the cap allows, leaves a risk limit broken."""
     scaled = weights.copy()
     pull_back(scaled, held, held, turnover)
-    return not _is_safe(scaled, box, gross, risk, 0.0)
+    return not _is_safe(scaled, box, gross, risk)
 
 
 @inlined
 def _fit(
-    weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, gross: float, risk: Risk | None, turnover: float
+    weights: np.ndarray,
+    held: np.ndarray,
+    core: np.ndarray,
+    boxes: np.ndarray,
+    gross: float,
+    risk: Risk | None,
+    turnover: float,
 ) -> int:
     """Meet the risk limits within `boxes[0]`, then the turnover cap within `boxes[1]`."""
-    code = make_safe(weights, boxes[0], gross, risk)
+    code = make_safe(weights, boxes[0], gross, risk, core)
     if distance_between(weights, held) <= turnover + TOLERANCE:
         return code
     start = held.copy()
     if needs_repair(weights, held, boxes[1], gross, risk, turnover):
         # Risk comes first: repair what is held, then spend what is left of the cap on the request.
-        make_safe(start, boxes[1], gross, risk)
+        make_safe(start, boxes[1], gross, risk, core)
     pull_back(weights, start, held, turnover)
-    breached = distance_between(weights, held) > turnover + _SLACK
-    return code | codes.TURNOVER_BOUND | (codes.TURNOVER_BREACHED if breached else 0)
+    return code | codes.TURNOVER_BOUND
 
 
 @part
 def name_bounds(
-    t: int, weights: np.ndarray, held: np.ndarray, pinned: np.ndarray, bounds: Bounds, reasons: np.ndarray
+    t: int,
+    weights: np.ndarray,
+    held: np.ndarray,
+    pinned: np.ndarray,
+    yielding: bool,
+    bounds: Bounds,
+    reasons: np.ndarray,
 ) -> tuple[np.ndarray, int]:
     """Three boxes: for the request, for a book that the turnover cap leaves half-traded, and for any book.
 
-    A name that was left at zero, and that the active limit needs held, is given its lowest weight.
+    A name that was left at zero, and that the active limit needs held, is given its lowest weight. An order
+    that closes a position is filled whole, unless it is `yielding`.
     """
     boxes = np.zeros((3, 2, len(weights)))
     code = 0
@@ -176,13 +190,14 @@ def name_bounds(
             if not (pinned[i] or below - TOLERANCE <= weight <= above + TOLERANCE):
                 code |= codes.ACTIVE_POSITION_BOUND
             # Where the two clash, the limit on the position itself holds.
-            code |= codes.RISK_BREACHED if not pinned[i] and below > highest + TOLERANCE else 0
+            code |= codes.CONFLICT if not pinned[i] and below > highest + TOLERANCE else 0
             highest = min(highest, above)
             lowest = min(max(lowest, below), highest)
             if weight == 0 and lowest > 0 and not pinned[i]:
                 weight = weights[i] = lowest
         # No other limit opens a position in a name that the strategy left at zero.
-        fixed = (pinned[i] or weight == 0, pinned[i] or (weight == 0 and held[i] == 0), False)
+        stays = pinned[i] or (weight == 0 and held[i] == 0)
+        fixed = (stays or (weight == 0 and not yielding), stays, False)
         for kind in range(3):
             boxes[kind, 0, i], boxes[kind, 1, i] = (weight, weight) if fixed[kind] else (lowest, highest)
     return boxes, code
@@ -214,7 +229,7 @@ def _gross_asked(weights: np.ndarray, book: Book) -> float:
 def _any_waiting(pinned: np.ndarray, book: Book) -> bool:
     """Whether an earlier order is still being worked."""
     for i in range(len(pinned)):  # noqa: SIM110, since numba compiles no generator
-        if not (pinned[i] or np.isnan(book.goals[i])):
+        if not pinned[i] and abs(book.goals[i]) > 0:
             return True
     return False
 
@@ -230,38 +245,96 @@ def lock(held: np.ndarray, boxes: np.ndarray, locks: np.ndarray) -> None:
                         boxes[kind, side, i] = held[i]
 
 
+@part
+def _keep_sides(weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, core: np.ndarray) -> None:
+    """Narrow the boxes, so that a limit may resize a trade, but not reverse it or take it through zero.
+
+    `core` gets the book in which only the trades that make a position smaller are filled.
+    """
+    for i in range(len(weights)):
+        weight = weights[i]
+        lowest = held[i] if weight >= held[i] else 0.0 if weight >= 0 else -np.inf
+        highest = held[i] if weight <= held[i] else 0.0 if weight <= 0 else np.inf
+        for kind in range(2):
+            for side in range(2):
+                boxes[kind, side, i] = min(max(boxes[kind, side, i], lowest), highest)
+        core[i] = min(max(0.0, min(weight, held[i])), max(weight, held[i]))
+
+
+@part
+def _judge(
+    weights: np.ndarray,
+    held: np.ndarray,
+    pinned: np.ndarray,
+    box: np.ndarray,
+    gross: float,
+    risk: Risk | None,
+) -> int:
+    """Whether the trade from `held` left a limit broken, and if so whether it made one worse.
+
+    It is not to blame for the sale of a name that left the universe.
+    """
+    if _is_safe(weights, box, gross, risk):
+        return 0
+    forced = held.copy()
+    wider = box.copy()
+    for i in range(len(held)):
+        forced[i] = weights[i] if pinned[i] else held[i]
+        wider[0, i] = min(box[0, i], held[i], forced[i])
+        wider[1, i] = max(box[1, i], held[i], forced[i])
+    no_worse = _is_safe(weights, wider, max(gross, gross_of(held)), widened(widened(risk, held), forced))
+    return codes.DRIFTED if no_worse else codes.WORSENED
+
+
+@part
+def _is_hindered(t: int, locks: np.ndarray, book: Book) -> bool:
+    """Whether an order is blocked or capped, or a holding's price is locked."""
+    for i in range(len(book.standing)):
+        if not np.isnan(book.standing[i]) or (len(locks) > 0 and locks[t, i] != 0 and book.positions[i] != 0):
+            return True
+    return False
+
+
 @inlined
 def shape(
     t: int,
     weights: np.ndarray,
-    pinned: np.ndarray,
+    out_of_universe: np.ndarray,
     locks: np.ndarray,
     bounds: Bounds,
     risks: RiskLimits | None,
     decision: int,
+    yielding: bool,
     book: Book,
 ) -> int:
     """Turn requested `weights` into allowed ones, in place, and return the reason code. NaN is no order.
 
-    Unless the `decision` is a rebalance, the trade is partial. It must not worsen a bound that the rest of
-    the book has drifted past, but it is not bent to repair one. What the participation cap holds up is left
-    standing, and so is what had to wait with it for the limits to hold.
+    Unless the `decision` is a rebalance, or a rule's first book, the trade is partial. It must not worsen a
+    bound that the rest of the book has drifted past, but it is not bent to repair one. What the participation
+    cap holds up is left standing, and so is what had to wait with it for the limits to hold.
     """
     count = len(weights)
-    partial = decision != codes.REBALANCE
     equity = book.totals[t, codes.EQUITY]
     reasons = book.asset_codes[t]
     held = np.zeros(count)
+    core = np.zeros(count)
+    pinned = out_of_universe.copy()
     for i in range(count):
         held[i] = book.positions[i] / equity
         if np.isnan(weights[i]):
             weights[i] = held[i]
             pinned[i] = True
-    boxes, code = name_bounds(t, weights, held, pinned, bounds, reasons)
+    whole = decision == codes.REBALANCE or decision == codes.TRADE
+    launch = whole and gross_of(held) == 0
+    partial = decision != codes.REBALANCE and not launch
+    boxes, code = name_bounds(t, weights, held, pinned, yielding, bounds, reasons)
     if len(locks):
         lock(held, boxes, locks[t])
     gross = bounds.gross
     strict = risk_on(t, weights, held, risks)
+    if book.memo[codes.LAST_KIND] == codes.TRADE:
+        _keep_sides(weights, held, boxes, core)
+        cap_spending(strict, 1 - book.memo[codes.LEAST_CASH] / equity)
     if partial:
         gross = max(gross, gross_of(held))
         risk = widened(strict, held)
@@ -271,12 +344,12 @@ def shape(
             # Exposures are met first, since a hedged book is calmer than the request.
             code |= project(weights, boxes[0], exposures_of(risk))
             code |= _lever(weights, gross, risk)
-    code |= _fit(weights, held, boxes, gross, risk, bounds.turnover)
+    code |= _fit(weights, held, core, boxes, gross, risk, bounds.turnover)
 
     for i in range(count if len(bounds.largest_fills) else 0):
         if abs(weights[i] - held[i]) > bounds.largest_fills[t, i] / equity + TOLERANCE:
             code |= codes.PARTICIPATION_BOUND
-            reasons[i] |= codes.CAPPED if not partial or decision == codes.ADJUST else 0
+            reasons[i] |= codes.CAPPED if whole or decision == codes.ADJUST else 0
     if len(bounds.largest_fills):
         # Purchases wait for the sales that pay for them, whether those are capped or have since frozen.
         # An adjustment has made room for its own frozen sales, and owes nothing to those of earlier orders.
@@ -288,21 +361,21 @@ def shape(
     if code & codes.PARTICIPATION_BOUND:
         goal = weights.copy()
         _cap(weights, held, boxes, bounds.largest_fills[t], equity)
-        code = code & ~codes.TURNOVER_BREACHED | _fit(weights, held, boxes, gross, risk, bounds.turnover)
+        code |= _fit(weights, held, core, boxes, gross, risk, bounds.turnover) & ~codes.GROSS_BOUND
         for i in range(count):
             if abs(weights[i] - goal[i]) > TOLERANCE:
                 book.standing[i] = goal[i]
-                book.goals[i] = goal[i] * equity
 
-    # Costs come out of equity, which lifts every weight a little. That is no breach.
-    leeway = max(gross_of(weights), 1.0) * book.paid[0] / equity
-    if decision == codes.ADJUST:
-        # It answers for its own trades, and not for the drift of the names that it left alone.
-        safe = _is_safe(weights, boxes[0], max(bounds.gross, gross_of(held)), risk, leeway)
-    else:
-        safe = _is_safe(weights, boxes[2], bounds.gross, strict, leeway)
-    code |= 0 if safe else codes.RISK_BREACHED
+    verdict = _judge(weights, held, pinned, boxes[2], bounds.gross, strict)
+    if verdict == codes.DRIFTED and (partial or (launch and gross_of(weights) == 0)):
+        verdict = 0
+    elif verdict and not partial and (launch or not _is_hindered(t, locks, book)):
+        verdict |= codes.CONFLICT
+    code |= verdict | (codes.OVERTRADED if distance_between(weights, held) > bounds.turnover + _SLACK else 0)
     for i in range(count):
+        if code & codes.PAST_LIMIT:
+            book.past_limits[t, 0, i] = held[i]
+            book.past_limits[t, 1, i] = weights[i]
         # What the solvers leave over must be no position and no trade, or it would pay a minimum commission.
         weight = 0.0 if abs(weights[i]) < TOLERANCE else weights[i]
         unchanged = weights[i] == held[i] or (weight != 0 and abs(weight - held[i]) < TOLERANCE)

@@ -12,6 +12,8 @@ class Quotes(NamedTuple):
 
     returns: np.ndarray
     """With fills at the open, only the move up to it."""
+    session_returns: np.ndarray
+    """From open to close. Empty unless fills are at the open."""
     tradable: np.ndarray
     locks: np.ndarray
     """1 where the price allows no purchase, and -1 no sale. Empty if it always allows both."""
@@ -58,8 +60,14 @@ class Orders(NamedTuple):
     rows: np.ndarray
     targets: np.ndarray
     kinds: np.ndarray
-    """Per decision: `codes.REBALANCE`, `HOLD` or `ADJUST`."""
+    """Per decision: `codes.REBALANCE`, `HOLD`, `ADJUST` or `TRADE`."""
+    terms: np.ndarray
+    """Decisions x `codes.TERMS`, of a rule's trades."""
+    sides: np.ndarray
+    """Decisions x assets, of a rule's trades: -1 for a sale, and for a purchase its place in the queue."""
     delay: int
+    limits_targets: bool
+    """Whether limits apply to target weights, or only to a rule's trades."""
 
 
 class Book(NamedTuple):
@@ -69,17 +77,21 @@ class Book(NamedTuple):
     standing: np.ndarray
     """The target weight of each blocked or capped order; NaN for none."""
     goals: np.ndarray
-    """The position that each capped order is working toward; NaN for none."""
+    """The position that each open order for a number of shares is working toward; NaN for none."""
+    queue: np.ndarray
+    """The `sides` of the last trades."""
     withheld: np.ndarray
     """The weight that each order gave up to frozen holdings."""
     written_off: np.ndarray
     """Two rows: each written-off position at its last price, and the gain that was assumed for it."""
-    paid: np.ndarray
-    """One number: the costs since the whole book was last traded."""
+    memo: np.ndarray
+    """The numbers in `codes.MEMO`."""
     totals: np.ndarray
     """Bars x the columns in `codes`. The current bar's row is the running account."""
     asset_codes: np.ndarray
     book_codes: np.ndarray
+    past_limits: np.ndarray
+    """Bars x 2 x assets: the weights before and after a fill, where its code has `codes.PAST_LIMIT`."""
     exits: np.ndarray
     """Two rows: each exit's position before its return, and the gain booked."""
     detail: np.ndarray

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from btfactor.ledger.coefficients import NET_ROW
 from btfactor.ledger.kernels.solver.problem import Solution
 from btfactor.ledger.terms import Terms
 
@@ -17,9 +18,9 @@ def reasons(solution: Solution, terms: Terms, scored: np.ndarray, payback: np.nd
     weights = solution.weights
     trades = weights - terms.held
     marginals = solution.marginals()
-    if "net" in terms.exposure_names and not solution.breached.any():
+    if np.isfinite(terms.exposures.highest[NET_ROW]) and not solution.breached.any():
         # With the net weight held, a name competes with the next best use of its money.
-        hurdle = solution.prices[0]
+        hurdle = solution.prices[NET_ROW]
         marginals = marginals._replace(expected=marginals.expected + hurdle, limits=marginals.limits - hurdle)
     pressed = marginals.box != 0
     up = marginals.box < 0
@@ -36,7 +37,7 @@ def reasons(solution: Solution, terms: Terms, scored: np.ndarray, payback: np.nd
         "it may not be short": at_limit & ~up & (edge <= 0) & (edge == np.minimum(terms.held, 0.0)),
         "its position limit": at_limit,
         "it has no score": ~scored,
-        "the trade would be too small": pressed,
+        "the trade would be too small": pressed & (trades == 0),
         "to meet the limits": (trades != 0)
         & (solution.breached.any() | (marginals.limits * trades > np.abs(gain * trades))),
         "for its forecast": (trades != 0) & (marginals.expected * trades >= marginals.risk * trades),

@@ -10,25 +10,31 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from btfactor.api.answers import Weights, adjust
+from btfactor.api.answers import Trades, Weights
 from btfactor.api.feature import Feature
 from btfactor.api.memory import state
 from btfactor.api.portfolio import Portfolio
 from btfactor.api.view import View
 from btfactor.errors import InputError
+from btfactor.ledger.coefficients import NET_ROW
 from btfactor.ledger.decisions import Plan
-from btfactor.ledger.kernels.solver.optimise import optimise
 from btfactor.ledger.kernels.solver.problem import Problem, Solution
 from btfactor.ledger.terms import Terms
+from btfactor.portfolio.optimal.lapse import Bets
 from btfactor.portfolio.optimal.patience import cost_shares
 from btfactor.portfolio.optimal.reasons import reasons
-from btfactor.portfolio.optimal.signal import Persistence, Skill, normal_scores
-from btfactor.portfolio.optimal.trades import fully_invested, missed_limits, name_bounds, without_small_trades
+from btfactor.portfolio.optimal.signal import Persistence, Skill, centred, normal_scores
+from btfactor.portfolio.optimal.trades import financed, fully_invested, name_bounds, without_small_trades
 from btfactor.portfolio.risk.calibration import Calibration
 from btfactor.portfolio.risk.forecast import RiskForecast
 from btfactor.portfolio.risk.model import RiskModel
 
 AIMS = ("risk_aversion", "volatility", "tracking_error")
+
+# However far off a risk target is, a point of risk is worth no more than this many points of cost a year.
+_DEAREST_RISK = 3.0
+# No trade is smaller than this many minimum commissions.
+_SMALLEST_TRADE_IN_COMMISSIONS = 20
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -39,6 +45,9 @@ class _Memory:
 
     calibration: Calibration = field(default_factory=Calibration)
     persistence: Persistence = field(default_factory=Persistence)
+    level_persistence: Persistence = field(default_factory=Persistence)
+    """Of expected returns with their common part, where the net weight can bet on it."""
+    bets: Bets = field(default_factory=Bets)
     skill: Skill = field(default_factory=Skill)
     bars: list[int] = field(default_factory=list)
     last: tuple[Solution, Terms, np.ndarray, np.ndarray] | None = None
@@ -103,16 +112,27 @@ class Optimal(Portfolio):
         forecast = model.forecast(view)
         multiple = memory.calibration.multiple(view)
         gap = self._gap(view)
-        expected, life = self._expected(view, scores, forecast, gap)
         scored = ~np.isnan(scores)
-        lowest, highest = name_bounds(terms, scored, benchmark)
-        per_bar = cost_shares(terms, expected, forecast.specific, terms.held - benchmark, life, gap)
+        expected, life = self._expected(view, terms, scores, forecast, gap)
+        # How soon a trade will be undone depends on how forecasts differ, and not on what they share.
+        relative = centred(expected, scored) if self.expected_returns else expected
+        relative = relative if relative.any() else expected
+        active = terms.held - benchmark
+        per_bar = cost_shares(terms, relative, forecast.specific, active, life, gap)
+        has_forecast = scored & expected.any()
+        charges = memory.bets.charges(view, terms, has_forecast, active)
+        lowest, highest = name_bounds(terms, scored & (charges == 0), benchmark)
+        # A bet that has lapsed is closed, and not reversed.
+        lowest = np.where(charges > 0, np.clip(benchmark, lowest, highest), lowest)
+        highest = np.where(charges < 0, np.clip(benchmark, lowest, highest), highest)
+        target = self.volatility or self.tracking_error
         problem = Problem(
-            expected=expected,
+            expected=expected - charges * per_bar,
             factors=multiple * forecast.loadings,
             specific=multiple**2 * forecast.specific,
             risk_aversion=self.risk_aversion or 0.0,
-            risk_target=(self.volatility or self.tracking_error or math.inf) / math.sqrt(year),
+            risk_target=(target or math.inf) / math.sqrt(year),
+            cost_aversion=_DEAREST_RISK / (2 * target) if target else math.inf,
             held=terms.held,
             benchmark=benchmark,
             buy=terms.costs.buy * per_bar,
@@ -125,23 +145,34 @@ class Optimal(Portfolio):
             gross=terms.gross,
             turnover=terms.turnover,
         )
-        solution = optimise(problem, memory.last[0] if memory.last else None)
-        # A trade must be large enough for a typical forecast to pay its minimum commission.
-        typical = math.sqrt(expected @ expected / max(scored.sum(), 1)) or math.inf
-        smallest = np.maximum(terms.smallest, terms.minimum_commission * per_bar / typical)
-        solution = without_small_trades(solution, smallest)
+        last = memory.last[0] if memory.last else None
+        solution = financed(problem, terms.funded, terms.costs.financing / year, last)
+        least = np.maximum(terms.smallest, _SMALLEST_TRADE_IN_COMMISSIONS * terms.minimum_commission)
+        # A trade should be large enough for a typical forecast to pay its minimum commission.
+        typical = math.sqrt(relative @ relative / max(scored.sum(), 1)) or math.inf
+        worthwhile = np.maximum(least, terms.minimum_commission * per_bar / typical)
+        solution = without_small_trades(solution, worthwhile, least)
 
         memory.last = solution, terms, scored, 1 / per_bar
+        memory.bets.record(has_forecast, solution.weights - benchmark)
         memory.calibration.record(view, solution.weights - benchmark, forecast)
-        missed = missed_limits(solution, terms, "tracking_error" if self.tracking_error else "volatility")
+        missed = self._missed(solution, year)
         is_active = bool(self.tracking_error)
         view.record_plan(
             Plan(missed, solution.risk, is_active, lambda: model.forecast(view).scaled(multiple))
         )
-        # An order that still stands is called off by asking for what is held.
-        return adjust(
-            solution.weights, where=(solution.weights != terms.held) | (terms.standing & terms.tradable)
-        )
+        # Every open order is cancelled, but the sale of a name that has left, which fills when it can.
+        leaving = ~terms.member & (terms.held != 0)
+        return Trades(np.where(leaving, 0.0, solution.weights), (solution.weights != terms.held) | leaving)
+
+    def _missed(self, solution: Solution, year: int) -> tuple[str, float] | None:
+        risk = solution.risk * math.sqrt(year)
+        if not solution.converged:
+            return "The optimiser found no best book, and kept the nearest allowed one", risk
+        aim = "tracking_error" if self.tracking_error else "volatility"
+        if solution.breached.risk:
+            return f"portfolio.{aim}: the book is at {risk:.4g}, above {getattr(self, aim):.4g}", risk
+        return None
 
     def _gap(self, view: View) -> float:
         """The usual bars between this rule's decisions, of which this is one."""
@@ -153,12 +184,19 @@ class Optimal(Portfolio):
         return (bars[-1] - bars[1]) / (len(bars) - 2)  # the opening decision is off the schedule
 
     def _expected(
-        self, view: View, scores: np.ndarray, forecast: RiskForecast, gap: float
+        self, view: View, terms: Terms, scores: np.ndarray, forecast: RiskForecast, gap: float
     ) -> tuple[np.ndarray, float]:
         """Each name's expected return per bar, and the bars for which it will last."""
         memory = self._memory
-        signal = np.nan_to_num(scores) if self.expected_returns else normal_scores(scores)
-        life = max(self.horizon or memory.persistence.life(signal, gap, view.bars_per_year), gap)
+        year = view.bars_per_year
+        signal = centred(scores, ~np.isnan(scores)) if self.expected_returns else normal_scores(scores)
+        life = memory.persistence.life(signal, gap, year)
+        # With the net weight fixed, what all expected returns share cannot be bet on.
+        if self.expected_returns and terms.exposures.lowest[NET_ROW] < terms.exposures.highest[NET_ROW]:
+            differ = signal.any()
+            signal = np.nan_to_num(scores)
+            life = min(life if differ else math.inf, memory.level_persistence.life(signal, gap, year))
+        life = max(self.horizon or life, gap)
         if self.expected_returns:
             return signal / gap, life
         volatilities = np.sqrt(forecast.specific)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import erfcx, ndtri
 
 from btfactor.api.view import View
+from btfactor.portfolio.sizing import padded
 
 # Before any evidence: a signal lasts a month, and has an IC of about 0.04 over as long as it lasts.
 _ASSUMED_LIFE_YEARS = 1 / 12
@@ -31,8 +32,11 @@ def normal_scores(scores: np.ndarray) -> np.ndarray:
     return normal
 
 
-def _padded(values: np.ndarray, count: int) -> np.ndarray:
-    return np.concatenate([values, np.zeros(count - len(values))])
+def centred(values: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    """Less their mean over the `scored` names, and 0 for the others."""
+    own = values[scored]
+    differ = len(own) > 0 and own.min() < own.max()
+    return np.where(scored, values - own.mean(), 0.0) if differ else np.zeros(len(values))
 
 
 class Persistence:
@@ -54,7 +58,7 @@ class Persistence:
         discount = math.exp(-gap / (_LONGEST_LIFE_YEARS * bars_per_year))
         if length := float(np.linalg.norm(scores)):
             unit = scores / length
-            earlier = discount * _padded(self._earlier, len(unit))
+            earlier = discount * padded(self._earlier, len(unit))
             if self._seen:
                 self._sums *= 0.5 ** (gap / (_LIFE_HALF_LIFE_YEARS * bars_per_year))
                 self._sums[:2] += 1.0, unit[: len(self._last)] @ self._last

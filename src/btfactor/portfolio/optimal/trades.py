@@ -4,75 +4,84 @@ from dataclasses import replace
 
 import numpy as np
 
+from btfactor.ledger.coefficients import FUNDED_ROW, NET_ROW
+from btfactor.ledger.kernels.open_orders import DUST
 from btfactor.ledger.kernels.solver.exposures import Exposures
 from btfactor.ledger.kernels.solver.optimise import optimise
-from btfactor.ledger.kernels.solver.problem import Solution
-from btfactor.ledger.kernels.solver.scaled import SLACK
+from btfactor.ledger.kernels.solver.problem import Problem, Solution
 from btfactor.ledger.terms import Terms
 
-# Trades below these shares of the smallest one are dropped in turn. The others grow to take their place.
-_ROUNDS = (0.25, 0.5, 0.75, *[1.0] * 10)
+_MOST_ROUNDS = 12
+
+
+def _bounded(exposures: Exposures, row: int, lowest: float, highest: float) -> Exposures:
+    bounded = exposures._replace(lowest=exposures.lowest.copy(), highest=exposures.highest.copy())
+    bounded.lowest[row] = lowest
+    bounded.highest[row] = highest
+    return bounded
 
 
 def fully_invested(terms: Terms, benchmark: np.ndarray) -> Terms:
-    """Unless the run limits the net weight itself, hold it at the benchmark's."""
-    if "net" in terms.exposure_names:
+    """Unless the run limits the net weight itself, hold it at the benchmark's, as far as `gross` allows."""
+    if np.isfinite(terms.exposures.highest[NET_ROW]):
         return terms
-    ones = np.ones((1, len(benchmark)))
-    total = benchmark.sum(keepdims=True)
-    exposures = Exposures(np.zeros(ones.shape, np.uint32), ones, total, total, np.zeros(1, np.int64))
-    if terms.exposures is not None:
-        others = terms.exposures._replace(rows=terms.exposures.rows + 1)
-        exposures = Exposures(*map(np.concatenate, zip(exposures, others, strict=True)))
-    return terms._replace(exposures=exposures, exposure_names=["net", *terms.exposure_names])
+    total = min(benchmark.sum(), terms.gross)
+    return terms._replace(exposures=_bounded(terms.exposures, NET_ROW, total, total))
 
 
-def name_bounds(terms: Terms, scored: np.ndarray, benchmark: np.ndarray) -> np.ndarray:
+def name_bounds(terms: Terms, may_bet: np.ndarray, benchmark: np.ndarray) -> np.ndarray:
     """2 x assets: the lowest and highest weights. What a fill can reach comes before what is allowed."""
-    # A name without a score is no bet: it may only come closer to its weight in the benchmark.
-    unscored = np.array([np.minimum(terms.held, benchmark), np.maximum(terms.held, benchmark)])
-    box = np.clip(np.where(scored, [[-np.inf], [np.inf]], unscored), *terms.allowed)
-    box = np.clip(box, *terms.reach)
+    # A name that is no bet may only come closer to its weight in the benchmark, or to its share of the money
+    # that cannot go into the benchmark's other members.
+    free = terms.member & terms.tradable
+    money = benchmark.sum() - terms.held[~terms.tradable].sum()
+    share = benchmark * (max(money, 0.0) / (benchmark[free].sum() or np.inf))
+    ends = terms.held, benchmark, share
+    box = np.where(may_bet, [[-np.inf], [np.inf]], [np.min(ends, axis=0), np.max(ends, axis=0)])
+    box = np.clip(np.clip(box, *terms.allowed), *terms.reach)
     # The ledger sells the whole of a name that has left, as fast as it can.
     box[:, ~terms.member & terms.tradable] = 0.0
     return box
 
 
-def without_small_trades(solution: Solution, smallest: np.ndarray) -> Solution:
-    """The best book that leaves out trades below `smallest`, but for those that the limits need."""
+def financed(problem: Problem, funded: np.ndarray, rate: float, last: Solution | None) -> Solution:
+    """The best book when borrowed cash costs `rate`, which is a kink where the `funded` weights sum to 1."""
+    solution = optimise(problem, last)
+    if not (rate and solution.weights @ funded > 1 + DUST):
+        return solution
+    borrowing = optimise(replace(problem, expected=problem.expected - rate * funded), solution)
+    if borrowing.weights @ funded >= 1 - DUST:
+        return borrowing
+    assert problem.exposures is not None
+    return optimise(
+        replace(problem, exposures=_bounded(problem.exposures, FUNDED_ROW, -np.inf, 1.0)), borrowing
+    )
+
+
+def without_small_trades(solution: Solution, worthwhile: np.ndarray, least: np.ndarray) -> Solution:
+    """The best book with no trade under `least`, and none under `worthwhile` that the limits can do without.
+
+    Small trades are merged: the largest few on each side are left to grow, and the others are dropped.
+    """
     held = np.asarray(solution.problem.held)
-    for share in _ROUNDS if smallest.any() else ():
+    for _ in range(_MOST_ROUNDS if worthwhile.any() else 0):
         problem = solution.problem
-        sizes = np.abs(solution.weights - held)
+        trades = solution.weights - held
         may_stay = (problem.lowest <= held) & (held <= problem.highest)
-        dropped = may_stay & (sizes > 0) & (sizes < share * smallest) & (solution.weights != 0)
-        if not dropped.any():
-            continue
-        if share == 1:
-            # Or the names that were not traded would take up the slack, each with a small trade.
-            dropped |= may_stay & (sizes == 0)
+        small = may_stay & (trades != 0) & (np.abs(trades) < worthwhile) & (solution.weights != 0)
+        if not small.any():
+            break
+        # The names that were not traded stay too, or each would take up the slack with a small trade.
+        dropped = small | (may_stay & (trades == 0))
+        for side in np.flatnonzero(small & (trades > 0)), np.flatnonzero(small & (trades < 0)):
+            sizes = np.abs(trades[side]) / worthwhile[side]
+            dropped[side[np.argsort(-sizes, kind="stable")[: int(0.75 * sizes.sum())]]] = False
         lowest = np.where(dropped, held, problem.lowest)
         highest = np.where(dropped, held, problem.highest)
         fewer = optimise(replace(problem, lowest=lowest, highest=highest), solution)
         if not fewer.converged or (fewer.breached.any() and not solution.breached.any()):
             break
         solution = fewer
-    return solution
-
-
-def missed_limits(solution: Solution, terms: Terms, target: str) -> str:
-    """The limits that the book does not keep, in words; empty if it keeps all. `target` names that on
-    risk."""
-    weights = solution.weights
-    lowest, highest = terms.allowed
-    breached = solution.breached
-    names = ["position"] * bool(((weights < lowest - SLACK) | (weights > highest + SLACK)).any())
-    if terms.exposures is not None and breached.exposures.any():
-        # Rows of one limit share its code, and groups that have no asset yet are among them.
-        codes = list(dict.fromkeys(terms.exposures.bits.tolist()))
-        missed = set(terms.exposures.bits[breached.exposures].tolist())
-        names += [name for name, code in zip(terms.exposure_names, codes, strict=True) if code in missed]
-    names += ["gross"] * breached.gross + ["turnover"] * breached.turnover + [target] * breached.risk
-    if names:
-        return f"No book within reach meets every limit. The nearest misses {', '.join(names)}"
-    return "" if solution.converged else "The optimiser found no best book, and kept the nearest allowed one"
+    # What such a trade would repair is drift, and is left to add up.
+    too_small = (np.abs(solution.weights - held) < least) & (solution.weights != 0)
+    return replace(solution, weights=np.where(too_small, held, solution.weights))

@@ -25,6 +25,7 @@ from btfactor.api.settings import Settings, WalkForward
 from btfactor.data.clock import SCHEDULES
 from btfactor.data.files.spec import DataSpec
 from btfactor.errors import InputError, did_you_mean
+from btfactor.ledger.limits import Limits
 from btfactor.workflow.config.document import Document, Key
 from btfactor.workflow.config.space import Space
 
@@ -57,6 +58,7 @@ class OwnSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
     rebalance: Schedule | None = None
     walk_forward: WalkForward | None = None
+    limits: Limits | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

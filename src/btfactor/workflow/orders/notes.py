@@ -9,7 +9,7 @@ from btfactor.data.clock import SCHEDULES
 from btfactor.data.market import Market
 from btfactor.data.notes import Run, briefly
 from btfactor.ledger.coverage import last_covered
-from btfactor.ledger.kernels.codes import ADJUST
+from btfactor.ledger.kernels.codes import ADJUST, TRADE
 from btfactor.ledger.ledger import Ledger
 from btfactor.words import day
 from btfactor.workflow.orders.holdings import Account
@@ -23,7 +23,7 @@ def verdict(simulated: Ledger, decided: int | None, bar: int, schedule: str) -> 
         return f"No {schedule} rebalance is due after the bar of {day(dates[bar])}."
     if decided is None:
         return f"Nothing is due after the bar of {day(dates[bar])}. Decisions are made {schedule}."
-    if decisions.kinds[decisions.rows[decided]] == ADJUST:
+    if decisions.kinds[decisions.rows[decided]] in (ADJUST, TRADE):
         return f"The adjustment of {day(dates[decided])} is due. It leaves all other names alone."
     return f"The decision of {day(dates[decided])} is due."
 

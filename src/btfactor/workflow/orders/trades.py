@@ -97,6 +97,16 @@ def _at_holdings(simulated: Ledger, bar: int) -> Ledger:
     return ledger
 
 
+def _drift(ours: Ledger, decided: int, held: Account) -> np.ndarray:
+    """Per asset: the factor by which a holding's weight has changed since the close of `decided`."""
+    if not ours.first <= decided < ours.bar:
+        return np.ones(len(held.positions))
+    market = ours.market
+    moves = np.nan_to_num(market.returns[decided + 1 : ours.bar + 1]) * ~market.self_financing
+    drift = np.prod(1 + moves, axis=0) * tables.equity(ours)[decided] / ours.equity
+    return np.where(held.positions != 0, drift, 1.0)
+
+
 def _filled(simulated: Ledger, bar: int, decided: int, held: Account) -> Ledger:
     """A ledger that opens with the real account on `bar`, and makes the next fills."""
     delay = min(simulated.delay, 1)
@@ -113,7 +123,7 @@ def _filled(simulated: Ledger, bar: int, decided: int, held: Account) -> Ledger:
         first=bar,
         last=bar + delay,
         delay=delay,
-        decisions=simulated.decisions.moved(decided, bar, len(market.dates)),
+        decisions=simulated.decisions.moved(decided, bar, len(market.dates), _drift(ours, decided, held)),
         capital=held.equity,
         detailed=True,
     )

@@ -1,5 +1,6 @@
 """Choosing a variant walk-forward, and trading the choices in one ledger."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from inspect import signature
@@ -14,6 +15,7 @@ from btfactor.progress import track
 from btfactor.results.diagnostics import Diagnostic
 from btfactor.results.metrics import METRICS, Ratio, sharpe_ratio
 from btfactor.results.result import Result
+from btfactor.words import day
 from btfactor.workflow.config.space import Selection
 from btfactor.workflow.sweeps.ratios import excess_returns
 from btfactor.workflow.sweeps.variants import Store, Variant
@@ -57,8 +59,10 @@ def stitch(variants: Sequence[Variant], choices: pd.DataFrame, name: str, jobs: 
     ends = [*switches.index[1:], pd.Timestamp.max]
     chosen = [variant for variant in variants if variant.number in switches.to_numpy()]
     parts = []
+    trades = {}
     for variant in track(chosen, "Chosen variants", len(chosen)):
         requested = backtest(variant.strategy, market, jobs=jobs, **vars(variant.settings)).requested
+        own_trades = json.loads(requested.attrs.get("trades", "{}"))
         # An empty cell for a name that the run never met would turn each rebalance into an adjustment.
         requested = requested.reindex(columns=market.assets, fill_value=0.0)
         for (date, number), end in zip(switches.items(), ends, strict=True):
@@ -66,9 +70,12 @@ def stitch(variants: Sequence[Variant], choices: pd.DataFrame, name: str, jobs: 
                 # A switch trades the whole book at once: the new variant's latest request in each name.
                 latest = requested.loc[:date].ffill().iloc[-1:].set_axis(pd.DatetimeIndex([date]))
                 parts += [latest.fillna(0.0), requested[(requested.index > date) & (requested.index < end)]]
+                trades |= {key: own_trades[key] for key in parts[-1].index.map(day) if key in own_trades}
     opened = replace(settings, start=f"{switches.index[0]:%Y-%m-%d}")
     terms = {key: value for key, value in vars(opened).items() if key in signature(replay).parameters}
-    result = replay(pd.concat(parts).sort_index(), market, adjust=True, name=name, **terms)
+    stitched = pd.concat(parts).sort_index()
+    stitched.attrs["trades"] = json.dumps(trades)
+    result = replay(stitched, market, adjust=True, name=name, **terms)
     ratio = choices.columns[-1]
     note = "Each was chosen at that date's close, by this ratio over the window before it."
     labels = {"variant": "Variant", ratio: METRICS[ratio][0]}

@@ -31,6 +31,9 @@ class Problem:
     risk_aversion: float = 0.0
     risk_target: float = math.inf
     """The largest root of a'Sigma a. It, or `risk_aversion`, or both must be given."""
+    cost_aversion: float = math.inf
+    """Where the target needs a greater risk aversion than this, costs keep the weight that they have at this
+    one, and only expected returns count for less. So a target out of reach does not switch costs off."""
     held: PerName = 0.0
     benchmark: PerName = 0.0
     buy: PerName = 0.0
@@ -112,6 +115,7 @@ class Solution:
         impact = 1.5 * problem.impact * np.sqrt(np.maximum(np.abs(trades), TOLERANCE / 10))
         costs = _slopes(trades, problem.sell + impact, problem.buy + impact)
         costs += _slopes(weights, problem.borrow, 0.0)
+        costs *= max(self.risk_aversion / problem.cost_aversion, 1.0)
         sizes = _slopes(trades, turnover, turnover) + _slopes(weights, gross, gross)
         expected = np.zeros(len(weights)) + problem.expected
         pull = expected + risk + linear

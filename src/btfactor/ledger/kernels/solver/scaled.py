@@ -87,6 +87,7 @@ class Scaled:
             raise ValueError("A limit has a loading that is not finite, or a lowest value above its highest.")
         loadings = np.divide(given.loadings, largest, dtype=float, order="C")
         self.exposures = Exposures(rows, loadings, lowest, highest, np.zeros(len(lowest), np.int64))
+        self._cost_appetite = 1 / (2 * problem.cost_aversion * self.unit)
         self._work = np.empty((6, names))
         self._progress = np.zeros(2)
 
@@ -101,12 +102,16 @@ class Scaled:
         highest = self.exposures.highest
         # A side that is not there cannot push.
         multipliers = np.where(np.isfinite(np.where(start > 0, lowest, highest)), start, 0.0)
+        rates = self.rates
+        if 0 < appetite < self._cost_appetite:
+            rates = rates.copy()
+            rates[1:] *= self._cost_appetite / appetite
         objective = Objective(
             self.factors,
             self.precision,
             self.benchmark,
             self.held,
-            self.rates,
+            rates,
             self._work,
             multipliers,
             float(appetite),
