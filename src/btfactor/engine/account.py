@@ -175,6 +175,7 @@ def close_ledger(
         "ruined": ledger.ruined,
         "universe_ended": ledger.last == _last_member_bar(market) < len(market.dates) - 1,
         "frozen": tables.frozen_at_end(ledger),
+        "changed_by_limits": tables.changed_by_limits(ledger),
         "self_financing": market.assets[market.self_financing].tolist(),
         "fields_read": None if fields is None else sorted(fields),
         "fits": [f"{market.dates[bar]:%Y-%m-%d}" for bar in fits],

@@ -303,9 +303,8 @@ class Ledger:
         # With the frozen names at their targets, the orders that made room for them are at theirs too.
         withheld = book.withheld * (was_waiting or is_open.any())
         outlook = Outlook(
-            firm=firm
-            if self.delay
-            else held,  # the new order then fills at once, in place of any that is open
+            # Without a delay, the new order fills at once, in place of any that is open.
+            firm=firm if self.delay else held,
             ordered=np.where(is_open, ordered, firm) + withheld,
             settled=~is_open & (book.positions == saved[0]),
             released=(withheld != 0) & ~is_open.any(),

@@ -72,6 +72,12 @@ def estimated_fills(ledger: Ledger) -> int:
     return int(np.count_nonzero(ledger.book.asset_codes & (codes.ESTIMATED_COST | codes.ESTIMATED_FEE)))
 
 
+def changed_by_limits(ledger: Ledger) -> float:
+    """How far the decisions' fills lay from their requests, over the gross weight that was requested."""
+    asked, deviation = ledger.book.totals[:, [codes.ASKED_GROSS, codes.DEVIATION]].sum(axis=0)
+    return float(deviation / asked) if asked else 0.0
+
+
 def after_fills(ledger: Ledger, bars: int | slice | np.ndarray) -> np.ndarray:
     """The positions of a detailed ledger just after the fills of `bars`."""
     closing = ledger.book.detail[codes.POSITION, bars]

@@ -1,5 +1,7 @@
 """What a reader must know before trusting a run's numbers."""
 
+import pandas as pd
+
 from btfactor.analysis.performance import UNPRICED_STRESS, unpriced_positions
 from btfactor.report.formats import show
 from btfactor.report.page import Notice, those_that_hold
@@ -21,7 +23,11 @@ IN_GENERAL = {
     f"year or financing at {TYPICAL_FINANCING_BPS} bps a year.",
     "Ruin": "Equity was gone, and the run ended there.",
     "Under a year": "Annual figures are scaled up from a shorter run.",
-    "Limits breached": "The limits could not all be met; see each run's events.",
+    "Limits breached": "A trade left a limit broken; see each run's events.",
+    "Risk target missed": "The optimiser could not reach its ceiling on risk at some decisions.",
+    "Changed by limits": "The filled portfolios lie far from the requested ones.",
+    "Drift past limits": "Limits hold at trades, and weights drifted far past them in between.",
+    "Launch from cash": "The cost of buying the first portfolio, or the time that it took, moves the figures.",
     "Estimated costs": "Data for a cost was missing, and estimated.",
     "Stale exits": "Some positions had no quote for three months and were written off, or could not be "
     "traded at the end. The figures are over each run's own dates, had those longs fallen "
@@ -37,8 +43,9 @@ def flags(result: Result) -> list[str]:
 def caveats(result: Result) -> list[Notice]:
     about = result.about
     measured = result.measured
-    breaches, estimates = (
-        int(result.events["kind"].eq(kind).sum()) for kind in ("limit_breach", "estimated_cost")
+    breaches, misses, estimates = (
+        result.events[result.events["kind"] == kind]
+        for kind in ("limit_breach", "target_missed", "estimated_cost")
     )
     unpriced, unpriced_figures = _unpriced(result)
     returns = counted(len(measured), f"{result.frequency} return")
@@ -87,16 +94,22 @@ def caveats(result: Result) -> list[Notice]:
             returns,
         ),
         (
-            breaches > 0,
+            len(breaches),
             "Limits breached",
-            f"The limits could not all be met on {counted(breaches, 'occasion')}; see the run's events.",
-            counted(breaches, "occasion"),
+            f"A trade left a limit broken on {_occasions(breaches)}",
+            counted(len(breaches), "occasion"),
         ),
         (
-            estimates > 0,
+            len(misses),
+            "Risk target missed",
+            f"The optimiser could not reach its ceiling on {_occasions(misses)}",
+            counted(len(misses), "occasion"),
+        ),
+        (
+            len(estimates),
             "Estimated costs",
-            f"Data for a cost was missing, and estimated, on {counted(estimates, 'occasion')}.",
-            counted(estimates, "occasion"),
+            f"Data for a cost was missing, and estimated, on {counted(len(estimates), 'occasion')}.",
+            counted(len(estimates), "occasion"),
         ),
         (unpriced, "Stale exits", unpriced, unpriced_figures),
         (
@@ -105,6 +118,12 @@ def caveats(result: Result) -> list[Notice]:
             "Read them, at the end of the report, before relying on these figures.",
         ),
     )
+
+
+def _occasions(events: pd.DataFrame) -> str:
+    """Their number, and the first in full."""
+    firsts = (f" The first was on {show(row.date)}: {row.detail}." for row in events.head(1).itertuples())
+    return f"{counted(len(events), 'occasion')}.{''.join(firsts)}"
 
 
 def _unpriced(result: Result) -> tuple[str, str]:

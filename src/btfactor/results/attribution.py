@@ -32,7 +32,7 @@ _ROUNDING_ERROR = 1e-14
 
 
 def _free_steps(ledger: Ledger) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The terms of the paper portfolio, then what each step changes to reach those of `ledger` before costs."""
+    """The terms of the paper portfolio, then what each step changes to reach `ledger` before costs."""
     yield "paper", {"delay": 0, "fill": "close", "limits": Limits(), "costs": Costs(), "free_exits": True}
     yield "delay", {"delay": ledger.delay, "fill": ledger.fill}
     yield "limits", {"limits": ledger.limits.unrounded()}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.ledger.costs import BORROW, FINANCING, TRADING, Cost
-from btfactor.results.metrics import headline_metrics
+from btfactor.results.metrics import HOLDING_COSTS, METRICS, headline_metrics, periods
 from btfactor.words import day
 
 TYPICAL_TRADE_BPS = 10
@@ -20,6 +20,14 @@ _EMPTY_BOOK = 0.01
 _LONG_IDLE = pd.Timedelta(days=90)
 # A rule with a year's lookback waits that long, and then for its next decision.
 _LONG_WARM_UP = pd.Timedelta(days=500)
+# Of the requested gross weight, and of equity.
+_LARGE_DEVIATION = 0.2
+_LARGE_DRIFT = 0.1
+# A launch is slow if its first fill buys less than the first share of the usual gross weight. It ends at the
+# second. It matters if it moves a ratio by this share of its size, or of 1.
+_SLOW_LAUNCH = 0.75
+_LAUNCHED = 0.95
+_LARGE_CHANGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -115,3 +123,59 @@ def idle_stretches(bars: pd.DataFrame, first_decision: pd.Timestamp) -> Iterator
             "the universe and the gaps in the data."
         )
         yield Caution("Long in cash", text, when)
+
+
+def changed_by_limits(deviation: float, events: pd.DataFrame) -> Iterator[Caution]:
+    """`deviation` is the distance of the filled books from those requested, over their gross weight."""
+    if deviation > _LARGE_DEVIATION:
+        names = events["detail"][events["kind"] == "limit"].value_counts().index[:3]
+        causes = ", ".join(f"limits.{name}" for name in names) or "the limits on single trades"
+        text = (
+            f"The filled portfolios differ from the requested ones by {deviation:.0%} of their gross weight, "
+            f"most often through {causes}. The figures are those of the limited portfolio."
+        )
+        yield Caution("Changed by limits", text, f"by {deviation:.0%} of the gross weight")
+
+
+def large_drift(drift: pd.DataFrame) -> Iterator[Caution]:
+    """Of the table "drift". A factor's exposure has its own unit, so only weights and betas are judged."""
+    is_large = ((drift["value"] - drift["bound"]).abs() > _LARGE_DRIFT) & ~drift["limit"].str.contains(
+        "factors."
+    )
+    worst = [
+        f"limits.{row.limit}{f' ({row.asset})' if row.asset else ''} reached {row.value:.2f} on "
+        f"{day(row.date)}, against {row.bound:g}"
+        for row in drift[is_large].itertuples()
+    ]
+    if worst:
+        text = f"Limits hold at trades, and weights drift in between: {'; '.join(worst)}."
+        yield Caution("Drift past limits", text, "; ".join(worst))
+
+
+def launch(
+    measured: pd.DataFrame, bars: pd.DataFrame, frequency: str, bars_per_year: int
+) -> Iterator[Caution]:
+    """What buying the first portfolio from cash did to the ratios, by its costs and by the time that it took."""
+    fills = np.flatnonzero(bars["turnover"].to_numpy())
+    if not len(fills) or bars["equity"].iloc[-1] <= 0:
+        return
+    gross = ((bars["long"] - bars["short"]) / bars["equity"]).to_numpy()[fills[0] :]
+    usual = np.median(gross)
+    took = int(np.argmax(gross >= _LAUNCHED * usual)) if gross[0] < _SLOW_LAUNCH * usual else 0
+    later = bars.iloc[fills[0] + took :].copy()
+    paid = [name for name in later if name.startswith("cost_") and name not in HOLDING_COSTS]
+    later.loc[later.index[0], paid] = 0.0
+    was = headline_metrics(measured, bars_per_year)
+    would = headline_metrics(periods(later, frequency), bars_per_year)
+    changes = []
+    for name, least in ("sharpe", 1.0), ("information_ratio", 1.0), ("tracking_error", 0.01):
+        old, new = was[name], would[name]
+        if old is not None and new is not None and abs(new - old) > _LARGE_CHANGE * max(abs(old), least):
+            label, spec = METRICS[name]
+            changes.append(f"{label} {new:{spec}} instead of {old:{spec}}")
+    if changes:
+        cause = f"took until {day(later.index[0])}" if took else "has a cost"
+        text = (
+            f"Buying the first portfolio {cause}, which the figures count. Without it: {', '.join(changes)}."
+        )
+        yield Caution("Launch from cash", text, f"without it, {', '.join(changes)}")

@@ -12,7 +12,14 @@ import pandas as pd
 from btfactor.data.clock import BARS_PER_YEAR, Frequency
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.decisions import Fill
-from btfactor.results.cautions import Caution, idle_stretches, unset_costs
+from btfactor.results.cautions import (
+    Caution,
+    changed_by_limits,
+    idle_stretches,
+    large_drift,
+    launch,
+    unset_costs,
+)
 from btfactor.results.curves import return_lines
 from btfactor.results.diagnostics import Diagnostic
 from btfactor.results.metrics import headline_metrics, measured_periods, periods
@@ -80,6 +87,8 @@ class About(TypedDict):
     """Whether the run stopped early, because its universe ended before the data."""
     frozen: NotRequired[dict[str, float]]
     """By asset, in currency: the positions that could not be traded at the end."""
+    changed_by_limits: NotRequired[float]
+    """The distance of the filled portfolios from the requested ones, over the gross weight of those."""
     self_financing: NotRequired[list[str]]
     """The assets that are long-short factors, and so use no cash."""
     fields_read: NotRequired[list[str] | None]
@@ -195,7 +204,11 @@ class Result:
                 bars = bars.assign(short=bars["short"] - hedges)
             before = bars.shift().loc[self.measured.index]
             cautions += unset_costs(self.measured, before, self.config["costs"], self.bars_per_year)
-        return cautions
+        if deviation := self.about.get("changed_by_limits"):
+            cautions += changed_by_limits(deviation, self.events)
+        if "drift" in self.tables:
+            cautions += large_drift(self.tables["drift"])
+        return [*cautions, *launch(self.measured, bars, self.frequency, self.bars_per_year)]
 
     @property
     def data_notes(self) -> list[str]:

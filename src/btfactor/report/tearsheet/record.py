@@ -17,20 +17,46 @@ from btfactor.results.result import Result
 from btfactor.words import counted
 
 MOST_EXITS = 10
+MOST_BREACHES = 10
 
 
 def events_section(result: Result) -> Section:
     events = result.events
     if events.empty:
-        return Section("Events", [Text("No order was blocked, no limit bound and no position was delisted.")])
+        quiet = Text("No order was blocked, no limit bound and no position was delisted.")
+        return Section("Events", [quiet, _drift(result)])
     exits = events["kind"].isin(EXIT_KINDS)
-    # Each exit's detail states its own return, so only the cause before it is shared.
-    causes = events["detail"].mask(exits, events.loc[exits, "detail"].replace(";.*", "", regex=True))
+    # An exit, or a value past a limit, has its own figures, so only the cause before them is shared.
+    has_figures = events["value"].notna()
+    causes = events["detail"].mask(
+        has_figures, events["detail"][has_figures].replace("[;:].*", "", regex=True)
+    )
     counts = events.groupby(["kind", causes])["date"].agg(["count", "min", "max"]).reset_index()
     counts["kind"] = counts["kind"].map(words)
     counts.columns = ["Event", "Detail", "Count", "First", "Last"]
     largest = _exits(result, events[exits]) if exits.any() else None
-    return Section("Events", [Table("", counts, ",.0f", index=False), largest])
+    return Section(
+        "Events", [Table("", counts, ",.0f", index=False), _breaches(events), _drift(result), largest]
+    )
+
+
+def _breaches(events: pd.DataFrame) -> Table | None:
+    breaches = events[events["kind"] == "limit_breach"]
+    if breaches.empty:
+        return None
+    note = f"The first {MOST_BREACHES} of {len(breaches):,}." if len(breaches) > MOST_BREACHES else ""
+    table = breaches[["date", "detail"]].head(MOST_BREACHES).rename(columns=words)
+    return Table("Limits that a trade broke", table, note=note, index=False)
+
+
+def _drift(result: Result) -> Table | None:
+    drift = result.tables.get("drift")
+    if drift is None or drift.empty:
+        return None
+    names = ["Limit", "Asset or group", "Bound", "Worst", "Date", "Closes past it"]
+    formats = {"Bound": ",.3f", "Worst": ",.3f", "Closes past it": ".0%"}
+    note = "Limits hold at trades. Prices, costs and whole lots then move the weights, which is no breach."
+    return Table("The worst drift past each limit", drift.set_axis(names, axis=1), formats, note, index=False)
 
 
 def _exits(result: Result, exits: pd.DataFrame) -> Table:

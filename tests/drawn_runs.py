@@ -1,0 +1,126 @@
+"""Seeded draws of a whole run: rule, costs, limits, delay, fill, halts, locks and blend."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from planted_signal import planted_market
+
+import btfactor as bf
+
+NAMES = 24
+BARS = 150
+START = 80
+
+INDEX_LIMITS = {
+    "net": (1, 1),
+    "gross": 1,
+    "position": 0.25,
+    "active": {"position": 0.04, "groups": {"sector": 0.03}},
+}
+LONG_LIMITS = {"gross": 1, "net": (0, 1), "position": 0.2, "groups": {"sector": 0.6}}
+NEUTRAL_LIMITS = {"gross": 1.5, "net": 0, "position": 0.12, "groups": {"sector": 0.1}, "no_short": ["A003"]}
+TRADING_LIMITS = {
+    "turnover": 0.3,
+    "participation": 0.01,
+    "daily_move": 0.095,
+    "lot_size": 10,
+    "minimum_trade": 2000,
+}
+COSTS = {
+    "trade_bps": 8,
+    "sales_tax_bps": 10,
+    "half_spread_bps": 5,
+    "minimum_commission": 5,
+    "impact": 0.5,
+    "borrow_bps_per_year": 100,
+    "financing_bps_per_year": 200,
+}
+# By name: the rule, the limits that it always has, and those that it may have.
+RULES = {
+    "index fund": (bf.Optimal(tracking_error=0.04), {"long_only": True}, INDEX_LIMITS),
+    "neutral optimiser": (bf.Optimal(volatility=0.06, expected_returns=True), {"net": 0}, NEUTRAL_LIMITS),
+    "top k": (bf.TopK(6, 2), {}, LONG_LIMITS),
+    "long quantiles": (
+        bf.Quantiles(fraction=0.3, long_only=True, buffer=0.1),
+        {"long_only": True},
+        LONG_LIMITS,
+    ),
+    "neutral quantiles": (bf.Quantiles(fraction=0.3), {}, NEUTRAL_LIMITS),
+}
+
+
+class Scored(bf.Strategy):
+    """Its scores will do as expected returns. It records the book from which each decision starts."""
+
+    level: float = 0.0
+    sign: float = 1.0
+
+    def forecast(self, view):
+        view.record("firm", view.terms.held)
+        return self.level + self.sign * 1e-3 * view.latest("signal")
+
+
+def _market(random):
+    halts, locks, leaver = random.random(3) < 0.65
+
+    def spoil(fields):
+        for _ in range(14 if halts else 0):
+            name, first = random.integers(NAMES), random.integers(START - 2, BARS)
+            fields["return"].iloc[first : first + random.integers(1, 15), name] = np.nan
+        for _ in range(40 if locks else 0):
+            fields["return"].iloc[random.integers(START, BARS), random.integers(NAMES)] = random.choice(
+                [-0.1, 0.1]
+            )
+        fields["close"] = 50 * (1 + fields["return"]).cumprod()
+        fields["open"] = fields["close"] * random.lognormal(0, 0.005, (BARS, NAMES))
+
+    members = pd.DataFrame({"asset": [f"A{number:03d}" for number in range(NAMES)], "start": "2015-01-01"})
+    members["end"] = pd.Series({6: "2015-06-10"} if leaver else {}, dtype=str)
+    options = {"spoil": spoil, "universe": members, "benchmark": "equal_weight"}
+    return planted_market(random.integers(1000), NAMES, BARS, ic=0.05, **options)
+
+
+def _some(random, options, chance):
+    return {key: value for key, value in options.items() if random.random() < chance}
+
+
+@dataclass(frozen=True)
+class Draw:
+    name: str
+    strategy: Scored
+    blended: bool
+    """Whether it shares the account with a second strategy, of the same rule and the opposite scores."""
+    market: bf.Market
+    terms: dict
+
+    @property
+    def chooses_trades(self):
+        return not isinstance(self.strategy.portfolio, bf.Quantiles)
+
+    def changed(self, **terms):
+        return replace(self, terms=self.terms | terms)
+
+    def run(self, strategy=None):
+        strategy = strategy or self.strategy
+        if self.blended:
+            other = Scored(portfolio=self.strategy.portfolio, sign=-1.0)
+            strategy = bf.Blend([(strategy, 0.7), (other, 0.3, {"rebalance": 10})])
+        return bf.backtest(strategy, self.market, cache=False, jobs=1, **self.terms)
+
+
+def draw(seed):
+    random = np.random.default_rng(seed)
+    name = list(RULES)[seed % len(RULES)]
+    rule, limits, optional = RULES[name]
+    market = _market(random)
+    delay = int(random.choice([0, 1, 1, 2, 3]))
+    terms = {
+        "start": market.dates[START],
+        "rebalance": int(random.choice([1, 5])),
+        "delay": delay,
+        "fill": "open" if delay and random.random() < 0.3 else "close",
+        "costs": _some(random, COSTS, 0.5),
+        "limits": limits | _some(random, optional, 0.5) | _some(random, TRADING_LIMITS, 0.35),
+    }
+    return Draw(name, Scored(portfolio=rule), random.random() < 0.25, market, terms)

@@ -1,0 +1,173 @@
+"""What a manager would check, on runs that draw every setting together. BTFACTOR_DRAWS widens the search."""
+
+import os
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from drawn_runs import RULES, Scored, draw
+
+import btfactor as bf
+from btfactor.data.benchmark import benchmark_weights
+
+SEEDS = range(int(os.environ.get("BTFACTOR_DRAWS", 60)))
+SLACK = 1e-8
+
+
+def seeds(*rules):
+    return pytest.mark.parametrize(
+        "seed", [s for s in SEEDS if list(RULES)[s % len(RULES)] in (rules or RULES)]
+    )
+
+
+@cache
+def drawn(seed):
+    case = draw(seed)
+    return case, case.run()
+
+
+def around_fills(case, result):
+    """Fill dates x assets: the weights before and after each fill, and the benchmark's, from public tables."""
+    market = case.market
+    trades = result.trades
+    amounts = trades.pivot(index="date", columns="asset", values="amount")
+    amounts = amounts.reindex(columns=market.assets).fillna(0.0)
+    equity = (trades["amount"] / trades["weight"]).groupby(trades["date"]).first()
+    after = result.positions.reindex(index=amounts.index, columns=market.assets)
+    benchmark = pd.DataFrame(benchmark_weights(market), market.dates, market.assets)
+    if case.terms["fill"] == "open":
+        session = (market.frame("close") / market.frame("open")).fillna(1.0)
+        after = after / session.loc[after.index]
+        benchmark = benchmark.shift() * (1 + market.frame("return").fillna(0.0)) / session
+        benchmark = benchmark.div(benchmark.sum(axis=1), axis=0)
+    return (after - amounts).div(equity, axis=0), after.div(equity, axis=0), benchmark.loc[after.index]
+
+
+def excesses(weights, benchmark, limits, sectors):
+    """By limit: dates x assets or groups, how far the weights lie past it."""
+
+    def past(values, bound):
+        lowest, highest = bound if isinstance(bound, tuple) else (-bound, bound)
+        return pd.DataFrame(np.maximum(lowest - values, values - highest)).clip(lower=0)
+
+    def by_sector(values):
+        return values.T.groupby(sectors).sum().T
+
+    found = {}
+    if "gross" in limits:
+        found["gross"] = past(weights.abs().sum(axis=1), limits["gross"])
+    if "net" in limits:
+        found["net"] = past(weights.sum(axis=1), limits["net"])
+    if "position" in limits:
+        found["position"] = past(weights, limits["position"])
+    if "long_only" in limits:
+        found["long_only"] = past(weights, (0, np.inf))
+    if "no_short" in limits:
+        found["no_short"] = past(weights[limits["no_short"]], (0, np.inf))
+    if "groups" in limits:
+        found["groups.sector"] = past(by_sector(weights), limits["groups"]["sector"])
+    if active := limits.get("active"):
+        found["active.position"] = past(weights - benchmark, active["position"])
+        found["active.groups.sector"] = past(by_sector(weights - benchmark), active["groups"]["sector"])
+    return found
+
+
+@seeds()
+def test_no_trade_breaks_a_limit_unless_an_event_names_it(seed):
+    case, result = drawn(seed)
+    limits = case.terms["limits"]
+    before, after, benchmark = around_fills(case, result)
+    assert len(after) > 3
+    breaches = result.events[result.events["kind"] == "limit_breach"]
+    named = set(zip(breaches["date"], breaches["detail"].str.extract(r"limits\.(\S+):")[0], strict=True))
+    # Whole lots and dropped orders move each weight a little. The sale of a name that left is forced.
+    lots = case.market.frame("close").ffill().loc[after.index] * limits.get("lot_size", 0)
+    rounding = (1.1 * lots + limits.get("minimum_trade", 0)).div(result.equity[after.index], axis=0)
+    left = ~pd.DataFrame(case.market.member, case.market.dates, case.market.assets).loc[after.index]
+    leeway = (rounding + (after - before).abs() * left).sum(axis=1) + SLACK
+    was = excesses(before, benchmark, limits, case.market.groups["sector"])
+    for key, excess in excesses(after, benchmark, limits, case.market.groups["sector"]).items():
+        worse = (excess - was[key]).max(axis=1) > leeway
+        assert {(date, key) for date in after.index[worse]} <= named
+    overtraded = (after - before).abs().sum(axis=1) > limits.get("turnover", np.inf) + leeway
+    assert {(date, "turnover") for date in after.index[overtraded]} <= named
+    # No false alarm: each event names a limit that was set, and that the fill did leave broken.
+    now = excesses(after, benchmark, limits, case.market.groups["sector"])
+    for date, key in named:
+        assert (
+            key in limits
+            if key == "turnover"
+            else date not in after.index or now[key].loc[date].max() > -leeway[date]
+        )
+    if case.chooses_trades:
+        assert {key for date, key in named if date > after.index[0]} <= {"turnover"}
+
+
+@seeds("index fund", "top k", "long quantiles")
+def test_a_long_only_fund_never_borrows_to_buy(seed):
+    case, result = drawn(seed)
+    before, after, _ = around_fills(case, result)
+    # Costs are paid from cash after the fill, so a fund may owe that much.
+    assert (after.sum(axis=1) <= np.maximum(before.sum(axis=1), 1) + SLACK).all()
+    assert result.weights.sum(axis=1).max() < 1 + result.metrics["annual_cost"] + SLACK
+
+
+@seeds("index fund", "neutral optimiser", "top k")
+def test_every_fill_is_on_the_side_that_the_rule_chose(seed):
+    case = replace(draw(seed), blended=False)
+    result = case.run()
+    sides = np.sign(result.requested - result.diagnostic("firm"))
+    sides = sides.mask((result.requested == 0) & (sides == 0), -1.0)
+    dates = case.market.dates
+    due = dates.get_indexer(sides.index) + case.terms["delay"]
+    trades = result.trades
+    rows = np.searchsorted(due, dates.get_indexer(trades["date"]), side="right") - 1
+    chosen = sides.to_numpy()[rows, sides.columns.get_indexer(trades["asset"])]
+    left = ~case.market.member[
+        dates.get_indexer(trades["date"]), case.market.assets.get_indexer(trades["asset"])
+    ]
+    assert (left | (np.sign(trades["amount"]) == chosen)).all()
+    if case.name == "top k":
+        assert (result.weights > 0).sum(axis=1).max() <= 6
+        assert result.weights.sum(axis=1).iloc[-20:].max() > 0.7
+
+
+@seeds("index fund", "neutral optimiser")
+def test_dearer_trading_brings_no_more_of_it(seed):
+    case = draw(seed)
+    cheap, dear = (case.changed(costs=case.terms["costs"] | {"trade_bps": bps}).run() for bps in (5, 100))
+    assert dear.metrics["turnover"] <= cheap.metrics["turnover"]
+    assert dear.metrics["annual_cost"] <= 20 * cheap.metrics["annual_cost"]
+
+
+@seeds()
+def test_a_blend_of_one_and_a_replay_equal_the_strategy(seed):
+    case = replace(draw(seed), blended=False)
+    alone = case.run()
+    blend = case.run(bf.Blend([(case.strategy, 1.0)]))
+    np.testing.assert_allclose(blend.equity, alone.equity, rtol=1e-9)
+    case, result = drawn(seed)
+    terms = {key: value for key, value in case.terms.items() if key != "rebalance"}
+    pd.testing.assert_series_equal(bf.replay(result.requested, case.market, **terms).equity, result.equity)
+
+
+@seeds("neutral optimiser")
+def test_a_constant_added_to_neutral_forecasts_changes_nothing(seed):
+    case, result = drawn(seed)
+    lifted = case.run(Scored(portfolio=case.strategy.portfolio, level=3e-3))
+    np.testing.assert_allclose(lifted.weights, result.weights, atol=1e-5)
+
+
+@seeds()
+def test_the_bridge_charges_the_costs_that_were_paid(seed):
+    _, result = drawn(seed)
+    steps = result.tables["bridge_returns"]
+    bars = result.measured
+    before = bars["equity"] / (1 + bars["return"])
+    for step in "spread", "commission", "tax", "impact", "borrow", "financing":
+        paid = bars.get("cost_trading" if step == "commission" else f"cost_{step}", 0 * before)
+        np.testing.assert_allclose(steps[step], -paid / before, atol=1e-13)
+    np.testing.assert_allclose(steps.drop(columns="net").sum(axis=1), bars["return"], atol=1e-13)
+    np.testing.assert_allclose(steps["net"], bars["return"], atol=1e-13)
