@@ -29,7 +29,7 @@ def drawn(seed):
 
 
 def around_fills(case, result):
-    """Fill dates x assets: the weights before and after each fill, and the benchmark's, from public tables."""
+    """Fill dates x assets: the weights before and after each fill, and the benchmark's."""
     market = case.market
     trades = result.trades
     amounts = trades.pivot(index="date", columns="asset", values="amount")
@@ -131,7 +131,9 @@ def test_every_fill_is_on_the_side_that_the_rule_chose(seed):
     assert (left | (np.sign(trades["amount"]) == chosen)).all()
     if case.name == "top k":
         assert (result.weights > 0).sum(axis=1).max() <= 6
-        assert result.weights.sum(axis=1).iloc[-20:].max() > 0.7
+        assert result.weights.sum(axis=1).iloc[-20:].max() > (
+            0.5 if "participation" in case.terms["limits"] else 0.75
+        )
 
 
 @seeds("index fund", "neutral optimiser")

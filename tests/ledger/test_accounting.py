@@ -123,7 +123,8 @@ def test_zero_volume_blocks_a_fill_and_unknown_volume_does_not():
     result = trade(
         table(A=[10, 20, 20], B=[10, 20, 20]), table(A=[0.5], B=[0.5]), {"fields": {"volume": volume}}
     )
-    assert result.trades[["asset", "amount"]].to_numpy().tolist() == [["B", 500], ["A", 750]]
+    # Half of the equity is 750 by then, but only 500 in cash was left for it.
+    assert result.trades[["asset", "amount"]].to_numpy().tolist() == [["B", 500], ["A", 500]]
 
 
 def test_a_delisting_return_comes_on_top_of_the_last_return():

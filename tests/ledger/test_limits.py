@@ -83,14 +83,14 @@ def test_limits_hold_after_every_trade_unless_an_event_says_why_not(seed, given_
     held = result.positions.div(bars["equity"] + bars["cost_trading"], axis=0)
     breaches = events[events["kind"] == "limit_breach"]
     about_turnover = breaches["detail"].str.contains("turnover")
-    checked = held[(bars["turnover"] > 0) & ~held.index.isin(breaches["date"][~about_turnover])]
+    named = events["date"][events["kind"] == "drift"].tolist() + breaches["date"][~about_turnover].tolist()
+    # An order that fills late does not repair drift. test_combinations.py holds it to making none worse.
+    due = held.index[np.minimum(held.index.searchsorted(weights.index) + 1, len(held) - 1)][:-1]
+    checked = held[(bars["turnover"] > 0) & held.index.isin(due) & ~held.index.isin(named)]
     lowest, highest = limits.net_range
-    # Costs since the last whole rebalance lift the weights, and that is no breach.
-    paid = bars["cost_trading"].rolling(6, min_periods=1).sum() - bars["interest"].clip(upper=0).cumsum()
-    lift = (paid / bars["equity"])[checked.index] * checked.abs().sum(axis=1).clip(lower=1) + 1e-9
-    assert (checked.abs().sum(axis=1) <= (limits.gross or np.inf) + lift).all()
-    assert checked.sum(axis=1).between(lowest - lift, highest + lift).all()
-    assert (checked.abs().max(axis=1) <= (limits.position or np.inf) + lift).all()
+    assert (checked.abs().sum(axis=1) <= (limits.gross or np.inf) + 1e-9).all()
+    assert checked.sum(axis=1).between(lowest - 1e-9, highest + 1e-9).all()
+    assert (checked.abs().max(axis=1) <= (limits.position or np.inf) + 1e-9).all()
     slack = 1e-9
     assert not limits.long_only or (held >= -slack).all(axis=None)
     turnover = bars["turnover"].drop(breaches["date"][about_turnover])

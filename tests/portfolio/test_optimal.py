@@ -77,7 +77,7 @@ def test_it_works_around_halts_locks_listings_and_leavers(book):
     limits = limits | {"daily_move": 0.095, "participation": None}
     result = follow(rough(), rule, costs=COSTS, limits=limits)
     assert cuts(result).max(axis=None) < 1e-9
-    assert set(result.events["kind"]) <= {"limit_breach", "estimated_cost"}
+    assert set(result.events["kind"]) <= {"target_missed", "estimated_cost"}
     assert result.weights["A005"].iloc[25] > 0
     assert result.weights["A006"].loc["2015-08-03"] > 0
     assert not result.weights["A006"].loc["2015-08-04":].any()
@@ -161,9 +161,11 @@ def test_limits_that_clash_give_the_nearest_book_and_an_event(market):
     limits = {"long_only": True, "net": (1, 1), "position": 0.01}
     result = follow(market, bf.Optimal(volatility=0.5), start=195, limits=limits)
     np.testing.assert_allclose(result.achieved, 0.01)
-    assert result.events["detail"].str.endswith("The nearest misses net").sum() == len(result.achieved)
+    breaches = result.events[result.events["kind"] == "limit_breach"]
+    assert breaches["detail"].tolist() == ["limits.net: the book is at 0.6, below 1"]
     calm = follow(market, bf.Optimal(volatility=0.001), start=195, limits={"long_only": True, "net": (1, 1)})
-    assert calm.events["detail"].str.endswith("misses volatility").sum() == len(calm.achieved)
+    misses = calm.events[calm.events["kind"] == "target_missed"]
+    assert misses["detail"].str.match("portfolio.volatility: .* above 0.001").sum() == len(calm.achieved)
 
 
 @pytest.mark.parametrize("life", [1.0, 5.0, 20.0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -36,7 +36,8 @@ class Decisions:
         self.all_targets = targets
         self.all_kinds = np.full(len(targets), REBALANCE)
         self.all_terms = np.zeros((len(targets), len(TERMS)))
-        self.all_sides = np.zeros(targets.shape, np.int32)
+        self.all_origins = np.zeros(targets.shape)
+        self.all_queues = np.zeros(targets.shape, np.int32)
         self.count = 0
         self.plans: dict[int, Plan] = {}
         """By bar, where an optimiser decided."""
@@ -65,21 +66,28 @@ class Decisions:
         self.all_targets[row, : len(weights)] = weights
 
     def append_trades(
-        self, bar: int, targets: np.ndarray, sides: np.ndarray, cash: float, slots: int | None
+        self,
+        bar: int,
+        origins: np.ndarray,
+        targets: np.ndarray,
+        cash: float,
+        queue: Sequence[int],
+        slots: int | None,
     ) -> None:
-        """Add a rule's trades, which leave `cash` over equity. See `state.Orders` for their `sides`."""
+        """Add a rule's trades from `origins` to `targets`, which leave `cash` over equity."""
         terms = self.all_terms[self.count]
         terms[DECIDED] = bar
         terms[PLANNED_CASH] = min(cash, 0.0)
         terms[SLOTS] = np.inf if slots is None else slots
-        self.all_sides[self.count] = sides
+        self.all_origins[self.count] = origins
+        self.all_queues[self.count, list(queue)] = 1 + np.arange(len(queue))
         self.append(bar, TRADE, targets)
 
     def queue_of(self, row: int) -> tuple[list[int], int | None]:
         """Of a row of trades: the purchases in the order in which they get slots, and the number of slots."""
         if (slots := self.all_terms[row, SLOTS]) == np.inf:
             return [], None
-        places = self.all_sides[row]
+        places = self.all_queues[row]
         purchases = np.flatnonzero(places > 0)
         return purchases[places[purchases].argsort(kind="stable")].tolist(), int(slots)
 
@@ -98,7 +106,8 @@ class Decisions:
         rows = np.flatnonzero(self.bars == decided)
         moved = self.of(bars, np.full(len(rows), bar), self.targets[rows], self.kinds[rows])
         moved.all_targets[moved.kinds == TRADE] *= drift
-        moved.all_sides = self.all_sides[rows]
+        moved.all_origins = self.all_origins[rows]
+        moved.all_queues = self.all_queues[rows]
         moved.all_terms = self.all_terms[rows]
         moved.all_terms[:, DECIDED] = bar
         moved.plans = {bar: self.plans[decided]} if decided in self.plans else {}

@@ -39,8 +39,8 @@ class Outlook(NamedTuple):
     """Weights, with them."""
     settled: np.ndarray
     """A mask of the names with no order, on its way or open."""
-    released: np.ndarray
-    """A mask of the names that gave up weight to frozen holdings, which have now been traded."""
+    released: bool
+    """Whether `ordered` has weight that gave way to frozen holdings, now traded, and needs a new order."""
 
 
 @dataclass(eq=False)
@@ -86,7 +86,8 @@ class Ledger:
             decisions.all_targets,
             decisions.all_kinds,
             decisions.all_terms,
-            decisions.all_sides,
+            decisions.all_origins,
+            decisions.all_queues,
             int(self.delay),
             self.limits_targets,
         )
@@ -181,11 +182,9 @@ class Ledger:
             )
         firm = self.outlook().firm
         planned = np.where(np.isnan(targets), firm, targets)
-        sides = np.sign(planned - firm)
-        sides[list(queue)] = 1 + np.arange(len(queue))
         # A running sum gives the same bits however many later entrants follow.
         cash = 1 - np.cumsum(planned * ~self.market.self_financing)[-1]
-        self.decisions.append_trades(self.bar, targets, sides, cash, slots)
+        self.decisions.append_trades(self.bar, firm, targets, cash, queue, slots)
 
     def hold(self) -> None:
         """Decide now to keep the book, and sell only the names that have left the universe."""
@@ -288,7 +287,8 @@ class Ledger:
         state = [book.positions, book.standing, book.goals, book.queue, book.withheld, book.memo]
         state += [book.totals[bar], book.asset_codes[bar], book.book_codes[bar : bar + 1]]
         state += [book.detail[:, bar : bar + 1]]
-        was_waiting = not np.isnan(book.standing).all()
+        # The last order to wait may have filled at this bar's open.
+        was_waiting = not np.isnan(book.standing).all() or book.totals[bar, codes.TURNOVER] > 0
         saved = [values.copy() for values in state]
         held = self.held()
         self._typed_kernel(self._step, 2 * bar + 2, -1, *self._arguments)
@@ -307,7 +307,7 @@ class Ledger:
             firm=firm if self.delay else held,
             ordered=np.where(is_open, ordered, firm) + withheld,
             settled=~is_open & (book.positions == saved[0]),
-            released=(withheld != 0) & ~is_open.any(),
+            released=bool(withheld.any() and not is_open.any()),
         )
         for values, before in zip(state, saved, strict=True):
             values[:] = before

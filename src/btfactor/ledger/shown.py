@@ -46,13 +46,13 @@ class Shown:
         if not any(((asked == weights) & (asked != 0)).any() for weights in self._weights.values()):
             return None
         outlook = ledger.outlook()
-        unchanged = {
-            "weights": ~outlook.released,
-            "firm": outlook.firm == outlook.ordered,
-            "held": outlook.settled,
-        }
-        kept = np.any(
-            [(asked == weights) & unchanged[name] for name, weights in self._weights.items()], axis=0
-        )
+        if outlook.released:
+            return None
+        unchanged = {"weights": True, "firm": outlook.firm == outlook.ordered, "held": outlook.settled}
+        kept = np.zeros(len(asked), bool)
+        for name, weights in self._weights.items():
+            kept |= (asked == weights) & unchanged[name]
+        if not ledger.delay and ledger.decisions.count:
+            kept &= (asked != ledger.decisions.targets[-1]) | (asked == 0)  # a target that is given again
         kept &= market.member[ledger.bar] | market.is_factor | (asked == 0)
         return np.where(kept, np.nan, asked) if (kept & (asked != 0)).any() else None

@@ -27,7 +27,7 @@ IN_GENERAL = {
     "Risk target missed": "The optimiser could not reach its ceiling on risk at some decisions.",
     "Changed by limits": "The filled portfolios lie far from the requested ones.",
     "Drift past limits": "Limits hold at trades, and weights drifted far past them in between.",
-    "Launch from cash": "The cost of buying the first portfolio, or the time that it took, moves the figures.",
+    "Launch from cash": "The cost of the first portfolio, or the time that it took, moves the figures.",
     "Estimated costs": "Data for a cost was missing, and estimated.",
     "Stale exits": "Some positions had no quote for three months and were written off, or could not be "
     "traded at the end. The figures are over each run's own dates, had those longs fallen "

@@ -155,7 +155,7 @@ def large_drift(drift: pd.DataFrame) -> Iterator[Caution]:
 def launch(
     measured: pd.DataFrame, bars: pd.DataFrame, frequency: str, bars_per_year: int
 ) -> Iterator[Caution]:
-    """What buying the first portfolio from cash did to the ratios, by its costs and by the time that it took."""
+    """What buying the first portfolio from cash did to the ratios, by its cost and the time that it took."""
     fills = np.flatnonzero(bars["turnover"].to_numpy())
     if not len(fills) or bars["equity"].iloc[-1] <= 0:
         return

@@ -33,12 +33,14 @@ def take_trades(t: int, row: int, sessions_end: int, quotes: Quotes, orders: Ord
                 if len(quotes.session_returns) and bar < sessions_end:
                     target *= 1 + quotes.session_returns[bar, i]
         # An earlier order, still on its way at the decision, may have filled otherwise than was expected.
-        if orders.delay > 1 and orders.sides[row, i] * (target * equity - book.positions[i]) < 0:
-            target = np.nan
+        if orders.delay > 1 and target != 0:
+            origin = orders.origins[row, i]
+            reversed_ = (orders.targets[row, i] - origin) * (target * equity - book.positions[i]) < 0
+            target = np.nan if reversed_ or (origin == 0) != (book.positions[i] == 0) else target
         book.standing[i] = target
         book.goals[i] = target * equity
         book.withheld[i] = 0.0
-        book.queue[i] = orders.sides[row, i]
+        book.queue[i] = orders.queues[row, i]
     book.memo[codes.LEAST_CASH] = orders.terms[row, codes.PLANNED_CASH] * equity_then
     book.memo[codes.MOST_NAMES] = orders.terms[row, codes.SLOTS]
 

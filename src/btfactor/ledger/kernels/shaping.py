@@ -309,9 +309,9 @@ def shape(
 ) -> int:
     """Turn requested `weights` into allowed ones, in place, and return the reason code. NaN is no order.
 
-    Unless the `decision` is a rebalance, or a rule's first book, the trade is partial. It must not worsen a
-    bound that the rest of the book has drifted past, but it is not bent to repair one. What the participation
-    cap holds up is left standing, and so is what had to wait with it for the limits to hold.
+    Unless the `decision` is a rebalance, or a rule's whole first book, the trade is partial. It must not
+    worsen a bound that the rest of the book has drifted past, but it is not bent to repair one. What the
+    participation cap holds up is left standing, and so is what had to wait with it for the limits to hold.
     """
     count = len(weights)
     equity = book.totals[t, codes.EQUITY]
@@ -326,14 +326,16 @@ def shape(
             pinned[i] = True
     whole = decision == codes.REBALANCE or decision == codes.TRADE
     launch = whole and gross_of(held) == 0
-    partial = decision != codes.REBALANCE and not launch
+    trading = book.memo[codes.LAST_KIND] == codes.TRADE
+    partial = decision != codes.REBALANCE and not (launch and gross_of(weights) < bounds.turnover)
     boxes, code = name_bounds(t, weights, held, pinned, yielding, bounds, reasons)
     if len(locks):
         lock(held, boxes, locks[t])
     gross = bounds.gross
     strict = risk_on(t, weights, held, risks)
-    if book.memo[codes.LAST_KIND] == codes.TRADE:
+    if trading:
         _keep_sides(weights, held, boxes, core)
+    if trading or (len(bounds.largest_fills) and not whole and decision != codes.ADJUST):
         cap_spending(strict, 1 - book.memo[codes.LEAST_CASH] / equity)
     if partial:
         gross = max(gross, gross_of(held))
@@ -360,6 +362,8 @@ def shape(
         code |= codes.PARTICIPATION_BOUND if partial and gross_of(weights) > gross + _SLACK else 0
     if code & codes.PARTICIPATION_BOUND:
         goal = weights.copy()
+        if trading:
+            risk = widened(strict, held)  # or the liquid names of a first book would stand in for the others
         _cap(weights, held, boxes, bounds.largest_fills[t], equity)
         code |= _fit(weights, held, core, boxes, gross, risk, bounds.turnover) & ~codes.GROSS_BOUND
         for i in range(count):
@@ -367,9 +371,9 @@ def shape(
                 book.standing[i] = goal[i]
 
     verdict = _judge(weights, held, pinned, boxes[2], bounds.gross, strict)
-    if verdict == codes.DRIFTED and (partial or (launch and gross_of(weights) == 0)):
+    if verdict == codes.DRIFTED and (gross_of(weights) == 0 if launch else partial):
         verdict = 0
-    elif verdict and not partial and (launch or not _is_hindered(t, locks, book)):
+    elif verdict and (launch or not (partial or _is_hindered(t, locks, book))):
         verdict |= codes.CONFLICT
     code |= verdict | (codes.OVERTRADED if distance_between(weights, held) > bounds.turnover + _SLACK else 0)
     for i in range(count):

@@ -63,8 +63,10 @@ class Orders(NamedTuple):
     """Per decision: `codes.REBALANCE`, `HOLD`, `ADJUST` or `TRADE`."""
     terms: np.ndarray
     """Decisions x `codes.TERMS`, of a rule's trades."""
-    sides: np.ndarray
-    """Decisions x assets, of a rule's trades: -1 for a sale, and for a purchase its place in the queue."""
+    origins: np.ndarray
+    """Decisions x assets, of a rule's trades: the weights that they started from."""
+    queues: np.ndarray
+    """Decisions x assets, of a rule's trades: each purchase's place in the queue for slots, from 1."""
     delay: int
     limits_targets: bool
     """Whether limits apply to target weights, or only to a rule's trades."""
@@ -79,7 +81,7 @@ class Book(NamedTuple):
     goals: np.ndarray
     """The position that each open order for a number of shares is working toward; NaN for none."""
     queue: np.ndarray
-    """The `sides` of the last trades."""
+    """That of the last trades."""
     withheld: np.ndarray
     """The weight that each order gave up to frozen holdings."""
     written_off: np.ndarray

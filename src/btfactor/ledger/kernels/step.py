@@ -164,18 +164,22 @@ def _settle_orders(
     memo = book.memo
     may_yield = kind != codes.REBALANCE and memo[codes.LAST_KIND] != codes.ADJUST
     yielding = np.bool_(False)
+    least_cash = memo[codes.LEAST_CASH] / now[codes.EQUITY]
     remaining = asked.copy()
     code = 0
     while True:
         for i in range(len(wanted)):
             wanted[i] = remaining[i]
         if kind != codes.REBALANCE:
-            least_cash = memo[codes.LEAST_CASH] / now[codes.EQUITY]
             now[codes.UNFUNDED] = open_orders.fund(t, wanted, exempt, least_cash, quotes.self_financing, book)
         _trace(t, codes.ASKED, wanted, book.trail)
         if bounds is not None:
             if limited:
                 code = shape(t, wanted, pinned, quotes.locks, bounds, risks, kind, yielding, book)
+        if code & codes.PARTICIPATION_BOUND and kind != codes.REBALANCE:
+            now[codes.UNFUNDED] += open_orders.fund(
+                t, wanted, exempt, least_cash, quotes.self_financing, book
+            )
         if code & codes.WORSENED and may_yield and not yielding:
             yielding = np.bool_(True)
             continue
