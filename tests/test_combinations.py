@@ -119,7 +119,8 @@ def test_every_fill_is_on_the_side_that_the_rule_chose(seed):
     case = replace(draw(seed), blended=False)
     result = case.run()
     sides = np.sign(result.requested - result.diagnostic("firm"))
-    sides = sides.mask((result.requested == 0) & (sides == 0), -1.0)
+    # An order to close does so, whatever became of the earlier orders that were on their way.
+    sides = sides.mask(result.requested == 0, 0.0)
     dates = case.market.dates
     due = dates.get_indexer(sides.index) + case.terms["delay"]
     trades = result.trades
@@ -128,7 +129,7 @@ def test_every_fill_is_on_the_side_that_the_rule_chose(seed):
     left = ~case.market.member[
         dates.get_indexer(trades["date"]), case.market.assets.get_indexer(trades["asset"])
     ]
-    assert (left | (np.sign(trades["amount"]) == chosen)).all()
+    assert (left | (chosen == 0) | (np.sign(trades["amount"]) == chosen)).all()
     if case.name == "top k":
         assert (result.weights > 0).sum(axis=1).max() <= 6
         assert result.weights.sum(axis=1).iloc[-20:].max() > (

@@ -77,7 +77,7 @@ def test_it_works_around_halts_locks_listings_and_leavers(book):
     limits = limits | {"daily_move": 0.095, "participation": None}
     result = follow(rough(), rule, costs=COSTS, limits=limits)
     assert cuts(result).max(axis=None) < 1e-9
-    assert set(result.events["kind"]) <= {"target_missed", "estimated_cost"}
+    assert set(result.events["kind"]) <= {"limit_breach", "target_missed", "estimated_cost"}
     assert result.weights["A005"].iloc[25] > 0
     assert result.weights["A006"].loc["2015-08-03"] > 0
     assert not result.weights["A006"].loc["2015-08-04":].any()

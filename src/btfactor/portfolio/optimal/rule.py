@@ -32,7 +32,9 @@ from btfactor.portfolio.risk.model import RiskModel
 AIMS = ("risk_aversion", "volatility", "tracking_error")
 
 # However far off a risk target is, a point of risk is worth no more than this many points of cost a year.
-_DEAREST_RISK = 3.0
+_DEAREST_RISK = 10.0
+# A risk forecast this little above its target, as a share of it, is not reported.
+_NEAR_MISS = 0.01
 # No trade is smaller than this many minimum commissions.
 _SMALLEST_TRADE_IN_COMMISSIONS = 20
 
@@ -170,8 +172,8 @@ class Optimal(Portfolio):
         if not solution.converged:
             return "The optimiser found no best book, and kept the nearest allowed one", risk
         aim = "tracking_error" if self.tracking_error else "volatility"
-        if solution.breached.risk:
-            return f"portfolio.{aim}: the book is at {risk:.4g}, above {getattr(self, aim):.4g}", risk
+        if (target := getattr(self, aim)) and risk > (1 + _NEAR_MISS) * target:
+            return f"portfolio.{aim}: the book is at {risk:.4g}, above {target:.4g}", risk
         return None
 
     def _gap(self, view: View) -> float:

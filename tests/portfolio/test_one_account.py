@@ -1,0 +1,247 @@
+"""Worked runs in which a rule meets a delay, a halt, a cost or a limit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import btfactor as bf
+from small_markets import table
+
+DATES = pd.bdate_range("2019-01-01", periods=400)
+FUND = {"costs": {"trade_bps": 10}, "limits": {"long_only": True}}
+
+
+def stocks(seed=0):
+    random = np.random.default_rng(seed)
+    values = 0.01 * random.standard_normal((400, 1)) + 0.015 * random.standard_normal((400, 20))
+    return pd.DataFrame(values, DATES, [f"S{number:02d}" for number in range(20)])
+
+
+class Given(bf.Strategy):
+    def forecast(self, view):
+        return view.latest("score")
+
+
+def run(rule, scores, returns=None, traded=None, **terms):
+    returns = stocks() if returns is None else returns
+    fields = {"score": returns * 0 + scores, "traded_value": returns * 0 + 1e9 if traded is None else traded}
+    market = bf.Market.from_returns(returns, fields=fields, benchmark="equal_weight")
+    strategy = rule if isinstance(rule, bf.Strategy) else Given(portfolio=rule)
+    terms = {"start": "2020-01-01", "rebalance": "daily", "jobs": 1, "cache": False} | terms
+    return bf.backtest(strategy, market, **terms)
+
+
+def halted(returns, names, first, last=None):
+    traded = returns * 0 + 1e9
+    traded.loc[first:last, names] = returns.loc[first:last, names] = 0.0
+    return {"returns": returns, "traded": traded}
+
+
+def yearly_turnover(result):
+    return result.measured["turnover"].iloc[4:].mean() * result.bars_per_year
+
+
+def titles(result):
+    return {caution.title: caution.text for caution in result.cautions}
+
+
+@pytest.mark.parametrize("limits", [{"net": 0}, {"net": 0.01}, {"long_only": True, "net": (1, 1)}])
+def test_a_regressions_intercept_does_not_raise_turnover(limits):
+    noise = 3e-4 * stocks(1) / 0.018
+    aim = {"tracking_error": 0.03} if "long_only" in limits else {"volatility": 0.1}
+    rule = bf.Optimal(**aim, expected_returns=True)
+    plain, lifted = (run(rule, noise + level, costs={"trade_bps": 5}, limits=limits) for level in (0, 3e-4))
+    assert lifted.metrics["turnover"] == pytest.approx(plain.metrics["turnover"], rel=0.1)
+
+
+def test_costs_still_count_while_the_risk_target_is_out_of_reach():
+    rule = bf.Optimal(tracking_error=0.005)
+    data = halted(stocks() * ([2] + [1] * 19), "S00", DATES[255])
+    cheap, dear = (run(rule, 0.0, **data, **FUND | {"costs": {"trade_bps": bps}}) for bps in (1, 500))
+    assert yearly_turnover(dear) < yearly_turnover(cheap) / 2
+    assert dear.events["detail"].str.startswith("portfolio.tracking_error").sum() > 100
+    assert "Risk target missed" in bf.tear_sheet(dear).html
+
+
+@pytest.mark.parametrize(("expected", "net"), [(0.03, 1.0), (0.08, 2.0)])
+def test_it_borrows_only_to_earn_more_than_the_interest(expected, net):
+    rule = bf.Optimal(volatility=0.6, expected_returns=True)
+    costs = {"trade_bps": 1, "financing_bps_per_year": 500}
+    result = run(rule, expected / 52, rebalance="weekly", costs=costs, limits={"gross": 2})
+    assert result.weights.sum(axis=1).median() == pytest.approx(net, abs=0.05)
+
+
+@pytest.mark.parametrize("rule", [bf.Optimal(volatility=0.1), bf.TopK(5, 1)])
+def test_a_volatility_target_is_refused_with_a_rule_that_chooses_trades(rule):
+    with pytest.raises(bf.InputError, match=r"volatility_target.*volatility: 0\.1"):
+        run(rule, np.arange(20), limits={"gross": 5, "volatility_target": 0.2})
+
+
+@pytest.mark.parametrize("after", [np.nan, 0.0])
+@pytest.mark.parametrize("costs", [{}, {"trade_bps": 1}, {"trade_bps": 30, "impact": 1}])
+def test_a_bet_is_closed_once_its_forecast_is_gone(costs, after):
+    scores = stocks() * 0 + np.arange(20)
+    scores.loc["2020-02-10":] = after
+    gross = run(bf.Optimal(volatility=0.1), scores, rebalance="weekly", costs=costs).weights.abs().sum(axis=1)
+    assert gross["2020-02-07"] > 0.5
+    assert gross["2020-03-20":].max() < 1e-6
+
+
+def test_a_forecast_may_miss_a_day():
+    scores = stocks() * 0 + np.arange(20)
+    scores.loc["2020-02-10"] = np.nan
+    gross = run(bf.Optimal(volatility=0.1), scores, costs={"trade_bps": 5}).weights.abs().sum(axis=1)
+    assert gross["2020-02-12"] > 0.9 * gross["2020-02-07"]
+
+
+@pytest.mark.parametrize("timing", [{"delay": 0}, {"delay": 1}, {"delay": 3}])
+def test_an_index_fund_without_a_forecast_hardly_trades_and_never_for_dust(timing):
+    costs = {"trade_bps": 5, "minimum_commission": 5}
+    result = run(bf.Optimal(tracking_error=0.03), 0.0, costs=costs, limits={"long_only": True}, **timing)
+    assert yearly_turnover(result) < 0.01
+    assert (result.trades["amount"].abs() > 10 * result.trades["cost"]).all()
+    assert result.weights.sum(axis=1).iloc[-1] == pytest.approx(1, abs=0.001)
+
+
+def test_a_trade_is_filled_as_the_shares_that_were_chosen():
+    """Half of 1,000 is held, and a tenth more is bought. The price doubles before the fill."""
+    market = bf.Market.from_prices(table(A=[10, 10, 10, 20], B=[10] * 4))
+    weights = table(A=[0.5, np.nan, 0.6], B=[np.nan] * 3)
+    weights.attrs = {"adjust": True, "trades": '{"2020-01-08": [[], null]}'}
+    assert bf.replay(weights, market, capital=1000).trades["amount"].tolist() == pytest.approx([500, 200])
+
+
+class Keep(bf.Strategy):
+    reads: str = "weights"
+    as_series: bool = False
+
+    def decide(self, view):
+        if not view.weights.any():
+            return view.benchmark_weights
+        weights = getattr(view, self.reads)
+        if self.reads == "held" and view.bar < 266:
+            return None
+        return pd.Series(weights, view.assets) if self.as_series else np.where(view.universe, weights, 0)
+
+
+@pytest.mark.parametrize("terms", [{}, {"delay": 3}, {"delay": 0, "limits": {"position": 0.05}}, FUND])
+@pytest.mark.parametrize(
+    "keep", [Keep(), Keep(as_series=True), Keep(reads="held"), Keep(reads="firm_weights")]
+)
+def test_asking_for_the_weights_held_is_no_order(keep, terms):
+    assert run(keep, 0.0, **terms).trades["date"].nunique() == 1
+
+
+def test_a_target_that_is_given_again_trades_the_drift_even_if_the_weights_were_read():
+    class Equal(bf.Strategy):
+        looks: bool
+
+        def decide(self, view):
+            if self.looks:
+                view.record("weights", view.weights)
+            return np.full(20, 0.05)
+
+    pd.testing.assert_frame_equal(run(Equal(looks=True), 0.0).trades, run(Equal(looks=False), 0.0).trades)
+
+
+@pytest.mark.parametrize("delay", [0, 1, 2])
+def test_the_cash_of_a_blocked_purchase_is_not_spent_twice(delay):
+    scores = stocks() * 0 + np.arange(20)
+    scores.loc["2020-01-31":, ["S00", "S01"]] = 100
+    data = halted(stocks(), ["S00", "S01"], "2020-02-03", "2020-02-28")
+    terms = {"rebalance": "weekly", "delay": delay, "limits": {"long_only": True}}
+    assert run(bf.Optimal(tracking_error=0.05), scores, **data, **terms).weights.sum(axis=1).max() < 1 + 1e-9
+
+
+@pytest.mark.parametrize("rebalance", ["daily", ["2020-01-01", "2020-01-06"]])
+def test_top_k_fills_a_free_slot_in_full_and_waits_for_the_other(rebalance):
+    returns = pd.DataFrame(0.0, pd.bdate_range("2020-01-01", periods=12), list("ABCD"))
+    scores = returns + np.array([4, 3, 2, 1])
+    scores.iloc[3:] = [2, 1, 4, 3]
+    data = halted(returns, "B", "2020-01-07", "2020-01-10")
+    weights = run(bf.TopK(2, 2), scores, **data, rebalance=rebalance).weights
+    assert weights.loc["2020-01-10"].tolist() == pytest.approx([0, 0.475, 0.475, 0])
+    assert weights.loc["2020-01-13"].tolist() == pytest.approx([0, 0, 0.475, 0.475])
+
+
+@pytest.mark.parametrize("hold", [2, 5])
+def test_top_k_buys_its_first_book_at_the_pace_of_the_turnover_limit(hold):
+    result = run(bf.TopK(hold, 2), np.arange(20), stocks() * 0, rebalance=5, limits={"turnover": 0.2})
+    assert result.achieved.sum(axis=1).iloc[:6].tolist() == pytest.approx([0.2, 0.4, 0.6, 0.8, 0.95, 0.95])
+    assert (result.weights.iloc[-1] > 0).sum() == hold
+
+
+@pytest.mark.parametrize(("limits", "net"), [({"net": (1, 1)}, 1.0), ({"gross": 0.5}, 0.5)])
+def test_top_k_sizes_its_book_to_the_limits(limits, net):
+    result = run(bf.TopK(5, 1), stocks(1), rebalance="weekly", limits=limits)
+    assert result.achieved.sum(axis=1).median() == pytest.approx(net, abs=0.01)
+    assert (result.weights > 0).sum(axis=1).max() == 5
+
+
+def test_optimised_strategies_in_a_blend_plan_within_its_limits_or_their_own():
+    fund = Given(portfolio=bf.Optimal(tracking_error=0.05))
+    blend = bf.Blend([(fund, 0.6), (Given(portfolio=bf.Optimal(tracking_error=0.02)), 0.4)])
+    result = run(blend, np.arange(20), rebalance="weekly", **FUND)
+    assert result.weights.sum(axis=1).iloc[2:].between(0.99, 1.01).all()
+    assert result.metrics["tracking_error"] < 0.05
+    overlay = Given(portfolio=bf.Optimal(volatility=0.05))
+    blend = bf.Blend([(fund, 1.0, {"limits": {"long_only": True}}), (overlay, 0.5, {"limits": {"net": 0}})])
+    result = run(blend, np.arange(20), rebalance="weekly", limits={"net": (1, 1)})
+    assert result.about["changed_by_limits"] < 0.01
+    assert result.weights.min(axis=None) < 0
+
+
+def test_a_cost_in_the_bridge_is_a_loss_in_a_fund_that_trades_lots():
+    market = bf.Market.from_prices(50 * (1 + stocks()).cumprod(), fields={"score": stocks(1).cumsum()})
+    terms = {"costs": {"trade_bps": 15, "sales_tax_bps": 10}, "limits": {"long_only": True, "lot_size": 100}}
+    strategy = Given(portfolio=bf.Optimal(volatility=0.1))
+    result = bf.backtest(strategy, market, start="2020-01-01", rebalance="daily", **terms)
+    paid = result.trades[["commission", "tax"]].sum() / 1e6
+    np.testing.assert_allclose(result.tables["bridge"].loc[paid.index, "total_return"], -paid, rtol=0.15)
+
+
+def test_a_frozen_holding_that_drifts_past_its_limit_is_drift():
+    data = halted(stocks(), "S19", DATES[270])
+    data["returns"].iloc[270:, :-1] -= 0.002
+    limits = {"long_only": True, "active": {"position": 0.01}}
+    result = run(bf.Optimal(tracking_error=0.1), np.arange(20), **data, rebalance="weekly", limits=limits)
+    assert "limit_breach" not in set(result.events["kind"])
+    worst = result.tables["drift"].set_index("limit").loc["active.position"]
+    assert abs(worst["value"]) > abs(worst["bound"]) == 0.01
+
+
+def test_a_breach_names_its_setting_asset_bound_and_value():
+    """The benchmark holds half in each, and the position limit allows no more than a tenth."""
+    market = bf.Market.from_prices(table(A=[1] * 3, B=[1] * 3), benchmark="equal_weight")
+    limits = {"position": 0.1, "active": {"position": 0.3}}
+    events = bf.replay(table(A=[0.05], B=[0.1]), market, limits=limits).events
+    (breach,) = events[events["kind"] == "limit_breach"].itertuples()
+    assert (breach.asset, breach.value) == ("A", pytest.approx(-0.4))
+    assert breach.detail == "limits.active.position: A is at -0.4, below -0.3"
+
+
+def test_the_worst_drift_is_reported_and_is_no_breach():
+    """Both legs rise by half, so 1,000 of equity carries 1,500."""
+    market = bf.Market.from_prices(table(A=[2, 2, 3, 2.5], B=[2, 2, 3, 2.5]))
+    result = bf.replay(table(A=[0.5], B=[-0.5]), market, limits={"gross": 1, "net": 0})
+    (drift,) = result.tables["drift"].itertuples(index=False)
+    assert drift == ("gross", "", 1, 1.5, market.dates[2], pytest.approx(2 / 3))
+    assert "limits.gross reached 1.50 on 2020-01-08" in titles(result)["Drift past limits"]
+    assert result.events.empty
+    assert "The worst drift past each limit" in bf.tear_sheet(result).html
+
+
+def test_a_limit_that_changes_the_book_a_great_deal_is_named():
+    rule = bf.Quantiles(fraction=0.1, long_only=True)
+    text = titles(run(rule, stocks(1), rebalance="weekly", limits={"position": 0.1}))["Changed by limits"]
+    assert "by 80% of their gross weight, most often through limits.position" in text
+    assert "Changed by limits" not in titles(
+        run(rule, stocks(1), rebalance="weekly", limits={"position": 0.45})
+    )
+
+
+def test_a_slow_launch_is_named_and_a_quick_free_one_is_not():
+    rule = bf.Quantiles(fraction=1, long_only=True)
+    slow = run(rule, 0.0, rebalance="weekly", limits={"turnover": 0.2})
+    assert "Tracking error" in titles(slow)["Launch from cash"]
+    assert "Launch from cash" not in titles(run(rule, 0.0, rebalance="weekly"))
