@@ -175,7 +175,7 @@ class View:
 
     @property
     def assets(self) -> pd.Index:
-        """The names that have entered the universe so far, in order of entry."""
+        """The names that have entered the universe or the benchmark so far, in order of entry."""
         return self._scope.feed.assets(self._count)
 
     def require_asset(self, name: str, setting: str) -> None:

@@ -12,14 +12,13 @@ import numpy as np
 import pandas as pd
 
 from btfactor.compiled import kernel
-from btfactor.data.assembly.assemble import assemble, entry_order
+from btfactor.data.assembly.assemble import assemble, entry_bars, entry_order
 from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.assembly.records import listed_names, membership
 from btfactor.data.assembly.timing import Stamped
 from btfactor.data.clock import Clock, Frequency, as_date
 from btfactor.data.exits import Exits, find_exits
 from btfactor.data.fundamentals.published import Fundamentals
-from btfactor.data.panels import first_bars
 from btfactor.data.resampling import resampled
 from btfactor.data.restated import from_common_base
 from btfactor.data.silences import bridged, missed_bars
@@ -35,8 +34,9 @@ _ULPS_A_SLOT = 1 << 20
 class Market:
     """Returns, membership and other fields as bars x assets arrays.
 
-    Build one with `from_prices` or `from_returns`. Assets are ordered by entry, their first quoted bar as
-    a member, so those known at any bar are a leading slice. Row t of an array is known at bar t's close.
+    Build one with `from_prices` or `from_returns`. Assets are ordered by entry, their first priced bar in
+    the universe or the benchmark, so those known at any bar are a leading slice. Row t of an array is known
+    at bar t's close.
 
     clock, assets: the bars with their calendar, and the names.
     returns: decimal total return since the previous quote; NaN without a quote, and on a first price. A move
@@ -216,11 +216,13 @@ class Market:
         return {}
 
     @cached_property
+    def _entries(self) -> np.ndarray:
+        return entry_bars(self.quoted, self.member | self.is_factor, self.assets, self.benchmark_rows)
+
+    @cached_property
     def known(self) -> np.ndarray:
         """Per bar: how many assets have entered."""
-        entered = self.quoted & (self.member | self.is_factor)
-        entries = first_bars(entered)
-        return np.searchsorted(entries, np.arange(len(self.dates)), side="right")
+        return np.searchsorted(self._entries, np.arange(len(self.dates)), side="right")
 
     @cached_property
     def exits(self) -> Exits:
@@ -267,14 +269,15 @@ class Market:
         return pd.DataFrame(self.field(name), self.dates, self.assets, copy=True)
 
     def replace(self, **changes: Any) -> Market:
-        """A copy with other attributes. A change to `member` or `quoted` reorders the assets by entry."""
-        if not (masks := changes.keys() & {"member", "quoted"}):
+        """A copy with other attributes. The assets are put in order of entry again, if that changes."""
+        masks = changes.keys() & {"member", "quoted"}
+        if not masks and "benchmark_rows" not in changes:
             return dataclasses.replace(self, **changes)
         changes |= {name: np.array(changes[name], order="C") for name in masks}
         if "member" in changes and changes.keys().isdisjoint({"listed", "clock", "assets"}):
             changes["listed"] = self._relisted(changes["member"])
         market = dataclasses.replace(self, **changes)
-        order = entry_order(market.quoted & (market.member | market.is_factor), market.assets)
+        order = entry_order(market._entries, market.assets)
         return market._select(slice(None), order) if (np.diff(order) < 0).any() else market
 
     def _relisted(self, member: np.ndarray) -> pd.DataFrame | None:

@@ -1,4 +1,4 @@
-"""Rules that narrow a market's universe. A benchmark built from the universe follows them."""
+"""Rules that narrow a market's universe. Only a benchmark that is built from the universe follows them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -171,10 +171,10 @@ def _narrow(market: Market, keep: np.ndarray, rule: str, caution: str = "") -> M
         f"{rule} leaves {after.any(axis=0).sum():,} of {before.any(axis=0).sum():,} names, "
         f"and {after.sum() / before.sum():.0%} of the members' bars.{caution}"
     )
-    if isinstance(market.benchmark, np.ndarray):
+    if isinstance(market.benchmark, np.ndarray) or market.benchmark_rows is not None:
         note += " The benchmark is not screened, so beating it may be the screen's doing."
-    if market.benchmark_rows is not None:
-        note += " The benchmark's weights leave out each name until it first passes."
+    elif market.benchmark is not None:
+        note += " The benchmark is built from these names, so tracking error leaves out the screen's effect."
     return market.replace(
         member=market.member & keep, notes=(*market.notes, Note.of(note, Scope(gravity=Gravity.BIAS)))
     )

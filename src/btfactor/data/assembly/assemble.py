@@ -22,9 +22,24 @@ BUILT_BENCHMARKS = ("equal_weight", "cap_weight")
 Options = Mapping[str, Any]
 
 
-def entry_order(entered: np.ndarray, assets: pd.Index) -> np.ndarray:
-    """The columns by first bar in `entered`, then by name. Those that never enter come last."""
-    entries = first_bars(entered)
+def entry_bars(
+    quoted: np.ndarray, holdable: np.ndarray, assets: pd.Index, benchmark_rows: pd.DataFrame | None
+) -> np.ndarray:
+    """Per asset: the first bar on which it has a price and is `holdable`, or is in the benchmark's weights.
+
+    One that never enters gets the number of bars.
+    """
+    entries = first_bars(quoted & holdable)
+    if benchmark_rows is None:
+        return entries
+    bars = benchmark_rows.index.get_level_values("bar").to_numpy()
+    weighted = benchmark_rows.reindex(columns=assets, fill_value=0.0).to_numpy() > 0
+    first_rows = first_bars(weighted & (first_bars(quoted) <= bars[:, None]))
+    return np.minimum(entries, np.append(bars, len(quoted))[first_rows])
+
+
+def entry_order(entries: np.ndarray, assets: pd.Index) -> np.ndarray:
+    """The columns by their `entry_bars`, then by name."""
     by_name = assets.argsort()
     return by_name[np.argsort(entries[by_name], kind="stable")]
 
@@ -175,7 +190,6 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
         for column, bar in zip(assets.get_indexer(delistings.index), delistings["bar"], strict=True):
             member[bar:, column] = False
 
-    entered = quoted & member
     own = len(assets)
     hedges = np.empty((len(clock), 0))
     monthly_factors = None
@@ -190,15 +204,22 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
         )
     if factors is not None and (monthly_factors is None or factors.size):
         hedges = series.factor_returns(factors, clock, sources["factors"])
-        entered = np.hstack([entered, ~np.isnan(hedges)])
+        quoted = np.hstack([quoted, ~np.isnan(hedges)])
         member = np.hstack([member, np.zeros(hedges.shape, bool)])
         assets = assets.append(factors.columns)
 
-    order = entry_order(entered, assets)
+    if weights is not None:
+        first_quotes = pd.Series(first_bars(quoted), assets)
+        side = stamped.get("benchmark")
+        weights = market_wide.benchmark_rows(weights, clock, first_quotes, sources["benchmark"], side, notes)
+    holdable = member | (np.arange(len(assets)) >= own)
+    order = entry_order(entry_bars(quoted, holdable, assets, weights), assets)
+    # Coverage is judged on the names that a strategy can hold.
+    members = assets[order][(quoted & member).any(axis=0)[order]]
     assets = assets[order]
     is_factor = order >= own
     columns = np.where(is_factor, -1, order)
-    returns = gather(values, rows, columns, np.empty(entered.shape))
+    returns = gather(values, rows, columns, np.empty(quoted.shape))
     returns[:, is_factor] = hedges[:, order[is_factor] - own]
     quoted = ~np.isnan(returns)
     first_prices = None
@@ -209,8 +230,6 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
     sessions.roll_forward(returns, values, rows, columns, kind)
 
     panels = {}
-    # Coverage is judged on the names that a strategy can hold.
-    members = assets[entered.any(axis=0)[order] & ~is_factor]
     for name, each in (*fields.items(), *signals.items()):
         if name in panels:
             raise InputError(f"{sources['signals']}: '{name}' is also a column of {source}. Rename one.")
@@ -237,9 +256,6 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
         benchmark = _benchmark(benchmark, clock, panels, sources["benchmark"])
     else:
         benchmark = "given_weights"
-        entries = pd.Series(first_bars(entered)[order], assets)
-        side = stamped.get("benchmark")
-        weights = market_wide.benchmark_rows(weights, clock, entries, sources["benchmark"], side, notes)
     rate = options["risk_free"]
     if rate is None:
         notes.append("No risk-free rate was given: cash earns nothing, and the Sharpe ratio is over zero.")

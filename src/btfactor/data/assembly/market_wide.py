@@ -111,20 +111,20 @@ def _own_days(table: pd.DataFrame, source: str) -> pd.DataFrame:
 def benchmark_rows(
     table: pd.DataFrame,
     clock: Clock,
-    entries: pd.Series,
+    first_quotes: pd.Series,
     source: str,
     stamped: Stamped | None,
     notes: list[str],
 ) -> pd.DataFrame:
     """Weights by asset, indexed by the `bar` on which a row became known and the one that it is `dated` on.
 
-    `entries` is the bar on which each of the market's assets enters.
+    `first_quotes` is the first bar on which each of the market's assets has a price.
     """
     panel = known_panel(table, clock, source, stamped, notes)
-    panel = panel.set_axis(spelt_as(panel.columns, entries.index), axis=1)
+    panel = panel.set_axis(spelt_as(panel.columns, first_quotes.index), axis=1)
     remedy = "Give one column of levels or returns, or a weight for each asset."
     try:
-        require_match(panel.columns, entries.index, source)
+        require_match(panel.columns, first_quotes.index, source)
     except InputError as error:
         raise InputError(f"{error} {remedy}") from None
     values = numbers(panel, source)
@@ -146,13 +146,12 @@ def benchmark_rows(
     rows = weights.div(totals, axis=0).set_axis(index)[latest]
     if rows.empty:
         raise InputError(f"{source} has no weights by {clock.dates[-1]:%Y-%m-%d}. Check its dates.")
-    entered = entries.reindex(rows.columns).to_numpy() <= bars[latest, None]
-    lost = rows.where(~entered, 0.0)
+    priced = first_quotes.reindex(rows.columns).to_numpy() <= bars[latest, None]
+    lost = rows.where(~priced, 0.0)
     if (shares := lost.sum(axis=1).to_numpy()).max() > _TOLERATED_LOSS:
         notes.append(
             f"{source}: up to {shares.max():.1%} of the benchmark, on "
             f"{clock.dates[bars[latest][shares.argmax()]]:%Y-%m-%d}, is in names such as "
-            f"{lost.iloc[shares.argmax()].idxmax()} that have not been in the universe with a price. The "
-            "other weights are scaled up."
+            f"{lost.iloc[shares.argmax()].idxmax()} that have had no price. The other weights are scaled up."
         )
-    return rows.loc[:, rows.columns.isin(entries.index)]
+    return rows.loc[:, rows.columns.isin(first_quotes.index)]
