@@ -118,3 +118,83 @@ def test_a_table_that_holds_no_weights_is_refused(table, message):
 def test_a_benchmark_of_returns_has_no_weights():
     with pytest.raises(bf.errors.BtfactorError, match="Set benchmark to cap_weight"):
         bf.backtest(Tracker(), bf.Market.from_returns(RETURNS, benchmark=RETURNS[["A"]]))
+
+
+SECTORS = pd.Series(["Banks", "Oil", "Oil"], RETURNS.columns, name="sector")
+WITHOUT_A = {
+    "list": lambda **data: bf.Market.from_returns(RETURNS, universe=["B", "C"], **data),
+    "spells": lambda **data: bf.Market.from_returns(
+        RETURNS,
+        universe=pd.DataFrame({"asset": list("ABC"), "start": DATES[[40, 0, 0]], "end": None}),
+        **data,
+    ),
+    "screen": lambda **data: bf.Sharia({"sector": ["Banks"]}, (), None, None).apply(
+        bf.Market.from_returns(RETURNS, **data)
+    ),
+}
+
+
+def named_weights(market):
+    return pd.DataFrame(benchmark_weights(market), market.dates, market.assets)[RETURNS.columns]
+
+
+@pytest.mark.parametrize("build", WITHOUT_A.values(), ids=WITHOUT_A)
+def test_given_weights_keep_a_name_that_the_fund_may_not_hold(build):
+    market = build(benchmark=ROWS, groups=SECTORS)
+    weights = named_weights(market)
+    np.testing.assert_allclose(weights[3:27], bought_and_held(0, 3)[:24])
+    np.testing.assert_allclose(weights[27:], bought_and_held(1, 27))
+    assert not any("scaled up" in note for note in market.notes)
+    assert "A" not in market.until(DATES[2]).assets
+    np.testing.assert_array_equal(named_weights(market.until(DATES[3])), weights[:4])
+    np.testing.assert_allclose(named_weights(scrambled(market, 10))[:11], weights[:11])
+    weekly = named_weights(market.resample("weekly"))
+    np.testing.assert_allclose(weekly, weights.loc[weekly.index])
+
+
+def test_files_keep_such_a_name_too(tmp_path):
+    RETURNS.to_csv(tmp_path / "returns.csv")
+    long_rows().to_csv(tmp_path / "weights.csv", index=False)
+    (tmp_path / "members.csv").write_text("asset,start,end\nB,2020-01-01,\nC,2020-01-01,\n")
+    files = {"returns": "returns.csv", "universe": "members.csv", "benchmark": {"weights": "weights.csv"}}
+    np.testing.assert_allclose(named_weights(bf.read_market(tmp_path, **files))[27:], bought_and_held(1, 27))
+
+
+def test_an_excluded_name_is_an_active_bet_and_is_never_bought():
+    market = WITHOUT_A["list"](benchmark=ROWS, groups=SECTORS)
+    result = bf.backtest(Tracker(), market, start=DATES[27], rebalance="daily", delay=0)
+    excluded = bought_and_held(1, 27)[:, 0]
+    missed = excluded[:-1] * RETURNS["A"].iloc[28:]
+    assert not result.weights["A"].any()
+    np.testing.assert_allclose(result.measured["benchmark"] - result.measured["return"], missed, atol=1e-12)
+    np.testing.assert_allclose(result.tables["active_share"]["active_share"], excluded[1:])
+    assert result.tables["active_weights"]["A"].iloc[-1] == pytest.approx(-excluded[-1])
+    groups = result.tables["group_attribution"].set_index("group")
+    assert groups.loc["Banks", "benchmark_weight"] == pytest.approx(excluded[:-1].mean())
+    assert groups.loc[["Banks", "Oil"], "selection"].abs().max() < 1e-12
+    assert groups.loc["Other", "total"] == pytest.approx(0, abs=1e-12)
+    assert groups["total"].sum() == pytest.approx(-missed.mean() * result.bars_per_year)
+
+
+class Indifferent(bf.Strategy):
+    portfolio: bf.Portfolio = bf.Optimal(tracking_error=0.2)
+
+    def forecast(self, view):
+        return np.zeros(len(view.assets))
+
+
+def test_the_optimisers_tracking_error_counts_an_excluded_name():
+    dates = pd.bdate_range("2019-01-01", periods=500)
+    returns = pd.DataFrame(np.random.default_rng(2).normal(0, 0.015, (500, 10)), dates, list("ABCDEFGHIJ"))
+    rows = pd.DataFrame(0.7 / 9, dates, returns.columns).assign(A=0.3)
+    market = bf.Market.from_returns(returns, universe=list(returns.columns[1:]), benchmark=rows)
+    result = bf.backtest(Indifferent(), market, start=dates[250], rebalance="weekly", cache=False, jobs=1)
+    true = 0.015 * np.sqrt(result.bars_per_year * (0.3**2 + 0.3**2 / 9))
+    assert result.metrics["tracking_error"] == pytest.approx(true, rel=0.15)
+    assert result.tables["forecast_tracking_error"]["forecast"].mean() == pytest.approx(true, rel=0.15)
+
+
+def test_a_benchmark_built_from_the_universe_follows_a_screen_and_says_so():
+    market = WITHOUT_A["screen"](benchmark="equal_weight", groups=SECTORS)
+    np.testing.assert_allclose(benchmark_returns(market)[1:], RETURNS[["B", "C"]].mean(axis=1)[1:])
+    assert "tracking error leaves out the screen's effect" in market.notes[-1]
