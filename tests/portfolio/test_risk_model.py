@@ -190,3 +190,138 @@ def test_the_bias_statistic_on_real_markets(real_market):
 def test_optimised_books_on_real_markets_realise_their_target(real_market):
     ratios = optimised_risk(real_market, RiskModel(), SIGNALS, start="2010-01-01", rebalance="monthly")
     assert ratios == pytest.approx(dict.fromkeys(ratios, 1.0), abs=0.2)
+
+
+def stocks(names, seed=0):
+    """Returns with one common factor, and a source of further noise."""
+    random = np.random.default_rng(seed)
+    values = 0.01 * random.standard_normal((600, 1)) + 0.015 * random.standard_normal((600, names))
+    table = pd.DataFrame(values, DATES, [f"A{number:03d}" for number in range(names)])
+    return table, lambda size: size * random.standard_normal(600)
+
+
+def over_true_risk(returns, model, books, truth=None, **data):
+    """Each book's forecast volatility over the standard deviation of its returns in `truth`."""
+    market = bf.Market.from_returns(returns, **data)
+    weights = pd.DataFrame(books, columns=market.assets).astype(float).fillna(0.0)
+    earned = (returns if truth is None else truth)[market.assets] @ weights.T
+    return forecasts(market, model, start=LAST)[LAST].volatility(weights.to_numpy()) / earned.std().to_numpy()
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+@pytest.mark.parametrize("names", [1, 6, 150])
+def test_near_copies_hedge_each_other_and_do_not_diversify(model, names):
+    returns, noise = stocks(names)
+    first = returns["A000"]
+    returns = returns.assign(B=first + noise(5e-4), C=first + noise(1e-4), SHORT=noise(3e-4) - 2 * first)
+    books = [{"A000": 1, "B": -1}, {"A000": 1, "C": -1}, {"B": 2, "SHORT": 1}, {"A000": 1, "B": 1, "C": 1}]
+    assert over_true_risk(returns, model, books) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("names", [6, 150])
+@pytest.mark.parametrize("missing", [slice(-80), slice(-120, -90)], ids=["young", "halted"])
+def test_a_share_class_with_part_of_the_history_is_matched_and_spoils_no_other(names, missing):
+    truth, noise = stocks(names)
+    truth = truth.assign(B=truth["A000"] + noise(2e-4), C=truth["A000"] + noise(5e-4))
+    returns = truth.copy()
+    returns.iloc[missing, -1] = np.nan
+    books = [{"A000": 1, "B": -1}, {"A000": 1, "C": -1}, {"C": 1}]
+    assert over_true_risk(returns, RiskModel(), books, truth) == pytest.approx(1, abs=0.3)
+
+
+def test_many_pairs_each_get_a_column_and_unrelated_names_get_none():
+    returns, noise = stocks(200)
+    alone = forecasts(bf.Market.from_returns(returns), RiskModel(), start=LAST)[LAST]
+    assert alone.loadings.shape[1] == len(alone.factors)
+    copies = pd.DataFrame({f"B{name}": returns[name] + noise(5e-4) for name in NAMES[:60]})
+    books = [{name: 1, f"B{name}": -1} for name in NAMES[:60]]
+    assert over_true_risk(returns.join(copies), RiskModel(), books) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+@pytest.mark.parametrize("names", [2, 150])
+def test_bills_and_bonds_keep_their_own_risk_among_stocks(model, names):
+    truth, noise = stocks(names)
+    rates = noise(1)
+    truth = truth.assign(SHORT=0.003 * rates + noise(5e-4), LONG=0.008 * rates + noise(0.002))
+    truth = truth.assign(BILL=noise(2e-4), NEW_BILL=noise(3e-5))
+    returns = truth.copy()
+    returns.iloc[:-90, -1] = np.nan
+    books = [{"BILL": 1}, {"NEW_BILL": 1}, {"SHORT": 1}, {"SHORT": 8, "LONG": -3}, {"A000": 0.3, "LONG": 0.7}]
+    assert over_true_risk(returns, model, books, truth) == pytest.approx(1, abs=0.25)
+
+
+def test_a_halt_of_one_of_two_funds_is_not_taken_for_a_storm():
+    truth, noise = stocks(1)
+    truth["BILL"] = noise(2e-4)
+    returns = truth.copy()
+    returns.iloc[-30:, -1] = 0.0
+    ratios = over_true_risk(returns, RiskModel(), [{"A000": 1}, {"BILL": 1}], truth)
+    assert ratios == pytest.approx(1, abs=0.3)
+
+
+def test_a_stale_price_with_rounding_errors_does_not_pass_for_a_bill():
+    truth, noise = stocks(20)
+    returns = truth.assign(A000=noise(1e-7))
+    assert over_true_risk(returns, RiskModel(), [{"A000": 1}], truth) > 0.8
+
+
+def test_a_name_listed_among_a_few_close_funds_is_risky():
+    truth, noise = stocks(3)
+    truth = truth.assign(**{f"B{name}": truth[name] + noise(5e-4) for name in truth}, NEW=noise(0.018))
+    returns = truth.copy()
+    returns.iloc[:-4, -1] = np.nan
+    assert over_true_risk(returns, RiskModel(), [{"NEW": 1}], truth) > 0.7
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+def test_an_industry_that_only_the_benchmark_holds_moves_together(model):
+    returns, noise = stocks(100)
+    returns[NAMES[:20]] += noise(0.012)[:, None]
+    active = dict.fromkeys(NAMES[:20], -0.01) | dict.fromkeys(NAMES[20:], 0.0025)
+    data = {
+        "universe": NAMES[20:],
+        "benchmark": pd.DataFrame(0.01, DATES[1:2], NAMES),
+        "groups": pd.Series(["Banks"] * 20 + ["Oil", "Food"] * 40, NAMES),
+    }
+    assert over_true_risk(returns, model, [active], **data) == pytest.approx(1, abs=0.15)
+
+
+def test_later_data_changes_no_forecast_for_near_copies():
+    returns, noise = stocks(40)
+    returns["B"] = (returns["A000"] + noise(5e-4)).iloc[200:]
+    market = bf.Market.from_returns(returns)
+    date = DATES[330]
+    whole = forecasts(market, RiskModel(), start=date, rebalance="monthly")[date]
+    cut = forecasts(market.until(DATES[333]), RiskModel(), start=date)[date]
+    assert whole.loadings.shape[1] > len(whole.factors)
+    np.testing.assert_array_equal(cut.loadings, whole.loadings)
+
+
+def book_biases(market, books, start):
+    """The bias statistic of each book, over the bars on which all of its names are in the universe."""
+    weights = pd.DataFrame(books, columns=market.assets).astype(float).fillna(0.0).to_numpy()
+    scores = []
+
+    def look(view, forecast):
+        if view.bar + 1 < len(market.dates):
+            earned = weights @ np.nan_to_num(market.returns[view.bar + 1])
+            risks = forecast.volatility(weights[:, : len(view.assets)])
+            is_out = weights[:, ~market.universe[view.bar]].any(axis=1)
+            scores.append(earned / np.where(is_out, np.nan, risks))
+
+    watch(market, RiskModel(), look, start=start)
+    return np.nanstd(scores, axis=0)
+
+
+def test_real_funds_from_bills_to_stocks(real_data):
+    market = bf.read_market(prices=real_data / "etfs/adj_close.csv").until("2016-12-31")
+    books = [{"BIL": 1}, {"SHY": 1}, {"SPY": 0.6, "TLT": 0.4}, {"TLT": 1, "IEF": -2}]
+    assert book_biases(market, books, "2008-06-01") == pytest.approx(1, abs=0.25)
+
+
+def test_real_share_classes(real_data):
+    folder = real_data / "sp500"
+    market = bf.read_market(returns=folder / "daily.parquet", universe=folder / "members.csv")
+    books = [{"GOOG": 1, "GOOGL": -1}, {"NWS": 1, "NWSA": -1}]
+    assert book_biases(market.until("2016-12-31"), books, "2015-01-01") == pytest.approx(1, abs=0.25)

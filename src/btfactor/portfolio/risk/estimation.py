@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from btfactor.portfolio.risk.families import FAMILY_COLUMNS, corrected, find_families
 from btfactor.portfolio.risk.regression import Regression
+from btfactor.portfolio.risk.spikes import lasting_excess, noise_range
 
 # Per year, while no name has a return yet. Half of the variance is taken to be common.
 ASSUMED_VOLATILITY = 0.5
@@ -20,6 +22,8 @@ UNKNOWN_RANK = 0.75
 _OUTLIER = 4.0
 _OUTLIER_FOR_VARIANCE = 10.0
 _POWER_STEPS = 3
+# A sample variance is taken to be no more than this many standard errors below the true one.
+_UNLUCKY = 3.0
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,14 @@ class Memory:
 class Estimate(NamedTuple):
     loadings: np.ndarray
     """Assets x K: exposures times a root of the factors' covariance. The first column is all that moves with
-    the market."""
+    the market. Any columns beyond those of `exposures` hold the correlations of a small universe."""
     specific: np.ndarray
     exposures: np.ndarray
     """Assets x K: to the named factors, then to the components."""
+    families: np.ndarray
+    """Per asset: the number of its family of near-copies, or NaN."""
+    shared: np.ndarray
+    """Assets x `FAMILY_COLUMNS`: loadings on the risk that only its family has."""
 
 
 def decay(bars: int, half_life: float) -> np.ndarray:
@@ -55,11 +63,18 @@ def decay(bars: int, half_life: float) -> np.ndarray:
 
 
 def _variances(values: np.ndarray, known: np.ndarray, weights: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Each name's mean square, drawn toward that of a risky member as far as its history is short."""
+    """Each name's mean square, drawn toward that of a risky member as far as its history is short.
+
+    The pull ends at the most that the name's own returns allow, so a bill among stocks stays a bill.
+    """
     sums = weights @ (values * values)
     counts = weights @ known
     peers = members & (counts > 0)
-    prior = max(np.quantile(sums[peers] / counts[peers], UNKNOWN_RANK), 1e-12)
+    squares = np.maximum(sums / np.maximum(counts, 1e-6), 1e-14)
+    # Wilson and Hilferty's quantile of a chi-square over its degrees of freedom.
+    spread = 2 / 9 / np.maximum(counts, 1e-6)
+    unlucky = np.maximum(1 - spread - _UNLUCKY * np.sqrt(spread), 1e-5) ** 3
+    prior = np.minimum(np.quantile(squares[peers], UNKNOWN_RANK), squares / unlucky)
     doubt = _PRIOR_BARS * np.maximum(1 - counts / weights.sum(), 0.01) + max(_PRIOR_BARS - weights.sum(), 0)
     return ((sums + doubt * prior) / (counts + doubt)).astype(np.float32)
 
@@ -70,9 +85,23 @@ def _market(
     """The members' mean return, bars x 1, and each name's beta to it, assets x 1."""
     shares = members.astype(np.float32)
     market = returns @ shares / np.maximum(known @ shares, 1)
-    prior = _PRIOR_BARS * (weights @ market**2) / weights.sum() + 1e-20
-    betas = ((weights * market) @ returns + prior) / ((weights * market**2) @ known + prior)
+    variance = (weights @ market**2) / weights.sum() + 1e-20
+    # Betas are drawn toward 1, or toward the most that a name calmer than the market can have.
+    assumed = np.sqrt(np.minimum(_variances(returns, known, weights, members) / variance, 1))
+    prior = _PRIOR_BARS * variance
+    betas = ((weights * market) @ returns + prior * assumed) / ((weights * market**2) @ known + prior)
     return market[:, None], betas[:, None]
+
+
+def unlike_members(returns: np.ndarray, known: np.ndarray, members: np.ndarray, factors: int) -> np.ndarray:
+    """A mask of the names, such as bonds among stocks, that a market exposure of 1 would only add risk to.
+
+    They have enough returns to fit their exposures to so many `factors`.
+    """
+    shares = members.astype(np.float32)
+    market = returns @ shares / np.maximum(known @ shares, 1)
+    added = market**2 @ known - 2 * market @ returns
+    return (added > np.einsum("ti,ti->i", returns, returns) / 4) & (known.sum(axis=0) > 3 * factors)
 
 
 def _named(
@@ -120,13 +149,9 @@ def _components(
 
 
 def _lasting_shares(values: np.ndarray, total: float, names: int, bars: float) -> np.ndarray:
-    """For falling sample eigenvalues: the share of each that is a real factor, along the sample's direction.
-
-    A sample overstates its large eigenvalues and misses their directions, by amounts that are known when the
-    rest is noise (Paul, 2007). An optimiser would hedge the imagined part, and think the risk gone.
-    """
+    """For falling sample eigenvalues: the share of each that is a real factor, in the sample's direction."""
     ratio = names / bars
-    edge = (1 + np.sqrt(ratio)) ** 2
+    edge = noise_range(ratio)[1]
     noise = total / names
     for _ in range(5):
         large = values[: names // 2][values[: names // 2] > edge * noise]
@@ -134,10 +159,7 @@ def _lasting_shares(values: np.ndarray, total: float, names: int, bars: float) -
     shares = np.zeros(len(values))
     if noise > 0:
         real = np.flatnonzero(values[: names // 2] > edge * noise)
-        middle = values[real] / noise - 1 - ratio
-        spikes = (middle + np.sqrt(np.maximum(middle**2 - 4 * ratio, 0))) / 2
-        aligned = (1 - ratio / spikes**2) / (1 + ratio / spikes)
-        shares[real] = spikes * aligned * noise / values[real]
+        shares[real] = lasting_excess(values[real] / noise, ratio) * noise / values[real]
     return shares
 
 
@@ -165,7 +187,7 @@ def estimate(
     memory: Memory,
 ) -> Estimate:
     """From `clean_returns`, on whose every bar some member has a return. Without a regression, the market is
-    the only named factor."""
+    the only named factor. With one, the exposures of `hedges` are fitted to their returns."""
     slow = decay(len(returns), memory.correlation)
     fast = decay(len(returns), memory.variance)
     if regression is None:
@@ -183,6 +205,7 @@ def estimate(
         leverage = np.minimum((regression.portfolios * regression.exposures).sum(axis=1), 0.9)
     specific /= 1 - leverage
     loadings = exposures @ _root(factors, memory)
+    most_columns = loadings.shape[1] + components
 
     if components:
         sizes = np.sqrt(_variances(residuals, known, slow, members))
@@ -196,4 +219,25 @@ def estimate(
         specific -= explained * room
         loadings = np.hstack([loadings, common])
         exposures = np.hstack([exposures, common])
-    return Estimate(loadings, specific, exposures)
+
+    # The move that ends a halt took several bars, so it cannot be compared with the others' on that bar.
+    aligned = known > 0
+    aligned[1:] &= known[:-1] > 0
+    # A handful of funds do not average out each other's own moves, so they are checked as a whole.
+    names = np.flatnonzero(members & (fast @ aligned > fast.sum() / 2))
+    if 1 < len(names) <= components:
+        weights = fast * aligned[:, names].all(axis=1)
+        free = most_columns - loadings.shape[1]
+        if block := corrected(loadings[names], specific[names], returns[:, names], weights, free):
+            common = np.zeros((len(specific), block.shared.shape[1]))
+            loadings[names], common[names], specific[names] = block
+            loadings = np.hstack([loadings, common])
+
+    families = np.full(len(specific), np.nan)
+    shared = np.zeros((len(specific), FAMILY_COLUMNS))
+    for names in find_families(loadings, specific, returns, aligned, fast, members | hedges):
+        weights = fast * aligned[:, names].all(axis=1)
+        if block := corrected(loadings[names], specific[names], returns[:, names], weights, FAMILY_COLUMNS):
+            loadings[names], shared[names, : block.shared.shape[1]], specific[names] = block
+            families[names] = names[0]
+    return Estimate(loadings, specific, exposures, families, shared)

@@ -20,9 +20,10 @@ class RiskForecast:
     """
 
     loadings: np.ndarray
-    """Assets x K: exposures times a root of the factors' covariance. K and its basis change over time."""
+    """Assets x K: exposures times a root of the factors' covariance. K and its basis change over time.
+    The last columns may hold specific risk that a few names share, such as two share classes."""
     specific: np.ndarray
-    """Variance per bar, above 0."""
+    """Variance per bar that a name shares with no other, above 0."""
     describe: Callable[[], tuple[list[str], Regression]]
     """The factors' names and their regression, which only attribution needs."""
 

@@ -6,9 +6,12 @@ from btfactor.api.view import View
 from btfactor.compiled import kernel
 from btfactor.data.market import VOLUME_FIELDS
 
+# A stale price still moves by this much when a vendor rounds its adjustments.
+_ROUNDING = 1e-6
 
-def clean_returns(view: View, bars: int) -> tuple[np.ndarray, np.ndarray]:
-    """The last `bars` x assets returns, 0 where unknown, and a mask that is 1 where they are known; float32.
+
+def clean_returns(view: View, bars: int, dtype: type = np.float32) -> tuple[np.ndarray, np.ndarray]:
+    """The last `bars` x assets returns, 0 where unknown, and a mask that is 1 where they are known.
 
     A stale quote is unknown, or a halted name would look riskless. It has no volume, or is one of a run of
     unchanged prices. The move that ends a halt or a gap took several bars, and is scaled to one.
@@ -18,7 +21,7 @@ def clean_returns(view: View, bars: int) -> tuple[np.ndarray, np.ndarray]:
     for name in VOLUME_FIELDS:
         if name in view.fields:
             halted |= view.window(name, bars) == 0
-    clean, known = np.zeros((2, *returns.shape), np.float32)
+    clean, known = np.zeros((2, *returns.shape), dtype)
     _clean(np.array(returns, float), halted, clean, known)
     return clean, known
 
@@ -36,8 +39,9 @@ def _clean(returns: np.ndarray, halted: np.ndarray, clean: np.ndarray, known: np
                 waited[i] += is_listed[i]
                 continue
             is_listed[i] = True
-            is_flat = move == 0 and (
-                (t > 0 and returns[t - 1, i] == 0) or (t + 1 < bars and returns[t + 1, i] == 0)
+            is_flat = abs(move) < _ROUNDING and (
+                (t > 0 and abs(returns[t - 1, i]) < _ROUNDING)
+                or (t + 1 < bars and abs(returns[t + 1, i]) < _ROUNDING)
             )
             if halted[t, i] or is_flat:
                 waited[i] += 1

@@ -1,6 +1,7 @@
 """RiskModel: a feature that estimates risk each month, and brings it up to date on any bar."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
 
@@ -13,16 +14,24 @@ from btfactor.api.view import View
 from btfactor.data.market import VOLUME_FIELDS
 from btfactor.errors import InputError, did_you_mean
 from btfactor.features import cross_section, library
-from btfactor.portfolio.risk.estimation import ASSUMED_VOLATILITY, UNKNOWN_RANK, Estimate, Memory, estimate
+from btfactor.portfolio.risk.estimation import (
+    ASSUMED_VOLATILITY,
+    UNKNOWN_RANK,
+    Estimate,
+    Memory,
+    estimate,
+    unlike_members,
+)
+from btfactor.portfolio.risk.families import with_families
 from btfactor.portfolio.risk.forecast import RiskForecast
 from btfactor.portfolio.risk.history import clean_returns
-from btfactor.portfolio.risk.regime import rescale
+from btfactor.portfolio.risk.regime import rescale, surprises
 from btfactor.portfolio.risk.regression import Regression
 
 # None of these needs a market cap or an account, which vendors often have for survivors only.
 STYLES = ("beta", "momentum_12_2", "momentum_1", "residual_volatility", "liquidity")
 # The fields in which a model keeps its estimate, after its prefix.
-RISK_FIELDS = ("loadings", "specific", "weight", "bar", "exposures")
+RISK_FIELDS = ("loadings", "specific", "weight", "bar", "exposures", "factors", "family", "shared")
 _FEWEST_BARS = 3
 
 
@@ -123,7 +132,7 @@ class RiskModel(Feature):
         memory = self._memory(view)
         returns, known = clean_returns(view, min(memory.window, view.bar + 1))
         counts = known.sum(axis=0)
-        members = view.universe & (counts > 0)
+        members = _covered(view) & (counts > 0)
         if not members.any():
             members = counts > 0
         first = 1 + len(self._styles) + len(self.exposures)
@@ -138,11 +147,20 @@ class RiskModel(Feature):
         # Calm names say more about the factors. A name with few returns says little.
         squares = np.einsum("ti,ti->i", returns, returns) / np.maximum(counts, 1)
         weights = members * counts / (squares + np.median(squares[members]) + 1e-12)
-        groups = slice(np.searchsorted(used, first), len(used))
-        regression = Regression(named[:, used], weights, groups) if self._is_named else None
-        found = estimate(returns, known, members, view.is_factor, regression, self.components, memory)
+        hedges = view.is_factor
+        regression = None
+        if self._is_named:
+            hedges = hedges | (members & unlike_members(returns, known, members, len(used)))
+            weights[hedges & ~view.is_factor] = 0.0
+            regression = Regression(named[:, used], weights, slice(np.searchsorted(used, first), len(used)))
+        found = estimate(returns, known, members, hedges, regression, self.components, memory)
         recent = slice(-round(5 * memory.regime), None)
-        rescale(found.loadings, found.specific, returns[recent], known[recent], members, memory.regime)
+        whole = with_families(found.loadings, found.families, found.shared)
+        of_market, of_rest = surprises(
+            whole, found.specific, returns[recent], known[recent], weights > 0, memory.regime
+        )
+        rescale(found.loadings, found.specific, of_market, of_rest)
+        found.shared[:] *= np.sqrt(of_rest)
         return self._fields(view, found, weights, used, named.shape[1])
 
     def _fields(
@@ -154,6 +172,9 @@ class RiskModel(Feature):
         fields = {
             "loadings": loadings,
             "specific": found.specific,
+            "factors": np.full(len(weights), found.exposures.shape[1], np.float32),
+            "family": found.families,
+            "shared": found.shared.astype(np.float32),
             "weight": weights,
             "bar": np.full(len(weights), view.bar, np.float32),
         }
@@ -182,16 +203,23 @@ class RiskModel(Feature):
         weights = np.nan_to_num(view.latest(self.prefix + "weight"))
         exposures = np.array(view.latest(self.prefix + "exposures")) if self._is_named else None
         members = weights > 0
+        families = view.latest(self.prefix + "family")
+        loadings = with_families(loadings, families, view.latest(self.prefix + "shared"))
         if count < len(bars):
             sectors = self._sectors(view)[0]
-            specific[count:] = np.quantile(specific[members], UNKNOWN_RANK)
+            apart = loadings[members] - loadings[members].mean(axis=0)
+            specific[count:] = np.quantile(specific[members] + (apart**2).sum(axis=1), UNKNOWN_RANK)
             for entrant in range(count, len(bars)):
                 peers = members & (sectors == sectors[entrant])
                 for values in [loadings] if exposures is None else [loadings, exposures]:
                     values[entrant] = values[peers if peers.any() else members].mean(axis=0)
         if age := view.bar - int(bars[0]):
-            rescale(loadings, specific, *clean_returns(view, age), members, self._memory(view).regime)
-        return RiskForecast(loadings, specific, partial(self._describe, view, loadings, exposures, weights))
+            returns, known = clean_returns(view, age)
+            levels = surprises(loadings, specific, returns, known, members, self._memory(view).regime)
+            rescale(loadings, specific, *levels)
+        factors = int(view.latest(self.prefix + "factors")[0])
+        describe = partial(self._describe, view, loadings[:, :factors], exposures, weights)
+        return RiskForecast(loadings, specific, describe)
 
     def _describe(
         self, view: View, loadings: np.ndarray, exposures: np.ndarray | None, weights: np.ndarray
@@ -211,6 +239,15 @@ class RiskModel(Feature):
         return [names[column] for column in used], Regression(
             exposures[:, used].astype(float), weights, groups
         )
+
+
+def _covered(view: View) -> np.ndarray:
+    """The universe, and the benchmark's other names: an excluded industry's risk is in no other returns."""
+    outside = view.traded() & ~view.universe & ~view.is_factor
+    if outside.any():
+        with suppress(InputError):  # the benchmark may have no weights
+            return view.universe | (outside & (view.benchmark_weights > 0))
+    return view.universe
 
 
 def _assumed(view: View) -> RiskForecast:

@@ -6,64 +6,63 @@ from btfactor.compiled import kernel
 
 # A name's squared return counts for at most this many times its variance.
 _OUTLIER = 100.0
+# A name with less than this share of its variance apart from the market is that market.
+_LEAST_REST = 1e-5
 
 
-def rescale(
+def rescale(loadings: np.ndarray, specific: np.ndarray, of_market: float, of_rest: float) -> None:
+    """Scale the market's variance, and all other variance, in place by their `surprises`."""
+    loadings[:, 0] *= np.sqrt(of_market)
+    loadings[:, 1:] *= np.sqrt(of_rest)
+    specific *= of_rest
+
+
+def surprises(
     loadings: np.ndarray,
     specific: np.ndarray,
     returns: np.ndarray,
     known: np.ndarray,
     members: np.ndarray,
     half_life: float,
-) -> None:
-    """Scale the market's risk, and all other risk, in place toward what the latest `clean_returns` show.
+) -> tuple[float, float]:
+    """The market's variance and all other variance, as the latest `clean_returns` show, over the model's.
 
     The model as it is stands for all earlier bars.
     """
-    # Halted members are left out of the market, as they are out of its returns.
-    mean = known.sum(axis=0, dtype=float) * members
-    if not mean.any():
-        return
-    mean /= mean.sum()
-    common = mean @ loadings
-    covariances = loadings @ common + mean * specific
-    variance = mean @ covariances
-    betas = covariances / variance
+    # Each bar has its own market, of the members that traded: among a few funds, one halt changes its risk.
+    shares = np.multiply(known, members, dtype=float)
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
+    covariances = shares @ loadings @ loadings.T + shares * specific
     variances = np.einsum("ik,ik->i", loadings, loadings) + specific
-    rest = np.maximum(variances - betas * covariances, 1e-3 * variances)
-    of_market, of_rest = _surprises(returns, known, members / rest, betas, variance, 0.5 ** (1 / half_life))
-    scales = np.full(loadings.shape[1], np.sqrt(of_rest))
-    scales[0] = np.sqrt(of_market)
-    loadings *= scales
-    specific *= of_rest
+    return _surprises(returns, shares, covariances, variances, 0.5 ** (1 / half_life))
 
 
 @kernel
 def _surprises(
-    returns: np.ndarray,
-    known: np.ndarray,
-    precisions: np.ndarray,
-    betas: np.ndarray,
-    variance: float,
-    keep: float,
+    returns: np.ndarray, shares: np.ndarray, covariances: np.ndarray, variances: np.ndarray, keep: float
 ) -> tuple[float, float]:
-    """Moving averages of squared return over variance: of the market, and of the members' residuals."""
+    """Moving averages of squared return over variance: of the market, and of the members' residuals.
+
+    `shares` are each bar's market, and `covariances` the names' with it; both are bars x assets.
+    """
     of_market = 1.0
     of_rest = 1.0
     for t in range(len(returns)):
-        count = 0
         market = 0.0
-        for i in range(len(betas)):
-            if known[t, i] and precisions[i]:
-                count += 1
-                market += returns[t, i]
-        if count == 0:
+        variance = 0.0
+        for i in range(len(variances)):
+            market += shares[t, i] * returns[t, i]
+            variance += shares[t, i] * covariances[t, i]
+        if variance == 0:
             continue
-        market /= count
-        total = 0.0
-        for i in range(len(betas)):
-            total += known[t, i] * min((returns[t, i] - betas[i] * market) ** 2 * precisions[i], _OUTLIER)
         surprise = market * market / variance
+        total = 0.0
+        for i in range(len(variances)):
+            beta = covariances[t, i] / variance
+            rest = variances[i] - beta * covariances[t, i]
+            is_apart = rest > _LEAST_REST * variances[i]
+            square = (returns[t, i] - beta * market) ** 2 / rest if is_apart else surprise
+            total += shares[t, i] * min(square, _OUTLIER)
         of_market += (1 - keep) * (surprise - of_market)
-        of_rest += (1 - keep) * ((total / count if count > 1 else surprise) - of_rest)
+        of_rest += (1 - keep) * (total - of_rest)
     return of_market, of_rest
