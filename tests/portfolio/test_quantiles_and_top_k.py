@@ -87,6 +87,31 @@ def test_a_side_is_shared_out_by_size(weighting):
     assert np.count_nonzero(found) == 10
 
 
+def inverse_volatility_weights(returns, **data):
+    rule = bf.Quantiles(fraction=1, long_only=True, weighting="inverse_volatility", volatility_bars=40)
+    market = bf.Market.from_returns(returns, **data)
+    return requested(rule, market).iloc[-2]
+
+
+def test_inverse_volatility_gives_a_bill_its_full_weight():
+    returns = PRICES.pct_change()
+    returns.iloc[:, 0] /= 200
+    found = inverse_volatility_weights(returns)
+    sizes = 1 / returns.rolling(40).std().loc[found.name]
+    np.testing.assert_allclose(found, sizes / sizes.sum())
+
+
+@pytest.mark.parametrize("stale", [0.0, 1e-8])
+def test_inverse_volatility_does_not_take_a_stale_price_for_a_safe_one(stale):
+    returns = PRICES.pct_change()
+    fresh = inverse_volatility_weights(returns)
+    returns.iloc[5:, 0] = stale * NOISE[5:, 0]
+    returns.iloc[32:, 1] = stale * NOISE[32:, 1]
+    found = inverse_volatility_weights(returns)
+    assert found.iloc[0] == 0
+    assert found.iloc[1] == pytest.approx(fresh.iloc[1], rel=0.4)
+
+
 def test_within_groups_each_is_neutral_and_has_its_share_of_the_names():
     sectors = pd.Series(["banks"] * 12 + ["mines"] * 7 + ["alone"], PRICES.columns)
     market = bf.Market.from_prices(PRICES, groups=sectors.to_frame("sector"))

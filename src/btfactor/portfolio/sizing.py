@@ -5,21 +5,24 @@ import numpy as np
 from btfactor.api import memory
 from btfactor.api.view import View
 from btfactor.errors import InputError
+from btfactor.portfolio.risk.history import clean_returns
 
-# A price that hardly moves is more often stale than safe, and would take the whole side.
-_LOWEST_SHARE_OF_MEDIAN = 0.25
+# A bill's price is often unchanged, but one that is fresh on a smaller share of bars says too little.
+_LEAST_FRESH_SHARE = 0.15
 
 
 def inverse_volatility(view: View, bars: int | None) -> np.ndarray:
-    """One over the standard deviation of the last `bars` returns, of which a name needs half."""
+    """One over the standard deviation of the last `bars` returns, of which a name needs half.
+
+    Stale quotes are left out, as they are from the risk model, so a halt does not pass for safety.
+    """
     bars = bars or max(view.bars_per_year // 4, 12)
-    returns = view.window("return", bars)
-    known = view.universe & (np.isfinite(returns).sum(axis=0) >= max(bars / 2, 2))
-    sizes = np.full(len(known), np.nan)
-    if known.any():
-        volatility = np.nanstd(returns[:, known], axis=0, ddof=1)
-        volatility = np.maximum(volatility, _LOWEST_SHARE_OF_MEDIAN * np.median(volatility))
-        sizes[known] = 1 / np.where(volatility > 0, volatility, np.nan)
+    returns, fresh = clean_returns(view, bars, float)
+    sized = view.universe & (np.isfinite(view.window("return", bars)).sum(axis=0) >= bars / 2)
+    sized &= fresh.sum(axis=0) >= max(_LEAST_FRESH_SHARE * bars, min(bars / 2, 6), 2)
+    sizes = np.full(len(sized), np.nan)
+    volatility = np.std(returns[:, sized], axis=0, ddof=1, where=fresh[:, sized] > 0)
+    sizes[sized] = 1 / np.where(volatility > 0, volatility, np.nan)
     return sizes
 
 
