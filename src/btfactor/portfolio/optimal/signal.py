@@ -115,5 +115,7 @@ def _ic(returns: np.ndarray, normal: np.ndarray, volatilities: np.ndarray) -> fl
         return None
     returns = returns[known]
     normal = normal[known]
-    moves = np.clip((returns - returns.mean()) / volatilities[known], -_OUTLIER, _OUTLIER)
+    # A bill, or one of two share classes, has next to no risk of its own, and would always be an outlier.
+    scales = np.maximum(volatilities[known], 0.25 * np.median(volatilities[known]))
+    moves = np.clip((returns - returns.mean()) / scales, -_OUTLIER, _OUTLIER)
     return float(moves @ normal / (normal @ normal))
