@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import textwrap
+from functools import lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform, get_origin, get_type_hints
 
@@ -25,6 +26,11 @@ def _annotations(cls: type) -> dict[str, Any]:
 
 def _is_shared(hint: Any) -> bool:
     return hint is ClassVar or get_origin(hint) is ClassVar or (isinstance(hint, str) and "ClassVar" in hint)
+
+
+@lru_cache(maxsize=256)
+def _constructor_keywords(cls: type) -> tuple[str, ...]:
+    return tuple(inspect.signature(cls).parameters)
 
 
 class _Signature:
@@ -146,7 +152,7 @@ class Parameterised:
         """The declared parameters, or for a class with its own constructor, what that stored."""
         names = self.parameter_names()
         if type(self).__init__ is not Parameterised.__init__:
-            names += [name for name in inspect.signature(type(self)).parameters if name in vars(self)]
+            names += [name for name in _constructor_keywords(type(self)) if name in vars(self)]
         return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
     @classmethod

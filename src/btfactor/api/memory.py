@@ -44,7 +44,7 @@ def note_call(view: View, rule: object) -> bool:
 def state(view: View, rule: object) -> dict[str, Any]:
     """A dict that lasts through the run. Equal rules on one bar are told apart by the order of the calls."""
     name = repr(rule)
-    place = sum(repr(other) == name for other, _ in calls(view))
+    place = sum(other is rule or repr(other) == name for other, _ in calls(view))
     return _memory(view).states.setdefault((name, place), {})
 
 

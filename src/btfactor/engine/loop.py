@@ -93,11 +93,11 @@ class Simulation:
         if isinstance(strategy, Blend):
             sleeves = []
             for each in strategy.parts:
-                own = strategy.settings_of(each, settings)
-                alone = open_ledger(market, own, measured=False)
+                terms = strategy.settings_of(each, settings)
+                alone = open_ledger(market, terms, measured=False)
                 is_whole = ledger.limits_targets and len(strategy.parts) == 1
                 alone = replace(alone, limits_targets=is_whole or "limits" in each.own_settings)
-                sleeves.append(self._trade(each.strategy, own, alone, stop, due))
+                sleeves.append(self._trade(each.strategy, terms, alone, stop, due))
             return netted(strategy, sleeves, ledger)
         decisions = settings.decision_bars(market.clock)
         decisions = np.union1d(decisions[decisions <= stop], np.array([stop] * due, int))

@@ -62,7 +62,7 @@ def _fills(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
 
 
 def _past_limits(ledger: Ledger, first: int, last: int) -> Iterator[_Group]:
-    for bar in first + np.flatnonzero(ledger.book.book_codes[first : last + 1] & codes.PAST_LIMIT):
+    for bar in (first + np.flatnonzero(ledger.book.book_codes[first : last + 1] & codes.PAST_LIMIT)).tolist():
         for kind, excess in after_fill(ledger, bar):
             yield _Group(kind, str(excess), np.array([bar]), excess.name, excess.value)
 

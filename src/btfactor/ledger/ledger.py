@@ -22,7 +22,7 @@ from btfactor.ledger.decisions import Decisions, Fill
 from btfactor.ledger.estimates import Estimates
 from btfactor.ledger.kernels import codes
 from btfactor.ledger.kernels.adjoint import retreat
-from btfactor.ledger.kernels.state import UNUSED, Book, Orders, Quotes
+from btfactor.ledger.kernels.state import UNUSED, Book, Orders, Quotes, Trades
 from btfactor.ledger.kernels.step import advance
 from btfactor.ledger.limits import Limits
 
@@ -76,21 +76,20 @@ class Ledger:
         self._open(traced_bars=0)
 
     def _open(self, traced_bars: int) -> None:
-        terms = self.coefficients
         self.book = self._empty_book(traced_bars)
         self.ruined = False
         self._outlook: Outlook | None = None
-        decisions = self.decisions
-        orders = Orders(
-            decisions.rows,
-            decisions.all_targets,
-            decisions.all_kinds,
-            decisions.all_terms,
-            decisions.all_origins,
-            decisions.all_queues,
-            int(self.delay),
-            self.limits_targets,
-        )
+        self._step = 2 * self.first + 1
+        self._bind(codes.TRADE in self.decisions.kinds or replace(self.limits, daily_move=None) != Limits())
+
+    def _bind(self, with_trades: bool) -> None:
+        """Gather the kernel's arguments. Its code for limits and trades is compiled only when needed."""
+        terms = self.coefficients
+        made = self.decisions
+        orders = Orders(made.rows, made.all_targets, made.all_kinds, int(self.delay))
+        self._trades = None
+        if with_trades:
+            self._trades = Trades(made.all_terms, made.all_origins, made.all_queues, not self.limits_targets)
         self._arguments = (
             self.quotes,
             terms.rates,
@@ -98,9 +97,10 @@ class Ledger:
             terms.risks,
             terms.frictions,
             orders,
+            self._trades,
             self.book,
         )
-        self._step = 2 * self.first + 1
+        vars(self).pop("_typed_kernel", None)
 
     def _interest(self) -> np.ndarray:
         """The risk-free return per bar. Where the series ends early, its last one goes on."""
@@ -181,6 +181,8 @@ class Ledger:
                 "for. Drop it. For a ceiling on risk, use {rule: optimal, volatility: 0.1}."
             )
         firm = self.outlook().firm
+        if self._trades is None:
+            self._bind(with_trades=True)
         planned = np.where(np.isnan(targets), firm, targets)
         # A running sum gives the same bits however many later entrants follow.
         cash = 1 - np.cumsum(planned * ~self.market.self_financing)[-1]
@@ -203,6 +205,7 @@ class Ledger:
         for name in "standing", "goals", "queue", "memo":
             getattr(self.book, name)[:] = getattr(other.book, name)
         self._scale_orders(self.equity / other.equity)
+        self._bind(self._trades is not None or other._trades is not None)
 
     def _scale_orders(self, multiple: float) -> None:
         self.book.goals[:] *= multiple

@@ -108,7 +108,7 @@ def requested(ledger: Ledger) -> pd.DataFrame:
         table.attrs["adjust"] = True  # so that `replay` does not take a NaN for a mistake
     market = ledger.market
     trades = {}
-    for row in np.flatnonzero(made & (decisions.kinds == codes.TRADE)):
+    for row in np.flatnonzero(made & (decisions.kinds == codes.TRADE)).tolist():
         queue, slots = decisions.queue_of(row)
         date = market.dates[int(decisions.all_terms[row, codes.DECIDED])]
         trades[f"{date:%Y-%m-%d}"] = market.assets[queue].tolist(), slots

@@ -39,11 +39,12 @@ class TopK(Portfolio):
         terms = view.terms
         stocks = ~view.is_factor
         trading = view.traded()
+        leaving = trading & ~np.asarray(view.universe)
         held = np.where(stocks, terms.held, 0.0)
         # A sale that is due after this close may yet be blocked, so it is ordered until it is seen done.
         in_hand = (held != 0) | (stocks & (view.held != 0) & (view.delay > 1))
         selling = padded(begun.get("selling", []), len(scores)) > 0
-        selling = in_hand & (selling | (terms.ordered <= 0) | (trading & ~view.universe))
+        selling = in_hand & (selling | (terms.ordered <= 0) | leaving)
         wanted = np.maximum(terms.ordered, held) + padded(begun.get("owed", []), len(scores))
         wanted *= stocks & ~selling & terms.member
         kept = wanted > 0
@@ -52,7 +53,7 @@ class TopK(Portfolio):
         # Best first: a holding wins a tie, and those without a score come last.
         order = np.lexsort((~kept, np.where(np.isnan(scores), np.inf, -scores)))
         candidates = order[(~kept & ~in_hand & trading & np.isfinite(scores))[order]]
-        leavers = (selling & trading & ~view.universe).sum()
+        leavers = (selling & leaving).sum()
         dropped = self._dropped(order, candidates, kept, stuck, max(self.swap - leavers, 0))
         if terms.turnover < np.inf:
             unfinished = np.abs(wanted - held) @ trading
@@ -63,7 +64,7 @@ class TopK(Portfolio):
         selling[dropped] = in_hand[dropped]
         wanted[dropped] = 0.0
         # Slots that no name can fill keep their cash, since no holding is topped up later.
-        slots = max(self.hold - np.count_nonzero(wanted), 0)
+        slots = max(self.hold - int(np.count_nonzero(wanted)), 0)
         wanted[candidates[:slots]] = self._budget(terms, stocks, wanted.sum()) / max(slots, 1)
 
         queue = order[(wanted > np.maximum(held, 0.0))[order]]
@@ -75,7 +76,7 @@ class TopK(Portfolio):
         begun["selling"] = selling
         begun["owed"] = np.maximum(wanted - targets, 0.0)
         self._reasons = {
-            "sold: left the universe": selling & trading & ~view.universe,
+            "sold: left the universe": selling & leaving,
             "kept: cannot be sold now": stuck | (selling & ~trading),
             "sold": selling,
             "bought": targets > held,

@@ -10,16 +10,22 @@ from btfactor.ledger.kernels.state import Book, Orders, Quotes
 
 
 @hot
+def has_standing(standing: np.ndarray) -> bool:
+    count = 0
+    for i in range(len(standing)):
+        count += not np.isnan(standing[i])
+    return count > 0
+
+
+@hot
 def _is_plain(t: int, kind: int, quotes: Quotes, standing: np.ndarray) -> bool:
     """Whether the bar has a rebalance that nothing hinders, or else no order at all.
 
     Most bars do, and these loops have no branches, so they vectorise.
     """
-    hindered = 0
     if kind == codes.IDLE:
-        for i in range(len(standing)):
-            hindered += not np.isnan(standing[i])
-        return hindered == 0
+        return not has_standing(standing)
+    hindered = 0
     tradable = quotes.tradable[t]
     member = quotes.member[t]
     for i in range(len(standing)):

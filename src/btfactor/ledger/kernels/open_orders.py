@@ -8,20 +8,22 @@ import numpy as np
 
 from btfactor.compiled import part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.state import Book, Orders, Quotes
+from btfactor.ledger.kernels.state import Book, Orders, Quotes, Trades
 
 # As a share of equity: less than this is rounding, and no money.
 DUST = 1e-9
 
 
 @part
-def take_trades(t: int, row: int, sessions_end: int, quotes: Quotes, orders: Orders, book: Book) -> None:
+def take_trades(
+    t: int, row: int, sessions_end: int, quotes: Quotes, orders: Orders, trades: Trades, book: Book
+) -> None:
     """Put a rule's trades in place of all open orders.
 
     A holding is resized to the number of shares that its target came to at the decision, so that a delay does
     not trade back the drift. The sessions of the bars before `sessions_end` have been earned.
     """
-    decided = int(orders.terms[row, codes.DECIDED])
+    decided = int(trades.terms[row, codes.DECIDED])
     equity = book.totals[t, codes.EQUITY]
     equity_then = book.totals[decided, codes.EQUITY]
     for i in range(len(book.positions)):
@@ -34,15 +36,22 @@ def take_trades(t: int, row: int, sessions_end: int, quotes: Quotes, orders: Ord
                     target *= 1 + quotes.session_returns[bar, i]
         # An earlier order, still on its way at the decision, may have filled otherwise than was expected.
         if orders.delay > 1 and target != 0:
-            origin = orders.origins[row, i]
+            origin = trades.origins[row, i]
             reversed_ = (orders.targets[row, i] - origin) * (target * equity - book.positions[i]) < 0
             target = np.nan if reversed_ or (origin == 0) != (book.positions[i] == 0) else target
         book.standing[i] = target
         book.goals[i] = target * equity
         book.withheld[i] = 0.0
-        book.queue[i] = orders.queues[row, i]
-    book.memo[codes.LEAST_CASH] = orders.terms[row, codes.PLANNED_CASH] * equity_then
-    book.memo[codes.MOST_NAMES] = orders.terms[row, codes.SLOTS]
+        book.queue[i] = trades.queues[row, i]
+    book.memo[codes.LEAST_CASH] = trades.terms[row, codes.PLANNED_CASH] * equity_then
+    book.memo[codes.MOST_NAMES] = trades.terms[row, codes.SLOTS]
+
+
+@part
+def grow_goals(t: int, quotes: Quotes, book: Book) -> None:
+    returns = quotes.returns[t]
+    for i in range(len(returns)):
+        book.goals[i] *= 1.0 if np.isnan(returns[i]) or quotes.self_financing[i] else 1 + returns[i]
 
 
 @part
@@ -109,7 +118,7 @@ def last_without_slot(wanted: np.ndarray, is_factor: np.ndarray, book: Book) -> 
     """The last new name in the queue, if filling `wanted` would hold too many. Otherwise -1."""
     names = 0
     last = -1
-    for i in range(len(wanted)):
+    for i in range(len(wanted) if book.memo[codes.MOST_NAMES] < np.inf else 0):
         size = book.positions[i] if np.isnan(wanted[i]) else wanted[i]
         if size != 0 and not is_factor[i]:
             names += 1
@@ -138,15 +147,11 @@ def keep_open(t: int, asked: np.ndarray, wanted: np.ndarray, all_wait: bool, boo
 
 
 @part
-def limit_borrowing(t: int, targets: np.ndarray, whole: bool, unfunded: np.ndarray, book: Book) -> None:
-    """After a fill of `targets`: let their standing orders borrow only if the decision itself does.
-
-    Unless they are the `whole` book, they do not take back the leave that an earlier decision gave.
-    """
-    own = book.standing.copy()
-    for i in range(len(own)):
-        own[i] = np.nan if np.isnan(targets[i]) else own[i]
-    if cash_after(t, own, unfunded, book) + book.memo[codes.COSTS] / book.totals[t, codes.EQUITY] < -DUST:
-        book.memo[codes.LEAST_CASH] = -np.inf
-    elif whole:
-        book.memo[codes.LEAST_CASH] = 0.0
+def borrows(t: int, targets: np.ndarray, unfunded: np.ndarray, book: Book) -> bool:
+    """After a fill of `targets`: whether their standing orders would leave a debt beyond the costs paid."""
+    equity = book.totals[t, codes.EQUITY]
+    cash = book.totals[t, codes.CASH] + book.memo[codes.COSTS]
+    for i in range(len(targets)):
+        if not (unfunded[i] or np.isnan(targets[i]) or np.isnan(book.standing[i])):
+            cash -= book.standing[i] * equity - book.positions[i]
+    return cash < -DUST * equity

@@ -61,15 +61,20 @@ class Orders(NamedTuple):
     targets: np.ndarray
     kinds: np.ndarray
     """Per decision: `codes.REBALANCE`, `HOLD`, `ADJUST` or `TRADE`."""
-    terms: np.ndarray
-    """Decisions x `codes.TERMS`, of a rule's trades."""
-    origins: np.ndarray
-    """Decisions x assets, of a rule's trades: the weights that they started from."""
-    queues: np.ndarray
-    """Decisions x assets, of a rule's trades: each purchase's place in the queue for slots, from 1."""
     delay: int
-    limits_targets: bool
-    """Whether limits apply to target weights, or only to a rule's trades."""
+
+
+class Trades(NamedTuple):
+    """What else a decision says if it is a rule's trades, by its row of `Orders`."""
+
+    terms: np.ndarray
+    """Decisions x `codes.TERMS`."""
+    origins: np.ndarray
+    """Decisions x assets: the weights that the trades started from."""
+    queues: np.ndarray
+    """Decisions x assets: each purchase's place in the queue for slots, from 1."""
+    only_these_limited: bool
+    """Whether target weights go without limits."""
 
 
 class Book(NamedTuple):

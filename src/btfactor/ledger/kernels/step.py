@@ -5,13 +5,13 @@
 
 import numpy as np
 
-from btfactor.compiled import hot, inlined, kernel, part
-from btfactor.ledger.kernels import codes, open_orders
-from btfactor.ledger.kernels.frictions import Frictions, charge, mark_estimates, quoted_fees, round_orders
-from btfactor.ledger.kernels.gather import gather_orders
+from btfactor.compiled import hot, kernel, part
+from btfactor.ledger.kernels import codes, fill, open_orders
+from btfactor.ledger.kernels.frictions import Frictions, charge, mark_estimates, quoted_fees
+from btfactor.ledger.kernels.gather import gather_orders, has_standing
 from btfactor.ledger.kernels.risk import RiskLimits
-from btfactor.ledger.kernels.shaping import Bounds, shape
-from btfactor.ledger.kernels.state import Book, Orders, Quotes, Rates
+from btfactor.ledger.kernels.shaping import Bounds
+from btfactor.ledger.kernels.state import Book, Orders, Quotes, Rates, Trades
 
 
 @hot
@@ -31,7 +31,6 @@ def _earn(t: int, quotes: Quotes, rates: Rates, fees: float, book: Book) -> None
             borrowed -= min(positions[i], 0.0)
             positions[i] += gain
             funded += positions[i]
-            book.goals[i] *= 1.0 if np.isnan(returns[i]) else 1 + returns[i]
     for row in range(quotes.first_exit[t], quotes.first_exit[t + 1]):
         i = quotes.exit_assets[row]
         value = positions[i] + book.written_off[0, i]
@@ -126,71 +125,6 @@ def _record(t: int, book: Book) -> None:
     _trace(t, codes.CLOSING, positions, book.trail)
 
 
-@part
-def _compare(t: int, asked: np.ndarray, wanted: np.ndarray, book: Book) -> None:
-    """Record how far the weights that are `wanted` in the end lie from those that were `asked` for."""
-    equity = book.totals[t, codes.EQUITY]
-    gross = 0.0
-    deviation = 0.0
-    for i in range(len(asked)):
-        held = book.positions[i] / equity
-        request = held if np.isnan(asked[i]) else asked[i]
-        gross += abs(request)
-        deviation += abs(request - (held if np.isnan(wanted[i]) else wanted[i]))
-    book.totals[t, codes.ASKED_GROSS] = gross
-    book.totals[t, codes.DEVIATION] = deviation
-
-
-@inlined
-def _settle_orders(
-    t: int,
-    kind: int,
-    exempt: np.ndarray,
-    asked: np.ndarray,
-    wanted: np.ndarray,
-    pinned: np.ndarray,
-    quotes: Quotes,
-    bounds: Bounds | None,
-    risks: RiskLimits | None,
-    limited: bool,
-    book: Book,
-) -> int:
-    """Leave in `wanted` what cash, limits and slots allow of the orders `asked`, and return the reason code.
-
-    Each round finds them anew: first with closing orders that may be cut, if they broke a limit, and then
-    without each purchase that has no slot.
-    """
-    now = book.totals[t]
-    memo = book.memo
-    may_yield = kind != codes.REBALANCE and memo[codes.LAST_KIND] != codes.ADJUST
-    yielding = np.bool_(False)
-    least_cash = memo[codes.LEAST_CASH] / now[codes.EQUITY]
-    remaining = asked.copy()
-    code = 0
-    while True:
-        for i in range(len(wanted)):
-            wanted[i] = remaining[i]
-        if kind != codes.REBALANCE:
-            now[codes.UNFUNDED] = open_orders.fund(t, wanted, exempt, least_cash, quotes.self_financing, book)
-        _trace(t, codes.ASKED, wanted, book.trail)
-        if bounds is not None:
-            if limited:
-                code = shape(t, wanted, pinned, quotes.locks, bounds, risks, kind, yielding, book)
-        if code & codes.PARTICIPATION_BOUND and kind != codes.REBALANCE:
-            now[codes.UNFUNDED] += open_orders.fund(
-                t, wanted, exempt, least_cash, quotes.self_financing, book
-            )
-        if code & codes.WORSENED and may_yield and not yielding:
-            yielding = np.bool_(True)
-            continue
-        last = -1
-        if memo[codes.MOST_NAMES] < np.inf:
-            last = open_orders.last_without_slot(wanted, quotes.is_factor, book)
-        if last < 0 or np.isnan(remaining[last]):
-            return code | (codes.YIELDED if yielding else 0)
-        remaining[last] = np.nan
-
-
 @kernel
 def advance(
     step: int,
@@ -202,17 +136,17 @@ def advance(
     risks: RiskLimits | None,
     frictions: Frictions | None,
     orders: Orders,
+    trades: Trades | None,
     book: Book,
 ) -> int:
     """Take the steps from `step` up to `stop`, and return the bar of ruin or -1.
 
     Step 2t earns bar t, and step 2t + 1 fills and records it. A strategy decides between the two. Fills at
     the open fall inside step 2t instead. Unless it is -1, `rehearsed` is a decision to fill ahead of its
-    time. numba compiles no branch that an argument of None rules out.
+    time. numba compiles no branch that an argument of None rules out. Any limit needs `trades` too.
     """
     positions = book.positions
     wanted = np.empty(len(positions))
-    asked = np.empty(len(positions))
     pinned = np.empty(len(positions), np.bool_)
     memo = book.memo
     unfunded = quotes.self_financing
@@ -228,45 +162,51 @@ def advance(
             if frictions is not None:
                 fees = quoted_fees(t, positions, frictions)
             _earn(t, quotes, rates, fees, book)
+            if trades is not None:
+                if capped or memo[codes.LAST_KIND] != codes.REBALANCE:
+                    open_orders.grow_goals(t, quotes, book)
         now = book.totals[t]
         equity = now[codes.EQUITY]
         row = rehearsed if rehearsed >= 0 or t < orders.delay else orders.rows[t - orders.delay]
         filling = opening == at_open and equity > 0
         kind = orders.kinds[row] if row >= 0 else codes.IDLE
         rebalancing = kind == codes.REBALANCE
-        if filling and (capped or memo[codes.LAST_KIND] != codes.REBALANCE):
-            open_orders.follow_goals(equity, rebalancing, book)
+        had_goals = capped or memo[codes.LAST_KIND] != codes.REBALANCE
         if filling and kind != codes.IDLE and kind != codes.HOLD:
             memo[codes.LAST_KIND] = kind
-            memo[codes.MOST_NAMES] = np.inf if rebalancing else memo[codes.MOST_NAMES]
-            if kind == codes.TRADE:
-                open_orders.take_trades(t, row, t if at_open else t + 1, quotes, orders, book)
+        if filling and rebalancing:
+            memo[codes.LEAST_CASH] = 0.0
+            memo[codes.MOST_NAMES] = np.inf
+        if trades is not None:
+            if filling and kind == codes.TRADE:
+                open_orders.take_trades(t, row, t if at_open else t + 1, quotes, orders, trades, book)
+            elif filling and had_goals:
+                open_orders.follow_goals(equity, rebalancing, book)
         if filling and gather_orders(t, row, kind, quotes, orders, book, wanted, pinned):
-            trading = memo[codes.LAST_KIND] == codes.TRADE
-            limited = trading or orders.limits_targets
-            exempt = orders.targets[max(row, 0), : len(positions) if kind == codes.ADJUST else 0]
-            if trading or (capped and not rebalancing):
-                open_orders.join_waiting(t, wanted, quotes, book)
             _trace(t, codes.BEFORE, positions, book.trail)
             _trace(t, codes.STANDING, book.standing, book.trail)
-            for i in range(len(positions)):
-                asked[i] = wanted[i]
-            code = _settle_orders(
-                t, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
-            )
-            if capped or memo[codes.LAST_KIND] != codes.REBALANCE:
-                open_orders.keep_open(t, asked, wanted, trading or (capped and now[codes.UNFUNDED] > 0), book)
-            if frictions is not None:
-                if limited and (frictions.lot_size or frictions.minimum_trade):
-                    least_cash = min(open_orders.cash_after(t, wanted, unfunded, book), 0.0)
-                    code |= round_orders(t, wanted, positions, equity, frictions)
-                    # A sale that is too small to fill pays for no purchase.
-                    if code & codes.MINIMUM_TRADE_BOUND:
-                        open_orders.fund(t, wanted, exempt[:0], least_cash, unfunded, book)
-                        round_orders(t, wanted, positions, equity, frictions)
-            book.book_codes[t] = code
-            if kind != codes.IDLE and (bounds is not None or frictions is not None):
-                _compare(t, asked, wanted, book)
+            exempt = orders.targets[max(row, 0), : len(positions) if kind == codes.ADJUST else 0]
+            if trades is None:
+                if not rebalancing or len(book.trail):
+                    fill.fund_orders(t, kind, wanted, exempt, unfunded, book)
+            else:
+                trading = memo[codes.LAST_KIND] == codes.TRADE
+                limited = trading or not trades.only_these_limited
+                if trading or (capped and not rebalancing):
+                    open_orders.join_waiting(t, wanted, quotes, book)
+                asked = wanted.copy()
+                code = fill.allow(
+                    t, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
+                )
+                if capped or memo[codes.LAST_KIND] != codes.REBALANCE:
+                    all_wait = trading or (capped and now[codes.UNFUNDED] > 0)
+                    open_orders.keep_open(t, asked, wanted, all_wait, book)
+                if frictions is not None:
+                    if limited and (frictions.lot_size or frictions.minimum_trade):
+                        code |= fill.round_within_cash(t, wanted, unfunded, frictions, book)
+                book.book_codes[t] = code
+                if kind != codes.IDLE:
+                    fill.compare(t, asked, wanted, book)
             _trade(t, wanted, unfunded, rates, book)
             _trace(t, codes.TRADED, wanted, book.trail)
             if frictions is not None:
@@ -275,8 +215,10 @@ def advance(
             if rebalancing and now[codes.TURNOVER] > 0:
                 memo[codes.COSTS] = 0.0
             memo[codes.COSTS] += equity - now[codes.EQUITY]
-        if filling and (rebalancing or kind == codes.ADJUST):
-            open_orders.limit_borrowing(t, orders.targets[row], rebalancing, unfunded, book)
+        # Open orders may borrow only if a decision has asked to.
+        if filling and (kind == codes.ADJUST or (rebalancing and has_standing(book.standing))):
+            if open_orders.borrows(t, orders.targets[row], unfunded, book):
+                memo[codes.LEAST_CASH] = -np.inf
         if opening and at_open:
             _earn_session(t, quotes.session_returns[t], book)
         if not opening:

@@ -59,7 +59,7 @@ def stitch(variants: Sequence[Variant], choices: pd.DataFrame, name: str, jobs: 
     ends = [*switches.index[1:], pd.Timestamp.max]
     chosen = [variant for variant in variants if variant.number in switches.to_numpy()]
     parts = []
-    trades = {}
+    trades = dict[str, list]()
     for variant in track(chosen, "Chosen variants", len(chosen)):
         requested = backtest(variant.strategy, market, jobs=jobs, **vars(variant.settings)).requested
         own_trades = json.loads(requested.attrs.get("trades", "{}"))

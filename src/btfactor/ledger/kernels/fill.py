@@ -1,0 +1,97 @@
+"""From the orders that can fill on a bar to the weights that do: cash, limits, slots and lots."""
+
+# numba prunes a branch only on a bare test for None, so those tests stay nested.
+# ruff: noqa: SIM102
+
+import numpy as np
+
+from btfactor.compiled import inlined, part
+from btfactor.ledger.kernels import codes, open_orders
+from btfactor.ledger.kernels.frictions import Frictions, round_orders
+from btfactor.ledger.kernels.risk import RiskLimits
+from btfactor.ledger.kernels.shaping import Bounds, shape
+from btfactor.ledger.kernels.state import Book, Quotes
+
+
+@inlined
+def allow(
+    t: int,
+    kind: int,
+    exempt: np.ndarray,
+    asked: np.ndarray,
+    wanted: np.ndarray,
+    pinned: np.ndarray,
+    quotes: Quotes,
+    bounds: Bounds | None,
+    risks: RiskLimits | None,
+    limited: bool,
+    book: Book,
+) -> int:
+    """Leave in `wanted` what cash, limits and slots allow of the orders `asked`, and return the reason code.
+
+    Each round finds them anew: first with closing orders that may be cut, if they broke a limit, and then
+    without each purchase that has no slot.
+    """
+    may_yield = kind != codes.REBALANCE and book.memo[codes.LAST_KIND] != codes.ADJUST
+    yielding: np.bool_ = np.bool_(False)
+    remaining = asked.copy()
+    code = 0
+    while True:
+        for i in range(len(wanted)):
+            wanted[i] = remaining[i]
+        fund_orders(t, kind, wanted, exempt, quotes.self_financing, book)
+        if bounds is not None:
+            if limited:
+                code = shape(t, wanted, pinned, quotes.locks, bounds, risks, kind, yielding, book)
+        if code & codes.PARTICIPATION_BOUND:
+            cut = book.totals[t, codes.UNFUNDED]
+            fund_orders(t, kind, wanted, exempt, quotes.self_financing, book)
+            book.totals[t, codes.UNFUNDED] += cut
+        if code & codes.WORSENED and may_yield and not yielding:
+            yielding = np.bool_(True)
+            continue
+        last = open_orders.last_without_slot(wanted, quotes.is_factor, book)
+        if last < 0 or np.isnan(remaining[last]):
+            return code | (codes.YIELDED if yielding else 0)
+        remaining[last] = np.nan
+
+
+@part
+def fund_orders(
+    t: int, kind: int, wanted: np.ndarray, exempt: np.ndarray, unfunded: np.ndarray, book: Book
+) -> None:
+    """Hold the purchases to the cash that there is. A rebalance is sized on this fill, and needs no check."""
+    if kind != codes.REBALANCE:
+        least_cash = book.memo[codes.LEAST_CASH] / book.totals[t, codes.EQUITY]
+        book.totals[t, codes.UNFUNDED] = open_orders.fund(t, wanted, exempt, least_cash, unfunded, book)
+    for i in range(len(wanted) if len(book.trail) else 0):
+        book.trail[t % len(book.trail), codes.ASKED, i] = wanted[i]
+
+
+@inlined
+def round_within_cash(
+    t: int, wanted: np.ndarray, unfunded: np.ndarray, frictions: Frictions, book: Book
+) -> int:
+    """`round_orders`, where a sale that is too small to fill pays for no purchase."""
+    equity = book.totals[t, codes.EQUITY]
+    least_cash = min(open_orders.cash_after(t, wanted, unfunded, book), 0.0)
+    code = round_orders(t, wanted, book.positions, equity, frictions)
+    if code:
+        open_orders.fund(t, wanted, wanted[:0], least_cash, unfunded, book)
+        round_orders(t, wanted, book.positions, equity, frictions)
+    return code
+
+
+@part
+def compare(t: int, asked: np.ndarray, wanted: np.ndarray, book: Book) -> None:
+    """Record how far the weights that are `wanted` in the end lie from those that were `asked` for."""
+    equity = book.totals[t, codes.EQUITY]
+    gross = 0.0
+    deviation = 0.0
+    for i in range(len(asked)):
+        held = book.positions[i] / equity
+        request = held if np.isnan(asked[i]) else asked[i]
+        gross += abs(request)
+        deviation += abs(request - (held if np.isnan(wanted[i]) else wanted[i]))
+    book.totals[t, codes.ASKED_GROSS] = gross
+    book.totals[t, codes.DEVIATION] = deviation
