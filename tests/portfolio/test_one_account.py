@@ -167,7 +167,8 @@ def test_top_k_fills_a_free_slot_in_full_and_waits_for_the_other(rebalance):
 @pytest.mark.parametrize("hold", [2, 5])
 def test_top_k_buys_its_first_book_at_the_pace_of_the_turnover_limit(hold):
     result = run(bf.TopK(hold, 2), np.arange(20), stocks() * 0, rebalance=5, limits={"turnover": 0.2})
-    assert result.achieved.sum(axis=1).iloc[:6].tolist() == pytest.approx([0.2, 0.4, 0.6, 0.8, 0.95, 0.95])
+    assert result.measured["turnover"].max() < 0.2 + 1e-9
+    assert result.achieved.sum(axis=1).iloc[5] > 0.94
     assert (result.weights.iloc[-1] > 0).sum() == hold
 
 
@@ -178,6 +179,58 @@ def test_top_k_sizes_its_book_to_the_limits(limits, net):
     assert (result.weights > 0).sum(axis=1).max() == 5
 
 
+@pytest.mark.parametrize("limits", [{}, {"minimum_trade": 30_000}, {"net": (1, 1)}, {"position": 0.13}])
+@pytest.mark.parametrize("turnover", [0.1, 0.3])
+def test_top_k_under_turnover_stays_spread_and_keeps_swapping(turnover, limits):
+    result = run(
+        bf.TopK(8, 2), stocks(1), start=DATES[0], rebalance=3, limits=limits | {"turnover": turnover}
+    )
+    late = result.weights.iloc[-100:]
+    assert late.sum(axis=1).mean() > 0.8
+    assert late.max(axis=None) < 0.25
+    assert (late > 0).sum(axis=1).between(6, 9 if "net" in limits else 8).all()
+    assert (late > 0).any().sum() > 10
+
+
+def test_top_k_does_not_finish_buying_a_name_that_was_stopped_out():
+    class Stopped(Given):
+        def watch(self, view):
+            return bf.adjust(0, ["S19"]) if view.date == pd.Timestamp("2020-01-06") else None
+
+    scores = stocks() * 0 + np.arange(20)
+    scores.loc["2020-01-06":, "S19"] = np.nan
+    result = run(Stopped(portfolio=bf.TopK(2, 1)), scores, rebalance=5, limits={"turnover": 0.2})
+    assert result.trades.query("asset == 'S19'")["amount"].gt(0).tolist()[:2] == [True, False]
+    assert result.trades.query("asset == 'S19' and amount > 0")["date"].nunique() == 1
+
+
+def test_a_small_index_fund_does_not_borrow_for_the_sales_that_it_drops():
+    terms = {"capital": 20_000, "limits": {"long_only": True, "minimum_trade": 700}}
+    invested = run(bf.Optimal(tracking_error=0.05), stocks(1).cumsum(), **terms).weights.sum(axis=1)
+    assert invested.iloc[1:].between(0.9, 1 + 1e-9).all()
+
+
+def test_a_levered_blend_of_an_optimiser_keeps_its_leverage():
+    blend = bf.Blend([(Given(portfolio=bf.Optimal(tracking_error=0.03)), 2.0)])
+    result = run(blend, 0.0, stocks() - 0.002, rebalance="weekly", delay=0, limits={"gross": 2})
+    assert result.achieved.sum(axis=1).between(1.97, 2.03).all()
+
+
+def test_a_strategys_own_limits_apply_to_it_in_a_blend():
+    few = Given(portfolio=bf.Quantiles(fraction=0.1, long_only=True))
+    result = run(bf.Blend([(few, 0.5, {"limits": {"position": 0.2}})]), stocks(1), rebalance="weekly")
+    assert result.achieved.max(axis=None) == pytest.approx(0.1)
+
+
+def test_orders_for_a_blend_buy_its_whole_book_from_cash():
+    market = bf.Market.from_returns(stocks(), fields={"score": stocks(1).cumsum()}, benchmark="equal_weight")
+    blend = bf.Blend([(Given(portfolio=bf.Optimal(tracking_error=0.03)), 1.0)])
+    settings = bf.Settings(start="2020-01-01", rebalance="daily", **FUND)
+    holdings = pd.DataFrame({"asset": ["cash"], "amount": [1e6]})
+    orders = bf.orders(blend, holdings, market=market, settings=settings, date=DATES[-5])
+    assert orders.table["amount"].sum() == pytest.approx(1e6, rel=0.01)
+
+
 def test_optimised_strategies_in_a_blend_plan_within_its_limits_or_their_own():
     fund = Given(portfolio=bf.Optimal(tracking_error=0.05))
     blend = bf.Blend([(fund, 0.6), (Given(portfolio=bf.Optimal(tracking_error=0.02)), 0.4)])
@@ -185,7 +238,7 @@ def test_optimised_strategies_in_a_blend_plan_within_its_limits_or_their_own():
     assert result.weights.sum(axis=1).iloc[2:].between(0.99, 1.01).all()
     assert result.metrics["tracking_error"] < 0.05
     overlay = Given(portfolio=bf.Optimal(volatility=0.05))
-    blend = bf.Blend([(fund, 1.0, {"limits": {"long_only": True}}), (overlay, 0.5, {"limits": {"net": 0}})])
+    blend = bf.Blend([(fund, 1.0), (overlay, 0.5, {"limits": {"net": 0}})])
     result = run(blend, np.arange(20), rebalance="weekly", limits={"net": (1, 1)})
     assert result.about["changed_by_limits"] < 0.01
     assert result.weights.min(axis=None) < 0

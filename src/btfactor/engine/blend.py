@@ -13,6 +13,7 @@ from btfactor.api.schedule import in_words
 from btfactor.api.settings import Settings
 from btfactor.api.strategy import Strategy
 from btfactor.engine.account import Traded
+from btfactor.engine.observer import Observer
 from btfactor.engine.trader import watches
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger import tables
@@ -24,6 +25,9 @@ from btfactor.ledger.ledger import Ledger
 from btfactor.results.diagnostics import Diagnostic
 
 MOST_CAPITAL = 10
+# How far the blend's holdings, and their total size, may stray from the sleeves', over their gross weight.
+_STRAY = 0.05
+_STRAY_IN_SIZE = 0.01
 OWN_SETTINGS = ("rebalance", "walk_forward", "limits")
 
 
@@ -83,7 +87,7 @@ class Blend(Strategy):
         return [name if counts[name] == 1 else f"{name} {place}" for place, name in enumerate(names, 1)]
 
     def settings_of(self, sleeve: Sleeve, shared: Settings) -> Settings:
-        capital = sum(each.capital_weight for each in self.parts)
+        capital = sum(each.capital_weight for each in self.parts if "limits" not in each.own_settings) or 1.0
         return sleeve.settings(replace(shared, limits=shared.limits.per_unit(capital)))
 
     @property
@@ -120,14 +124,16 @@ class _Wish(NamedTuple):
     kind: int
     weights: np.ndarray
     """Its targets, and for every other name its book once the orders that it keeps have filled."""
+    firm: np.ndarray
+    """Its book before this decision, without its open orders."""
     changed: np.ndarray
     """A mask of the names that it trades."""
     queue: tuple[Sequence[int], int | None] = ((), None)
     """Of its trades: the queue for its slots, and their number."""
 
 
-def _wishes(sleeve: Ledger, bars: np.ndarray) -> Iterator[_Wish]:
-    """The sleeve is run again, to learn its book on each of `bars`."""
+def _wishes(sleeve: Ledger, bars: np.ndarray, has_own_limits: bool) -> Iterator[_Wish]:
+    """The sleeve is run again, to learn its book on each of `bars`. It wants what its own limits leave."""
     market = sleeve.market
     decisions = sleeve.decisions
     again = replace(sleeve, decisions=Decisions.empty(*market.returns.shape))
@@ -136,24 +142,25 @@ def _wishes(sleeve: Ledger, bars: np.ndarray) -> Iterator[_Wish]:
     for bar in bars.tolist():
         if sleeve.ruined and bar >= sleeve.last:
             closing = bar == sleeve.last
-            yield _Wish(REBALANCE if closing else IDLE, nothing, ever_asked & closing)
+            yield _Wish(REBALANCE if closing else IDLE, nothing, nothing, ever_asked & closing)
             continue
         again.open_bar(bar)
         row = decisions.rows[bar]
         kind = IDLE if row < 0 else decisions.kinds[row]
-        book = again.outlook().firm if kind == TRADE else again.outlook().ordered
+        firm, ordered, *_ = again.outlook()
+        book = firm if kind == TRADE else ordered
         targets = np.full(len(book), np.nan) if kind in (IDLE, HOLD) else decisions.targets[row]
         if kind == HOLD:
             targets[~(market.member[bar] | market.is_factor)] = 0.0
         named = ~np.isnan(targets)
         changed = named if kind in (ADJUST, TRADE) else named & ((targets != 0) | (book != 0))
-        wish = _Wish(kind, np.where(named, targets, book), changed)
+        wish = _Wish(kind, np.where(named, targets, book), firm, changed)
         if kind == TRADE:
             wish = wish._replace(queue=decisions.queue_of(row))
             again.trade(targets, *wish.queue)
         elif row >= 0:
             again.decisions.append(bar, kind, decisions.targets[row])
-        yield wish
+        yield wish._replace(weights=again.outlook().ordered) if has_own_limits and row >= 0 else wish
 
 
 def _submit(ledger: Ledger, wishes: Sequence[_Wish], shares: Sequence[float]) -> None:
@@ -167,6 +174,7 @@ def _submit(ledger: Ledger, wishes: Sequence[_Wish], shares: Sequence[float]) ->
         ledger.submit(total)
     elif TRADE in speaking:
         queue = wishes[0].queue if len(wishes) == 1 else ((), None)
+        traded |= _strays(ledger, np.dot(shares, [wish.firm for wish in wishes]))
         ledger.trade(_trades(ledger, total, traded, [wish for wish in wishes if wish.kind != TRADE]), *queue)
     else:
         if REBALANCE in speaking:
@@ -175,6 +183,19 @@ def _submit(ledger: Ledger, wishes: Sequence[_Wish], shares: Sequence[float]) ->
             known = ledger.market.known[ledger.bar]
             traded[:known] |= unwanted[:known]
         ledger.adjust(np.where(traded, total, np.nan))
+
+
+def _strays(ledger: Ledger, theirs: np.ndarray) -> np.ndarray:
+    """A mask of the names to bring back to the sleeves' sum, once the blend has strayed far from it.
+
+    Trades leave most names alone, and the sleeves' equities grow apart, so nothing else would.
+    """
+    firm = ledger.outlook().firm
+    ours = np.where(ledger.market.tradable[ledger.bar], firm, theirs)
+    gross = np.abs(theirs).sum()
+    in_size = max(abs(ours.sum() - theirs.sum()), abs(np.abs(ours).sum() - gross))
+    is_far = np.abs(ours - theirs).sum() > _STRAY * gross or in_size > _STRAY_IN_SIZE * gross
+    return (ours != theirs) & is_far
 
 
 def _trades(ledger: Ledger, total: np.ndarray, traded: np.ndarray, others: Sequence[_Wish]) -> np.ndarray:
@@ -193,17 +214,23 @@ def _trades(ledger: Ledger, total: np.ndarray, traded: np.ndarray, others: Seque
     return np.where(traded, targets, np.nan)
 
 
-def netted(blend: Blend, sleeves: Sequence[Traded], ledger: Ledger) -> Traded:
+def netted(blend: Blend, sleeves: Sequence[Traded], ledger: Ledger, observer: Observer | None) -> Traded:
     """Give the sum of the sleeves' targets to the blend's own ledger, and finish it."""
     ledgers = [sleeve.ledger for sleeve in sleeves]
     shares = [sleeve.capital_weight for sleeve in blend.parts]
     bars = reduce(np.union1d, [each.decisions.bars for each in ledgers])
     # A ruined sleeve is sold off on the bar of its ruin.
     bars = np.union1d(bars, np.array([each.last for each in ledgers if each.ruined], int))
-    for bar, *wishes in zip(bars.tolist(), *(_wishes(each, bars) for each in ledgers), strict=True):
+    streams = [
+        _wishes(own, bars, "limits" in each.own_settings)
+        for own, each in zip(ledgers, blend.parts, strict=True)
+    ]
+    for bar, *wishes in zip(bars.tolist(), *streams, strict=True):
         ledger.open_bar(bar)
         if ledger.ruined:
             break
+        if observer is not None:
+            observer.deciding(blend, ledger)
         _submit(ledger, wishes, shares)
     growth = {}
     diagnostics = []

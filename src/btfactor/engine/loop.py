@@ -98,7 +98,7 @@ class Simulation:
                 is_whole = ledger.limits_targets and len(strategy.parts) == 1
                 alone = replace(alone, limits_targets=is_whole or "limits" in each.own_settings)
                 sleeves.append(self._trade(each.strategy, terms, alone, stop, due))
-            return netted(strategy, sleeves, ledger)
+            return netted(strategy, sleeves, ledger, self.observer)
         decisions = settings.decision_bars(market.clock)
         decisions = np.union1d(decisions[decisions <= stop], np.array([stop] * due, int))
         start = ledger.first

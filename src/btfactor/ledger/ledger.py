@@ -202,7 +202,7 @@ class Ledger:
 
     def keep_orders_of(self, other: Ledger) -> None:
         """Take over the open orders of another ledger, at this one's size."""
-        for name in "standing", "goals", "queue", "memo":
+        for name in "standing", "goals", "queue", "withheld", "memo":
             getattr(self.book, name)[:] = getattr(other.book, name)
         self._scale_orders(self.equity / other.equity)
         self._bind(self._trades is not None or other._trades is not None)
@@ -278,8 +278,8 @@ class Ledger:
         return self.held() * (self.equity / (self.equity + costs) if self.equity > 0 else 0.0)
 
     def outlook(self) -> Outlook:
-        """What an order that is given now will meet. Read it, and do not write to it."""
-        if self._outlook is None:
+        """What an order that is given now will meet or, once it is given, leave. Do not write to it."""
+        if self._outlook is None or self.decisions.rows[self.bar] >= 0:
             self._outlook = self._rehearse()
         return self._outlook
 
@@ -297,7 +297,7 @@ class Ledger:
         self._typed_kernel(self._step, 2 * bar + 2, -1, *self._arguments)
         # Trades are sized on this close's equity.
         equity = self.equity if self.equity > 0 else np.inf
-        for row in self.decisions.rows[max(bar + 1 - self.delay, 0) : bar].tolist():
+        for row in self.decisions.rows[max(bar + 1 - self.delay, 0) : bar + 1].tolist():
             if row >= 0:
                 self._typed_kernel(2 * bar + 1, 2 * bar + 2, row, *self._arguments)
         firm = book.positions / equity

@@ -202,14 +202,12 @@ class Limits:
     def per_unit(self, capital: float) -> "Limits":
         """For books that are held `capital` times over in all: if each keeps these, their sum keeps ours.
 
-        Only the whole capital can follow the benchmark, so any other amount drops the active limits.
+        The active limits stay as they are, since each book follows the benchmark on its own.
         """
         if math.isclose(capital, 1):
             return self
         sizes = ("gross", "net", "position", "turnover", "groups", "beta", "factors")
-        return dataclasses.replace(
-            self, active=None, **{name: _divided(getattr(self, name), capital) for name in sizes}
-        )
+        return dataclasses.replace(self, **{name: _divided(getattr(self, name), capital) for name in sizes})
 
     def unrounded(self) -> "Limits":
         """The limits that shape the weights, without those that round the orders."""

@@ -13,9 +13,12 @@ from btfactor.ledger.coefficients import NET_ROW
 from btfactor.ledger.terms import Terms
 from btfactor.portfolio.sizing import padded
 
+# A swap is planned within this share of the turnover limit, since prices move before its fill.
+_SAFE_SHARE = 0.95
+
 
 class TopK(Portfolio):
-    """A long-only rule that holds `hold` assets, swaps the worst few at each decision, and resizes none."""
+    """A long-only rule that holds `hold` assets, and swaps the worst few at each decision."""
 
     hold: int = 50
     """How many names to hold."""
@@ -34,7 +37,7 @@ class TopK(Portfolio):
             raise InputError(f"spend is {self.spend!r}. Give a share above 0, up to 1.")
 
     def weights(self, view: View, scores: np.ndarray) -> Trades:
-        # What earlier decisions began: sales, and the part of each purchase that turnover had no room for.
+        # What earlier decisions began: sales, and the part of a purchase that turnover had no room for.
         begun = memory.state(view, self)
         terms = view.terms
         stocks = ~view.is_factor
@@ -45,45 +48,53 @@ class TopK(Portfolio):
         in_hand = (held != 0) | (stocks & (view.held != 0) & (view.delay > 1))
         selling = padded(begun.get("selling", []), len(scores)) > 0
         selling = in_hand & (selling | (terms.ordered <= 0) | leaving)
-        wanted = np.maximum(terms.ordered, held) + padded(begun.get("owed", []), len(scores))
+        wanted = np.maximum(terms.ordered, held)
+        wanted += padded(begun.get("owed", []), len(scores)) * ((wanted > 0) & np.isfinite(scores))
         wanted *= stocks & ~selling & terms.member
         kept = wanted > 0
         stuck = kept & (held > 0) & ~trading
 
         # Best first: a holding wins a tie, and those without a score come last.
         order = np.lexsort((~kept, np.where(np.isnan(scores), np.inf, -scores)))
-        candidates = order[(~kept & ~in_hand & trading & np.isfinite(scores))[order]]
-        leavers = (selling & leaving).sum()
-        dropped = self._dropped(order, candidates, kept, stuck, max(self.swap - leavers, 0))
+        available = ~kept & ~in_hand & trading & np.isfinite(scores) & (terms.smallest <= 1 / self.hold)
+        candidates = order[available[order]]
+        dropped = self._dropped(order, candidates, kept, stuck, max(self.swap - (selling & leaving).sum(), 0))
         if terms.turnover < np.inf:
             unfinished = np.abs(wanted - held) @ trading
-            unfinished += min(self.hold - kept.sum(), len(candidates)) * self.spend / self.hold
-            # A swap is begun only if there is room to finish it, or nothing else to do.
-            affordable = (unfinished + 2 * np.cumsum(held[dropped]) <= terms.turnover).sum()
-            dropped = dropped[: max(affordable, int(unfinished == 0))]
+            if kept.sum() < self.hold and len(candidates):
+                unfinished += self._budget(terms, stocks, wanted.sum())
+            # A swap is begun only if there is room to finish it, or next to nothing else to do.
+            room = _SAFE_SHARE * terms.turnover - unfinished
+            fitting = (2 * np.cumsum(held[dropped]) <= room).sum()
+            dropped = dropped[: max(fitting, int(room > terms.turnover / 2))]
         selling[dropped] = in_hand[dropped]
         wanted[dropped] = 0.0
         # Slots that no name can fill keep their cash, since no holding is topped up later.
         slots = max(self.hold - int(np.count_nonzero(wanted)), 0)
         wanted[candidates[:slots]] = self._budget(terms, stocks, wanted.sum()) / max(slots, 1)
+        # A holding that has grown past a limit on positions is cut back, unless the cut is too small to fill.
+        excess = np.maximum(wanted - terms.allowed[1], 0.0)
+        wanted -= excess * (trading & ((wanted > held) | (excess >= terms.smallest)))
 
         queue = order[(wanted > np.maximum(held, 0.0))[order]]
         # An open purchase may have lost its cash, and the plan must not borrow for it.
         purchases = wanted[queue] - held[queue]
         cash = max(1.0, terms.exposures.lowest[NET_ROW]) - wanted.sum() + purchases.sum()
-        wanted[queue] = held[queue] + purchases * (np.clip(cash / purchases.sum(), 0, 1) if len(queue) else 0)
-        targets = self._within_turnover(wanted, held, queue, trading, terms.turnover)
+        if purchases.sum() > max(cash, 0.0):
+            wanted[queue] = held[queue] + purchases * (max(cash, 0.0) / purchases.sum())
+        targets, spare_slots = self._within_turnover(terms, wanted, held, queue, trading)
         begun["selling"] = selling
-        begun["owed"] = np.maximum(wanted - targets, 0.0)
+        begun["owed"] = np.where(wanted - targets > terms.smallest, wanted - targets, 0.0)
         self._reasons = {
             "sold: left the universe": selling & leaving,
             "kept: cannot be sold now": stuck | (selling & ~trading),
             "sold": selling,
+            "sold: down to its position limit": targets < held,
             "bought": targets > held,
-            "kept": wanted > 0,
+            "kept": targets > 0,
         }
         is_ordered = (targets != held) | (selling & (targets == 0))
-        return Trades(targets, is_ordered, queue[is_ordered[queue]].tolist(), self.hold)
+        return Trades(targets, is_ordered, queue[is_ordered[queue]].tolist(), self.hold + spare_slots)
 
     def _dropped(
         self, order: np.ndarray, candidates: np.ndarray, kept: np.ndarray, stuck: np.ndarray, swap: int
@@ -104,23 +115,34 @@ class TopK(Portfolio):
         return max(min(max(self.spend * (1 - invested), least), most), 0.0)
 
     def _within_turnover(
-        self, wanted: np.ndarray, held: np.ndarray, queue: np.ndarray, trading: np.ndarray, turnover: float
-    ) -> np.ndarray:
-        """This decision's targets. Sales go first, the smallest leading, and purchases share what is left."""
+        self, terms: Terms, wanted: np.ndarray, held: np.ndarray, queue: np.ndarray, trading: np.ndarray
+    ) -> tuple[np.ndarray, int]:
+        """This decision's targets, and the slots that they need beyond `hold`.
+
+        Sales go first, the smallest leading. Purchases follow whole, unless even the first is too large.
+        """
         targets = wanted.copy()
+        sales = np.flatnonzero((wanted < held) & trading)
+        turnover = terms.turnover * (_SAFE_SHARE if len(sales) else 1.0)
         if np.abs(wanted - held).sum() <= turnover:
-            return targets
-        sales = np.flatnonzero((wanted == 0) & (held > 0) & trading)
-        sales = sales[held[sales].argsort(kind="stable")]
-        targets[sales] = np.clip(np.cumsum(held[sales]) - turnover, 0.0, held[sales])
+            return targets, 0
+        # What takes the net weight below its floor must be spent at once, even while the sale is half done.
+        most_sold = min(turnover, (turnover + max(terms.held.sum() - terms.exposures.lowest[NET_ROW], 0)) / 2)
+        sales = sales[(held - wanted)[sales].argsort(kind="stable")]
+        sizes = (held - wanted)[sales]
+        targets[sales] += np.clip(np.cumsum(sizes) - most_sold, 0.0, sizes)
+        half_sold = (wanted == 0) & (targets > 0) & (targets < held)
+        spare_slots = int(half_sold.sum()) if most_sold < turnover else 0
         # A purchase that waits, for a quote or for the slot of a blocked sale, takes no turnover now.
-        free_slots = self.hold - np.count_nonzero(held) + len(sales)
+        free_slots = self.hold + spare_slots - np.count_nonzero(held * ((targets > 0) | ~trading))
         is_new = held[queue] == 0
         active = queue[trading[queue] & ~(is_new & (np.cumsum(is_new) > free_slots))]
-        purchases = wanted[active] - held[active]
-        if purchases.sum() > (left := max(turnover - held[sales].sum(), 0.0)):
-            targets[active] = held[active] + purchases * (left / purchases.sum())
-        return targets
+        left = turnover - min(sizes.sum(), most_sold)
+        beyond = active[np.cumsum((wanted - held)[active]) > left]
+        targets[beyond] = held[beyond]
+        if len(beyond) and (len(beyond) == len(active) or most_sold < turnover):
+            targets[beyond[0]] += left - (targets - held)[active].sum()
+        return targets, spare_slots
 
     def explain(self, view: View) -> pd.DataFrame:
         why = np.select([*self._reasons.values()], [*self._reasons], "not chosen")

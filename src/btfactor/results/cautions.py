@@ -137,11 +137,16 @@ def changed_by_limits(deviation: float, events: pd.DataFrame) -> Iterator[Cautio
         yield Caution("Changed by limits", text, f"by {deviation:.0%} of the gross weight")
 
 
-def large_drift(drift: pd.DataFrame) -> Iterator[Caution]:
+def large_drift(drift: pd.DataFrame, events: pd.DataFrame) -> Iterator[Caution]:
     """Of the table "drift". A factor's exposure has its own unit, so only weights and betas are judged."""
+    if drift.empty:
+        return
     is_large = ((drift["value"] - drift["bound"]).abs() > _LARGE_DRIFT) & ~drift["limit"].str.contains(
         "factors."
     )
+    # A limit that a fill left broken has its own caveat.
+    breaches = events["detail"][events["kind"] == "limit_breach"]
+    is_large &= ~("limits." + drift["limit"]).isin({detail.partition(":")[0] for detail in breaches})
     worst = [
         f"limits.{row.limit}{f' ({row.asset})' if row.asset else ''} reached {row.value:.2f} on "
         f"{day(row.date)}, against {row.bound:g}"
@@ -153,7 +158,7 @@ def large_drift(drift: pd.DataFrame) -> Iterator[Caution]:
 
 
 def launch(
-    measured: pd.DataFrame, bars: pd.DataFrame, frequency: str, bars_per_year: int
+    measured: pd.DataFrame, bars: pd.DataFrame, limits: Mapping[str, Any], frequency: str, bars_per_year: int
 ) -> Iterator[Caution]:
     """What buying the first portfolio from cash did to the ratios, by its cost and the time that it took."""
     fills = np.flatnonzero(bars["turnover"].to_numpy())
@@ -161,7 +166,8 @@ def launch(
         return
     gross = ((bars["long"] - bars["short"]) / bars["equity"]).to_numpy()[fills[0] :]
     usual = np.median(gross)
-    took = int(np.argmax(gross >= _LAUNCHED * usual)) if gross[0] < _SLOW_LAUNCH * usual else 0
+    is_slow = (limits.get("turnover") or limits.get("participation")) and gross[0] < _SLOW_LAUNCH * usual
+    took = int(np.argmax(gross >= _LAUNCHED * usual)) if is_slow else 0
     later = bars.iloc[fills[0] + took :].copy()
     paid = [name for name in later if name.startswith("cost_") and name not in HOLDING_COSTS]
     later.loc[later.index[0], paid] = 0.0

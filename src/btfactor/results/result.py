@@ -207,8 +207,11 @@ class Result:
         if deviation := self.about.get("changed_by_limits"):
             cautions += changed_by_limits(deviation, self.events)
         if "drift" in self.tables:
-            cautions += large_drift(self.tables["drift"])
-        return [*cautions, *launch(self.measured, bars, self.frequency, self.bars_per_year)]
+            cautions += large_drift(self.tables["drift"], self.events)
+        return [
+            *cautions,
+            *launch(self.measured, bars, self.config["limits"], self.frequency, self.bars_per_year),
+        ]
 
     @property
     def data_notes(self) -> list[str]:

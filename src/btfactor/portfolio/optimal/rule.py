@@ -24,7 +24,13 @@ from btfactor.portfolio.optimal.lapse import Bets
 from btfactor.portfolio.optimal.patience import cost_shares
 from btfactor.portfolio.optimal.reasons import reasons
 from btfactor.portfolio.optimal.signal import Persistence, Skill, centred, normal_scores
-from btfactor.portfolio.optimal.trades import financed, fully_invested, name_bounds, without_small_trades
+from btfactor.portfolio.optimal.trades import (
+    financed,
+    fully_invested,
+    invested_at_most,
+    name_bounds,
+    without_small_trades,
+)
 from btfactor.portfolio.risk.calibration import Calibration
 from btfactor.portfolio.risk.forecast import RiskForecast
 from btfactor.portfolio.risk.model import RiskModel
@@ -107,6 +113,7 @@ class Optimal(Portfolio):
         model = self._model
         year = view.bars_per_year
         terms = view.terms
+        net_is_limited = np.isfinite(terms.exposures.highest[NET_ROW])
         benchmark = np.zeros(len(scores))
         if self.tracking_error:
             benchmark = np.array(view.benchmark_weights)
@@ -149,11 +156,14 @@ class Optimal(Portfolio):
         )
         last = memory.last[0] if memory.last else None
         solution = financed(problem, terms.funded, terms.costs.financing / year, last)
+        if solution.breached.exposures[NET_ROW] and not net_is_limited:
+            # Being fully invested is only the rule's own aim, and gives way to the run's limits.
+            solution = financed(invested_at_most(problem), terms.funded, terms.costs.financing / year, None)
         least = np.maximum(terms.smallest, _SMALLEST_TRADE_IN_COMMISSIONS * terms.minimum_commission)
         # A trade should be large enough for a typical forecast to pay its minimum commission.
         typical = math.sqrt(relative @ relative / max(scored.sum(), 1)) or math.inf
         worthwhile = np.maximum(least, terms.minimum_commission * per_bar / typical)
-        solution = without_small_trades(solution, worthwhile, least)
+        solution = without_small_trades(solution, terms.funded, worthwhile, least)
 
         memory.last = solution, terms, scored, 1 / per_bar
         memory.bets.record(has_forecast, solution.weights - benchmark)

@@ -12,6 +12,7 @@ from btfactor.ledger.kernels.solver.problem import Problem, Solution
 from btfactor.ledger.terms import Terms
 
 _MOST_ROUNDS = 12
+_RISK_ALLOWANCE = 1.002
 
 
 def _bounded(exposures: Exposures, row: int, lowest: float, highest: float) -> Exposures:
@@ -27,6 +28,13 @@ def fully_invested(terms: Terms, benchmark: np.ndarray) -> Terms:
         return terms
     total = min(benchmark.sum(), terms.gross)
     return terms._replace(exposures=_bounded(terms.exposures, NET_ROW, total, total))
+
+
+def invested_at_most(problem: Problem) -> Problem:
+    """With no floor under the net weight."""
+    assert problem.exposures is not None
+    highest = problem.exposures.highest[NET_ROW]
+    return replace(problem, exposures=_bounded(problem.exposures, NET_ROW, -np.inf, highest))
 
 
 def name_bounds(terms: Terms, may_bet: np.ndarray, benchmark: np.ndarray) -> np.ndarray:
@@ -58,30 +66,61 @@ def financed(problem: Problem, funded: np.ndarray, rate: float, last: Solution |
     )
 
 
-def without_small_trades(solution: Solution, worthwhile: np.ndarray, least: np.ndarray) -> Solution:
-    """The best book with no trade under `least`, and none under `worthwhile` that the limits can do without.
+def without_small_trades(
+    solution: Solution, funded: np.ndarray, worthwhile: np.ndarray, least: np.ndarray
+) -> Solution:
+    """The best book with no trade under `least`, and none under `worthwhile` that it can do without."""
+    solution = _merged(solution, least, keep_risk=False)
+    solution = _merged(solution, worthwhile, keep_risk=True)
+    return _without_dust(solution, funded, least) if least.any() else solution
 
-    Small trades are merged: the largest few on each side are left to grow, and the others are dropped.
+
+def _merged(solution: Solution, smallest: np.ndarray, keep_risk: bool) -> Solution:
+    """Of the trades under `smallest`, the largest few on each side are left to grow, and the others dropped.
+
+    That stops short of breaking a limit or, with `keep_risk`, of going further past the risk target.
     """
     held = np.asarray(solution.problem.held)
-    for _ in range(_MOST_ROUNDS if worthwhile.any() else 0):
+    for _ in range(_MOST_ROUNDS):
         problem = solution.problem
         trades = solution.weights - held
         may_stay = (problem.lowest <= held) & (held <= problem.highest)
-        small = may_stay & (trades != 0) & (np.abs(trades) < worthwhile) & (solution.weights != 0)
+        small = may_stay & (trades != 0) & (np.abs(trades) < smallest) & (solution.weights != 0)
         if not small.any():
             break
         # The names that were not traded stay too, or each would take up the slack with a small trade.
         dropped = small | (may_stay & (trades == 0))
         for side in np.flatnonzero(small & (trades > 0)), np.flatnonzero(small & (trades < 0)):
-            sizes = np.abs(trades[side]) / worthwhile[side]
+            sizes = np.abs(trades[side]) / smallest[side]
             dropped[side[np.argsort(-sizes, kind="stable")[: int(0.75 * sizes.sum())]]] = False
         lowest = np.where(dropped, held, problem.lowest)
         highest = np.where(dropped, held, problem.highest)
         fewer = optimise(replace(problem, lowest=lowest, highest=highest), solution)
-        if not fewer.converged or (fewer.breached.any() and not solution.breached.any()):
+        was, now = (each.breached._replace(risk=False).any() for each in (solution, fewer))
+        is_riskier = fewer.breached.risk and fewer.risk > _RISK_ALLOWANCE * solution.risk
+        if not fewer.converged or (now and not was) or (keep_risk and is_riskier):
             break
         solution = fewer
-    # What such a trade would repair is drift, and is left to add up.
-    too_small = (np.abs(solution.weights - held) < least) & (solution.weights != 0)
-    return replace(solution, weights=np.where(too_small, held, solution.weights))
+    return solution
+
+
+def _without_dust(solution: Solution, funded: np.ndarray, least: np.ndarray) -> Solution:
+    """What a trade under `least` would repair is drift, and is left to add up."""
+    problem = solution.problem
+    held = np.asarray(problem.held)
+    weights = np.where(
+        (np.abs(solution.weights - held) < least) & (solution.weights != 0), held, solution.weights
+    )
+    # The smallest purchases go with the sales that were to pay for them.
+    shortfall = weights @ funded - max(solution.weights @ funded, 1.0)
+    purchases = np.flatnonzero(funded & (weights > held) & (weights != 0))
+    for name in purchases[(weights - held)[purchases].argsort(kind="stable")]:
+        if shortfall <= DUST:
+            break
+        size = weights[name] - held[name]
+        cut = shortfall if size - shortfall >= least[name] else size
+        weights[name] = weights[name] - cut if cut < size else held[name]
+        shortfall -= cut
+    active = weights - problem.benchmark
+    variance = ((active @ problem.factors) ** 2).sum() + (problem.specific * active**2).sum()
+    return replace(solution, weights=weights, risk=float(np.sqrt(variance)))
