@@ -35,6 +35,7 @@ def note(log, kind):
 
 
 class Trend(bf.Feature):
+    cached = True
     log: str
     schedule, chunk = "monthly", None
 
@@ -45,6 +46,7 @@ class Trend(bf.Feature):
 
 
 class Learner(bf.Strategy):
+    cached = True
     log: str
     pause: float = 0.0
     with_feature: bool = False

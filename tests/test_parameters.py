@@ -11,7 +11,7 @@ import pytest
 from pydantic import Field
 
 import btfactor as bf
-from btfactor.compute.fingerprint import Fingerprint
+from btfactor.compute.contents import Contents
 
 
 class Base(bf.Strategy):
@@ -50,10 +50,10 @@ def test_a_constructor_of_the_users_own_is_shown_as_written():
 
 def test_a_class_without_source_keeps_its_help_and_its_key_on_the_way_to_a_worker():
     typed = type("Typed", (bf.Strategy,), {"__annotations__": {"bars": int}, "bars": 5, "__doc__": "Hi."})
-    before = Fingerprint(typed()).key
+    before = Contents(typed()).digest
     shown = typed.__doc__
     assert shown.startswith("Hi.") and shown.endswith("bars: int = 5")
-    assert Fingerprint(typed()).key == before
+    assert Contents(typed()).digest == before
     assert cloudpickle.loads(cloudpickle.dumps(typed)).__doc__ == shown
 
 

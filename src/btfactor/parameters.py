@@ -65,12 +65,20 @@ class Parameterised:
     """
 
     __signature__ = _Signature()
+    cached: ClassVar[bool] = False
+    """True keeps this class's fits or features between runs. Subclasses do not inherit it. It promises that
+    the work depends only on the view, the parameters, the source files and `depends_on`."""
+    depends_on: ClassVar[Any] = ()
+    """The files and folders that the work reads, whole or from the working folder. It may be a property."""
+    _own_cached: ClassVar[list[bool]] = [False]
     _unkeyed: ClassVar[tuple[str, ...]] = ()
     """The parameters that `fit` or `compute` never reads, so that a change in them keeps the cached work."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.__doc__ = _Docstring(vars(cls).get("__doc__") or "")
+        # In a list, since a class loses on its way to a worker any attribute that is the same as its base's.
+        cls._own_cached = [vars(cls).get("cached") is True]
         if any(base.__module__.startswith("torch.nn.") for base in cls.__mro__):
             raise InputError(
                 f"{cls.__name__} cannot also be a torch module: both have `parameters`. Keep the network in "
@@ -108,6 +116,10 @@ class Parameterised:
             and not _is_shared(hint)
             and not isinstance(getattr(cls, name, 0), property)
         ]
+
+    @classmethod
+    def says_cached(cls) -> bool:
+        return vars(cls).get("cached", cls._own_cached[0]) is True
 
     @classmethod
     def schema(cls) -> type[BaseModel]:

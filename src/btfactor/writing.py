@@ -13,11 +13,12 @@ def beside(path: Path, purpose: str) -> Path:
     return path.with_name(f".{path.name[:80]}.{purpose}-{uuid.uuid4().hex[:8]}")
 
 
-def write_whole(path: Path, data: bytes | str) -> Path:
+def write_whole(path: Path, data: bytes | str, mode: int = 0o666) -> Path:
     """Create or replace a file in one step, and its folder if need be. Text is written as UTF-8."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = beside(path, "partial")
     try:
+        partial.touch(mode)
         partial.write_bytes(data.encode() if isinstance(data, str) else data)
         return partial.replace(path)
     finally:

@@ -1,17 +1,15 @@
-import dataclasses
-import io
+import os
 import signal
 import subprocess
 import sys
 from types import ModuleType
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import btfactor as bf
-from btfactor.compute import codec
-from btfactor.compute.fingerprint import Fingerprint
+from btfactor.compute.contents import Contents
+from btfactor.engine import jobs
 from small_markets import random_prices, rough_tables
 
 SOURCE = """
@@ -25,6 +23,7 @@ def helper(labels):
     return SIGN * np.nan_to_num(labels).mean(axis=0)
 
 class Learner(bf.Strategy):
+    cached = True
     reads_costs: bool = False
     fraction: float = 0.3
 
@@ -139,72 +138,252 @@ def test_a_killed_run_resumes_and_two_runs_share_the_cache(tmp_path):
         assert float(equity) == scope["whole"].equity.iloc[-1]
 
 
-def test_a_model_without_a_safe_form_still_runs_and_the_result_says_so(run):
-    source = SOURCE.replace("self.cost =", "self.rule = lambda: 0\n        self.cost =")
-    assert run(source) == run(source)
+UNDECLARED = SOURCE.replace("    cached = True\n", "")
+SUBCLASS = f"{SOURCE}\nclass Learner(Learner):\n    pass\n"
+
+
+@pytest.mark.parametrize("source", [UNDECLARED, SUBCLASS], ids=["silent", "subclass"])
+def test_a_class_is_kept_only_if_it_says_so_itself(run, source):
+    assert run(source)[0] == run(source)[0] == [40, 80, 120]
+    assert bf.Cache().entries() == []
+    assert [run(f"{SUBCLASS}    cached = True")[0] for _ in range(2)] == [[40, 80, 120], []]
+
+
+def test_a_built_in_is_kept_but_not_its_subclass():
+    class Mine(bf.features.Characteristics):
+        pass
+
+    class Reader(bf.Strategy):
+        feature: object
+
+        def features(self):
+            return [self.feature]
+
+        def decide(self, view):
+            return None
+
+    market = bf.synthetic_market(assets=8, years=2, frequency="monthly")
+    bf.backtest(Reader(feature=Mine(names="momentum")), market)
+    assert not bf.Cache().entries()
+    bf.backtest(Reader(feature=bf.features.Characteristics(names="momentum")), market)
+    assert bf.Cache().entries()
+
+
+MARKET = bf.Market.from_prices(random_prices(0, bars=160))
+
+
+def learner(source, **parameters):
+    module = ModuleType("my_strategy")
+    exec(source, vars(module))
+    return module.Learner(**parameters)
+
+
+def test_a_sweep_and_a_blend_share_undeclared_fits_and_leave_none_behind(capsys):
+    vary = {"costs.trade_bps": [0, 10, 20]}
+    bf.sweep(learner(UNDECLARED), vary, market=MARKET, settings=TERMS, jobs=1)
+    assert capsys.readouterr().out.count("fit") == 3
+    bf.backtest(bf.Blend([(learner(UNDECLARED), 0.5), (learner(UNDECLARED), 0.5)]), MARKET, **TERMS)
+    assert capsys.readouterr().out.count("fit") == 3
     assert bf.Cache().entries() == []
 
 
-@dataclasses.dataclass
-class Fitted:
-    slope: float
+def test_a_sweep_skips_no_fit_that_leaves_its_model_in_a_global():
+    model = {}
+
+    class Sloppy(bf.Strategy):
+        def fit(self, view):
+            model["size"] = view.bar / 200
+
+        def decide(self, view):
+            return {"A0": model["size"]}
+
+    sweep = bf.sweep(Sloppy(), {"capital": [1, 2, 4, 8]}, market=MARKET, settings=TERMS, jobs=1)
+    assert sweep.table["sharpe"].nunique() == 1
 
 
-def round_trip(value):
-    classes = Fingerprint(Fitted).classes
-    return codec.decode(io.BytesIO(codec.encode(value, classes)), classes)
+def test_a_slow_undeclared_fit_is_told_of_the_cache_once(monkeypatch):
+    def hints(source, **options):
+        notes = bf.backtest(learner(source), MARKET, **TERMS, **options).notes
+        return sum("`cached = True`" in note for note in notes)
+
+    monkeypatch.setattr(jobs, "_SLOW_SECONDS", 1e9)
+    assert hints(UNDECLARED) == 0
+    monkeypatch.setattr(jobs, "_SLOW_SECONDS", 0)
+    assert (hints(UNDECLARED), hints(UNDECLARED, cache=False), hints(SOURCE)) == (1, 0, 0)
 
 
-def test_containers_and_frames_survive_the_cache():
-    frame = pd.DataFrame(
-        {"x": [1.5, np.nan], "name": ["a", None], 3: [1, 2]}, pd.date_range("2020-01-01", periods=2)
-    )
-    plain = {"a": (1, 2.5, None), 2: [{"x"}, np.float32(3), pd.Timestamp("2020-01-02")], "own": Fitted(0.1)}
-    shared = np.arange(3)
-    copy, table, stacked, (first, second) = round_trip([plain, frame, frame[["x"]].stack(), [shared, shared]])
-    assert copy == plain
-    assert first is second
-    pd.testing.assert_frame_equal(table, frame, check_freq=False)
-    assert stacked.equals(frame[["x"]].stack())
+class ReadsInC(bf.Strategy):
+    def fit(self, view):
+        import lightgbm
+
+        print("fit")
+        self.size = lightgbm.Dataset("train.csv", params={"verbose": -1}).construct().get_label().mean()
+
+    def decide(self, view):
+        return {"A0": self.size}
 
 
-def test_estimators_and_torch_modules_survive_the_cache():
-    import torch
-    from sklearn.ensemble import HistGradientBoostingRegressor
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    x = np.random.default_rng(0).normal(size=(60, 4)).astype(np.float32)
-    trees = make_pipeline(StandardScaler(), HistGradientBoostingRegressor(max_iter=3)).fit(x, x[:, 0])
-    layers = torch.nn.TransformerEncoderLayer(4, 2, 8), torch.nn.BatchNorm1d(4), torch.nn.Linear(4, 1)
-    network = torch.nn.Sequential(*layers).eval()
-    same_trees, same_network = round_trip([trees, network])
-    np.testing.assert_array_equal(same_trees.predict(x), trees.predict(x))
-    assert torch.equal(same_network(torch.tensor(x)), network(torch.tensor(x)))
-    assert Fingerprint(same_network).digest == Fingerprint(round_trip(network)).digest
+class DeclaresItsFile(ReadsInC):
+    cached = True
+    depends_on = ("train.csv",)
 
 
-@pytest.mark.parametrize(
-    ("name", "settings", "is_usual"),
-    [
-        ("HistGradientBoostingRegressor", {"max_iter": 3}, True),
-        ("HistGradientBoostingClassifier", {"max_iter": 3}, True),
-        ("GradientBoostingRegressor", {"n_estimators": 3}, True),
-        ("RandomForestClassifier", {"n_estimators": 3}, True),
-        ("RidgeCV", {}, True),
-        ("LogisticRegression", {}, True),
-        ("KNeighborsRegressor", {}, False),
-    ],
-)
-def test_the_usual_estimators_are_stored_without_skops(name, settings, is_usual, monkeypatch):
-    from sklearn.utils import all_estimators
+@pytest.mark.parametrize(("kind", "fits"), [(ReadsInC, 3), (DeclaresItsFile, 2)])
+def test_a_file_that_a_library_opens_is_never_stale(kind, fits, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for size in (0.5, 0.5, 0.25):
+        (tmp_path / "train.csv").write_text("".join(f"{size},{row},{row % 3}\n" for row in range(40)))
+        assert set(bf.backtest(kind(), MARKET, walk_forward={"train": 40}).requested["A0"]) == {size}
+    assert capsys.readouterr().out.count("fit") == fits
 
-    if is_usual:
-        monkeypatch.setitem(sys.modules, "skops.io", None)
-    x = np.random.default_rng(0).normal(size=(80, 3))
-    fitted = dict(all_estimators())[name](**settings).fit(x, (x[:, 0] > 0).astype(int))
-    score = "predict_proba" if hasattr(fitted, "predict_proba") else "predict"
-    np.testing.assert_array_equal(getattr(round_trip(fitted), score)(x), getattr(fitted, score)(x))
+
+def test_a_declared_file_must_exist(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(bf.InputError, match=r"DeclaresItsFile.depends_on has 'train.csv', which is no file"):
+        bf.backtest(DeclaresItsFile(), MARKET, **TERMS)
+
+
+def test_a_file_that_changes_during_the_run_leaves_no_fit_under_its_old_content(tmp_path):
+    file = tmp_path / "size.txt"
+
+    class Racing(bf.Strategy):
+        cached = True
+        depends_on = file
+
+        def fit(self, view):
+            self.size = float(file.read_text())
+
+        def decide(self, view):
+            if os.environ.get("RACE"):
+                file.write_text("0.9")
+            return {"A0": self.size}
+
+    file.write_text("0.1")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RACE", "1")
+        assert set(bf.backtest(Racing(), MARKET, **TERMS, jobs=1).requested["A0"]) == {0.1, 0.9}
+    file.write_text("0.1")
+    assert set(bf.backtest(Racing(), MARKET, **TERMS, jobs=1).requested["A0"]) == {0.1}
+
+
+def test_the_standard_library_is_left_alone_while_a_fit_runs():
+    class Looks(bf.Strategy):
+        def fit(self, view):
+            view.record("types", {"stat": type(os.stat).__name__, "environ": type(os.environ).__module__})
+
+        def decide(self, view):
+            return None
+
+    seen = bf.backtest(Looks(), MARKET, walk_forward={"train": 40}, jobs=1).diagnostic("types")
+    assert seen.iloc[0].tolist() == ["builtin_function_or_method", "os"]
+
+
+ANY_MODEL = """
+import enum, torch
+import btfactor as bf
+
+class Side(enum.Enum):
+    LONG = 1
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gru = torch.nn.GRU(1, 2)
+
+    def forward(self, x):
+        return SCALE * self.gru(x)[0][-1, 0].abs().item()
+
+SCALE = 1
+
+class Learner(bf.Strategy):
+    cached = True
+
+    def fit(self, view):
+        print("fit", view.bar)
+        self.net, self.side, self.link = Net(), Side.LONG, lambda size: size / 2
+        self.optimiser = torch.optim.Adam(self.net.parameters())
+
+    def decide(self, view):
+        assert isinstance(self.net, Net) and self.side is Side.LONG
+        return {view.assets[0]: self.link(self.net(torch.ones(3, 1)))}
+"""
+
+
+def test_any_model_comes_back_with_the_classes_in_use(run):
+    fitted, equity = run(ANY_MODEL)
+    assert fitted == [40, 80, 120] and len(set(equity)) > 1
+    assert run(ANY_MODEL) == ([], equity)
+
+
+def test_a_model_from_a_worker_leaves_its_class_tied_to_the_users_globals():
+    source = "SIZE = 0.1\nclass Model:\n    def size(self): return SIZE\n" + SOURCE
+    strategy = learner(source.replace("self.cost =", "self.model = Model()\n        self.cost ="))
+    bf.backtest(strategy, MARKET, **TERMS, jobs=2)
+    variables = type(strategy).fit.__globals__
+    variables["SIZE"] = 0.2
+    assert variables["Model"]().size() == 0.2
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("line", ["self.rows = (row for row in [])", "ROWS"], ids=["model", "global"])
+def test_what_cannot_be_pickled_still_runs_and_the_result_says_so(line, jobs):
+    source = "ROWS = (row for row in [])" + SOURCE.replace("self.cost =", f"{line}\n        self.cost =")
+    result = bf.backtest(learner(source), MARKET, **TERMS, jobs=jobs)
+    assert any("was not cached" in note and "generator" in note for note in result.notes)
+    assert bf.Cache().entries() == []
+    assert result.equity.equals(bf.backtest(learner(SOURCE), MARKET, **TERMS).equity)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="file modes")
+def test_only_a_private_folder_is_used(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("BTFACTOR_CACHE", str(folder := tmp_path / "new"))
+    umask = os.umask(0)
+    try:
+        run()
+    finally:
+        os.umask(umask)
+    entries = bf.Cache().entries()
+    assert {path.stat().st_mode & 0o777 for path in [folder, *entries]} == {0o700, 0o600}
+    entries[0].chmod(0o666)
+    assert len(run()[0]) == 1
+    folder.chmod(0o770)
+    assert run()[0] == [40, 80, 120]
+    assert any("chmod 700" in note for note in bf.backtest(learner(SOURCE), MARKET, **TERMS).notes)
+    with pytest.warns(UserWarning, match="chmod 700"):
+        bf.sweep(learner(SOURCE), {"capital": [1, 2]}, market=MARKET, settings=TERMS, jobs=1)
+    assert bf.Cache().entries() == entries
+    folder.chmod(0o700)
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    assert any("another user" in note for note in bf.backtest(learner(SOURCE), MARKET, **TERMS).notes)
+
+
+def test_prices_that_were_rounded_again_are_other_data(run):
+    run(prices=PRICES.round(4))
+    rebased = (0.9873 * PRICES).round(4)
+    assert run(prices=rebased) == run(prices=rebased, cache=False)
+
+
+def test_a_features_labels_count_the_prices_that_its_inputs_leave_out(capsys):
+    class Labelled(bf.Feature):
+        cached = True
+        inputs, schedule, chunk = ("return",), "yearly", None
+
+        def compute(self, view):
+            print("computed")
+            return {"mean": view.labels().mean()}
+
+    class Reader(bf.Strategy):
+        def features(self):
+            return [Labelled()]
+
+        def decide(self, view):
+            return None
+
+    prices = random_prices(0, bars=300)
+    for spread, computed in ((0.01, 1), (0.01, 0), (0.0, 1)):
+        fields = {"high": prices * (1 + spread), "low": prices * (1 - spread)}
+        bf.backtest(Reader(), bf.Market.from_prices(prices, fields=fields))
+        assert capsys.readouterr().out.count("computed") == computed
 
 
 class Sized(bf.Strategy):
@@ -216,10 +395,10 @@ class Sized(bf.Strategy):
 
 def test_an_unkeyed_parameter_is_left_out_only_for_the_owner_of_a_job():
     def job_key(strategy):
-        return Fingerprint(strategy, for_jobs=True).key
+        return Contents(strategy, for_jobs=True).digest
 
     assert job_key(Sized()) == job_key(Sized(size=2.0))
     assert job_key(Sized().fresh()) == job_key(Sized(size=2.0).fresh())
     assert job_key(Sized()) != job_key(Sized(lookback=6))
     assert job_key(Sized(inner=Sized())) != job_key(Sized(inner=Sized(size=2.0)))
-    assert Fingerprint(Sized()).key != Fingerprint(Sized(size=2.0)).key
+    assert Contents(Sized()).digest != Contents(Sized(size=2.0)).digest

@@ -1,18 +1,13 @@
-"""No ordinary edit returns the old fit, in one process or across two, and no edit at all reuses it."""
+"""A class that says `cached` gets no old fit after an edit, and no new one without, in any process."""
 
 import json
 import os
-import socket
-import sqlite3
 import subprocess
 import sys
 import textwrap
-import threading
-from contextlib import closing
 from pathlib import Path
 from types import ModuleType
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,10 +38,6 @@ CODE = {
     "frame": ("F = pd.DataFrame({'a': [VALUE]})", "F.a[0]"),
     "frame's attrs": ("F = pd.DataFrame()\nF.attrs['k'] = VALUE", "F.attrs['k']"),
     "series' name": ("N = pd.Series([1], name=VALUE)", "N.name"),
-    "query": ("K = VALUE", "pd.DataFrame({'a': [.1, .2]}).query('a <= @K').a.max()"),
-    "query in a global": ("K = VALUE\nQ = 'a <= @K'", "pd.DataFrame({'a': [.1, .2]}).query(Q).a.max()"),
-    "globals": ("def g(): return VALUE", "globals()['g']()"),
-    "eval": ("K = VALUE", "eval('K')"),
     "decorator": (
         "import functools\ndef by(k):\n def wrap(f):\n  @functools.wraps(f)\n  def g(): return k * f(1)\n"
         "  return g\n return wrap\nf = by(VALUE)(abs)",
@@ -64,49 +55,30 @@ CODE = {
     "memoised": ("import functools\n@functools.cache\ndef f(): return VALUE", "f()"),
     "vectorised": ("f = np.vectorize(lambda x: VALUE)", "f(1)"),
 }
-MEMOISED = "import functools\n@functools.lru_cache\ndef load(): return json.load(open('k.json'))"
 OUTSIDE = {
     "imported module": ("import helper", "helper.K"),
     "imported name": ("from helper import K", "K"),
     "late import": ("def f():\n from late import K\n return K", "f()"),
-    "environment": ("", "os.environ['K']"),
-    "getenv": ("from os import getenv", "getenv('K')"),
-    "variable that was unset": ("", "os.environ.get('SET_LATER', 0.1)"),
-    "copied environment": ("", "dict(os.environ)['K']"),
-    "file": ("", "json.loads(Path('k.json').read_text())"),
     "file read on import": ("K = json.loads(Path('k.json').read_text())", "K"),
-    "memoised file": (MEMOISED, "load()"),
-    "file memoised on import": (f"{MEMOISED}\nload()", "load()"),
-    "file in a thread": (
-        "from concurrent.futures import ThreadPoolExecutor",
-        "ThreadPoolExecutor(1).submit(Path('k.json').read_text).result()",
-    ),
-    "csv": ("", "pd.read_csv('k.csv').k[0]"),
-    "numpy file": ("", "np.load('k.npy')"),
-    "parquet": ("", "pd.read_parquet('parts/k.parquet').k[0]"),
-    "joblib": ("import joblib", "joblib.load('k.joblib')"),
-    "listing": ("", "len(list(Path('flags').glob('*'))) / 10"),
-    "existence": ("", "0.2 if os.path.exists('flags/0.2') else 0.1"),
+    "declared file": ("FILES = ['k.json']", "json.loads(Path('k.json').read_text())"),
+    "declared folder": ("FILES = Path('parts')", "pd.read_parquet('parts').k[0]"),
 }
-UNTRACEABLE = {
-    "folder of parquet": ("", "pd.read_parquet('parts').k[0]"),
-    "pyarrow": ("import pyarrow.parquet as pq", "pq.read_table('parts/k.parquet')['k'][0].as_py()"),
-    "sqlite": ("import sqlite3", "sqlite3.connect('k.db').execute('select k from t').fetchone()[0]"),
-    "open connection": (
-        "import sqlite3\nC = sqlite3.connect('k.db')",
-        "C.execute('select k from t').fetchall()[0][0]",
-    ),
-    "subprocess": ("import subprocess", "subprocess.check_output(['cat', 'k.json'])"),
-    "import by name": ("import importlib", "importlib.import_module('helper').K"),
+BY_NAME = {
+    "query": ("K = VALUE", "pd.DataFrame({'a': [.1, .2]}).query('a <= @K').a.max()"),
+    "globals": ("def g(): return VALUE", "globals()['g']()"),
 }
-EDITS = CODE | OUTSIDE | UNTRACEABLE
+EDITS = CODE | OUTSIDE | BY_NAME
 STRATEGY = """
 import json, os
 from pathlib import Path
 import numpy as np, pandas as pd
 import btfactor as bf
+FILES = ()
 {}
 class S(bf.Strategy):
+    cached = True
+    depends_on = FILES
+
     def fit(self, view):
         with open("fits.log", "a") as log:
             log.write("x")
@@ -126,23 +98,14 @@ def source(kind, value):
 
 
 def lay_out(value):
-    """Put the value into the current folder's files, and return the variables that hold it."""
-    for folder in ("parts", "flags"):
-        Path(folder).mkdir(exist_ok=True)
+    """Put the value into the current folder's files."""
+    Path("parts").mkdir(exist_ok=True)
     for name in ("helper.py", "late.py"):
         Path(name).write_text(f"K = {value}")
     Path("k.json").write_text(str(value))
-    Path("k.csv").write_text(f"k\n{value}")
-    Path("flags", str(value)).touch()
-    np.save("k.npy", value)
-    joblib.dump(value, "k.joblib")
     pd.DataFrame({"k": [value]}).to_parquet("parts/k.parquet")
-    with closing(sqlite3.connect("k.db")) as database:
-        database.execute("pragma synchronous = off")
-        pd.DataFrame({"k": [value]}).to_sql("t", database, if_exists="replace")
     PRICES.to_csv("p.csv")
     Path("c.yaml").write_text(CONFIG)
-    return {"K": str(value)} | ({"SET_LATER": "0.2"} if value == 0.2 else {})
 
 
 def outcome(run):
@@ -167,21 +130,15 @@ def without_source(kind, value):
 @pytest.fixture
 def edit(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-    def edit(value):
-        for name, text in lay_out(value).items():
-            monkeypatch.setenv(name, text)
-
-    return edit
+    return lay_out
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
 @pytest.mark.parametrize("kind", EDITS)
 def test_an_edit_refits_and_a_rerun_does_not(kind, edit):
     run = without_source if kind in CODE else from_file
     edit(0.1)
     assert run(kind, 0.1) == ([0.1], 2)
-    assert run(kind, 0.1) == ([0.1], 2 if kind in UNTRACEABLE else 0)
+    assert run(kind, 0.1) == ([0.1], 0)
     edit(0.2)
     assert run(kind, 0.2) == ([0.2], 2)
 
@@ -198,11 +155,11 @@ def test_the_same_across_processes(edit):
         command = [sys.executable, "-c", textwrap.dedent(program), str(value)]
         environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
         outcomes.append(json.loads(subprocess.check_output(command, env=environment)))
-    assert outcomes[1] == {kind: [[0.1], 2 if kind in UNTRACEABLE else 0] for kind in EDITS}
+    assert outcomes[1] == {kind: [[0.1], 0] for kind in EDITS}
     assert outcomes[2] == {kind: [[0.2], 2] for kind in EDITS}
 
 
-@pytest.mark.parametrize("kind", ["environment", "memoised file", "memoised"])
+@pytest.mark.parametrize("kind", ["late import", "declared file", "memoised"])
 def test_workers_that_are_already_running_see_the_edit(kind, edit):
     for value in (0.1, 0.2):
         edit(value)
@@ -210,22 +167,23 @@ def test_workers_that_are_already_running_see_the_edit(kind, edit):
     assert from_file(kind, 0.2) == ([0.2], 0)
 
 
-@pytest.mark.parametrize("kind", ["query", "globals"])
+@pytest.mark.parametrize("kind", BY_NAME)
 def test_code_whose_globals_cannot_be_sent_stays_in_this_process(kind, edit):
     edit(0.1)
     assert from_file(kind, 0.1, jobs=2) == ([0.1], 2)
 
 
-@pytest.mark.parametrize("kind", ["constant", "environment", "memoised file", "sqlite", "pyarrow"])
+@pytest.mark.parametrize("kind", ["constant", "late import", "declared file", "undeclared"])
 def test_a_resumed_sweep_follows_the_same_rule(kind, edit):
     def swept(value):
         edit(value)
-        Path("s.py").write_text(source(kind, value))
+        undeclared = source("declared file", value).replace("cached = True", "").replace("= FILES", "= ()")
+        Path("s.py").write_text(undeclared if kind == "undeclared" else source(kind, value))
         sweep = bf.sweep("c.yaml", {"costs.trade_bps": [0, 10]}, "out", report=False, jobs=1)
         assert sweep.table["total_return"][2] == sweep.open(2).metrics["total_return"]
         return [path.stat().st_mtime_ns for path in sorted(Path("out/variants").glob("*.parquet"))]
 
-    assert (swept(0.1) == swept(0.1)) == (kind not in UNTRACEABLE)
+    assert (swept(0.1) == swept(0.1)) == (kind != "undeclared")
     swept(0.2)
 
 
@@ -244,32 +202,6 @@ def test_a_file_edited_under_a_running_process_poisons_no_later_one(edit):
     assert [float(subprocess.check_output(command)) for _ in range(2)] == [0.1, 0.2]
 
 
-def test_a_file_that_a_fit_leaves_for_decide_is_written_again(edit):
-    class Saving(bf.Strategy):
-        k: float
-
-        def fit(self, view):
-            Path("model.txt").write_text(str(self.k))
-
-        def decide(self, view):
-            return {"A": float(Path("model.txt").read_text())}
-
-    market = bf.Market.from_prices(PRICES)
-    for k in (0.1, 0.2, 0.1):
-        result = bf.backtest(Saving(k=k), market, rebalance="weekly", walk_forward={"train": 10})
-        assert set(result.requested["A"]) == {k}
-
-
-def test_a_file_that_decide_memoised_counts_for_the_next_fit(edit):
-    code = STRATEGY.format(MEMOISED, "load() if view.bar > 10 else 0").replace(
-        "return {", "return load() and {"
-    )
-    for value in (0.1, 0.2):
-        edit(value)
-        Path("s.py").write_text(code)
-        assert bf.run("c.yaml", jobs=1).requested["A"].max() == value
-
-
 def test_spelling_out_defaults_and_explaining_refit_nothing(edit):
     edit(0.1)
     defaults = "    size: float = 1\n    lags: tuple[int, ...] = (1, 2)\n    names: list[str] = ['A']\n"
@@ -279,12 +211,6 @@ def test_spelling_out_defaults_and_explaining_refit_nothing(edit):
     assert outcome(lambda: bf.run("c.yaml", overrides=spelt_out))[1] == 0
     assert bf.explain("run", "2020-02-03").notes == []
     assert Path("fits.log").read_text() == ""
-
-
-def test_the_result_says_why_a_fit_was_not_cached(edit):
-    edit(0.1)
-    Path("s.py").write_text(source("sqlite", 0.1))
-    assert any("not cached: it uses a database" in note for note in bf.run("c.yaml").notes)
 
 
 def test_a_kernel_is_named_after_the_files_beside_it_and_none_below(tmp_path):
@@ -302,18 +228,3 @@ def test_a_kernel_is_named_after_the_files_beside_it_and_none_below(tmp_path):
     assert name() == first
     (tmp_path / "part.py").write_text("x = 1")
     assert name() != first
-
-
-def test_an_answer_from_a_server_is_never_reused(edit):
-    edit(0.1)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-
-        def answer():
-            for value in (b"0.1", b"0.1", b"0.2", b"0.2"):
-                with server.accept()[0] as connection:
-                    connection.sendall(value)
-
-        threading.Thread(target=answer, daemon=True).start()
-        top = f"import socket\ndef ask():\n with socket.create_connection({server.getsockname()}) as c:\n"
-        Path("s.py").write_text(STRATEGY.format(f"{top}  return c.recv(3)", "ask()"))
-        assert [outcome(lambda: bf.run("c.yaml", jobs=1)) for _ in range(2)] == [([0.1], 2), ([0.2], 2)]

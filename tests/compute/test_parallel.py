@@ -108,7 +108,7 @@ def test_a_task_does_not_change_while_the_event_loop_reads_its_data():
     recipes = [each.__reduce_ex__(4)[1:3] for each in (fields, cache, market.fundamentals)]
     before = repr(recipes)
     assert np.nansum(fields.rows("debt", np.array([250]), 3)) == 1
-    cache.write("key", b"value")
+    cache.write("key", {}, b"value")
     assert repr(recipes) == before
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import btfactor as bf
-from btfactor.compute.fingerprint import Fingerprint
+from btfactor.compute.contents import Contents
 from small_markets import random_prices, table
 
 MARKET = bf.Market.from_prices(random_prices(0))
@@ -43,6 +43,7 @@ def test_missing_and_masked_values_hold_nothing():
 
 def test_a_fit_can_reset_an_attribute_to_its_first_value():
     class Ageing(bf.Strategy):
+        cached = True
         age = decisions = 0
 
         def fit(self, view):
@@ -79,7 +80,7 @@ def test_a_strategy_that_is_also_a_torch_module_is_told_what_to_do():
 def digest(source):
     scope = {"__name__": "notebook"}
     exec(f"import collections, re, types, typing\ndef fit(self): return HELPER, self.model\n{source}", scope)
-    return Fingerprint(scope["fit"]).digest
+    return Contents(scope["fit"]).digest
 
 
 @pytest.mark.parametrize(

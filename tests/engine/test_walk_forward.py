@@ -47,6 +47,7 @@ def test_windows_and_which_model_decides(walk_forward, start, bars, windows):
 
 def test_a_warm_start_continues_from_the_fit_before():
     class Warm(Remember):
+        cached = True
         warm_start = True
 
     for _ in ("cold", "cached"):
@@ -123,6 +124,8 @@ def test_a_learner_without_history_gets_a_remedy():
 
 
 class Noisy(bf.Strategy):
+    cached = True
+
     def fit(self, view):
         self.scores = np.random.rand(len(view.assets)) + np.nanmean(view.labels(), axis=0)
 

@@ -67,11 +67,6 @@ class Fields:
         names = (*self.market.fields, *self.signals, *self.features, *self.computed)
         return tuple(name for name in names if self.allowed is None or name in self.allowed)
 
-    @cached_property
-    def read(self) -> set[str]:
-        """The fields that were asked for."""
-        return set()
-
     def only(self, names: Iterable[str] | None) -> Fields:
         """The same with other fields out of reach. The universe is always there."""
         if names is None:
@@ -93,9 +88,6 @@ class Fields:
         if name not in self.names:
             hint = "" if self.allowed is None else " A feature reads only its `inputs`."
             raise InputError(f"There is no field '{name}'. {did_you_mean(name, self.names)}{hint}")
-        self.read.add(name)
-        if name in self.computed:
-            self.read.update(self.computed[name].reads)
         if name in self.signals:
             return self.signals[name]
         if name in ("return", "index", "universe") or name in self.market.panels:
@@ -128,7 +120,6 @@ class Fields:
         width = 0
         for name in names:
             if name in self.computed:
-                self.dense(name)
                 wanted.setdefault(self.computed[name], {})[width] = name
                 width += 1
             else:

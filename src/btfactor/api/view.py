@@ -333,6 +333,8 @@ class View:
         bars = bars[kept]
         until = until[kept]
         rule = self.delay, self._scope.setting("stale_exit_return"), self.bar, self._scope.setting("fill")
+        if self._scope.feed.fields.allowed is not None:
+            self._scope.series_read.add("fill prices")  # a feature's `inputs` need not have them
         earned, ended = forward_returns(self._scope.feed.market, bars, until, *rule, plain)
         return bars, earned[:, : self._count].copy(), ended[:, : self._count]
 

@@ -36,7 +36,7 @@ class _Packer(cloudpickle.Pickler):
     def persistent_id(self, value: Any) -> Any:
         if isinstance(value, Cache):
             self.cache = value
-            return "cache"
+            return "cache", value.command
         if isinstance(value, Market) or (isinstance(value, np.ndarray) and value.nbytes > _LARGE_BYTES):
             self.large.append(value)
             return len(self.large) - 1
@@ -46,15 +46,19 @@ class _Packer(cloudpickle.Pickler):
 def _entries(cache: Cache, keys: Iterable[str]) -> dict[str, bytes]:
     entries = {}
     for key in keys:
-        with suppress(OSError):
-            entries[key] = cache.path(key).read_bytes()
+        with suppress(OSError), cache.opened(key) as file:
+            entries[key] = file.read()
     return entries
 
 
 def _store(entries: dict[str, bytes], cache: Cache | None = None) -> None:
     for key, data in entries.items():
         with suppress(OSError):  # an entry that is lost is only computed again
-            (cache or Cache()).write(key, data)
+            (cache or Cache()).write_file(key, data)
+
+
+def _forget(command: str) -> None:
+    Cache().forget(command)
 
 
 def _lacking(keys: list[str]) -> list[str]:
@@ -67,7 +71,10 @@ def _perform(packed: bytes, *large: Any) -> bytes:
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, reference: Any) -> Any:
-            return cache if reference == "cache" else large[reference]
+            if isinstance(reference, int):
+                return large[reference]
+            _, cache.command = reference
+            return cache
 
     with _one_at_a_time:
         function, task, shared = Unpacker(io.BytesIO(packed)).load()
@@ -91,6 +98,7 @@ class Cluster:
             ) from None
         self._sent: dict[int, Any] = {}
         self._shared: frozenset[str] = frozenset()
+        self._commands: set[str] = set()
         try:
             self._check_workers(address)
         except BaseException:
@@ -113,6 +121,9 @@ class Cluster:
 
     def close(self) -> None:
         self._sent.clear()
+        for command in self._commands:
+            with suppress(OSError):  # the scheduler may be gone
+                self._client.run(_forget, command, on_error="ignore")
         self._client.close()
 
     @property
@@ -147,6 +158,8 @@ class Cluster:
     def _submit(self, function: Callable[..., Any], task: tuple[Any, ...]) -> tuple[Any, Cache | None]:
         packer = _Packer(file := io.BytesIO())
         packer.dump((function, task, self._shared))
+        if packer.cache and packer.cache.command:
+            self._commands.add(packer.cache.command)
         large = map(self._send, packer.large)
         return self._client.submit(_perform, file.getvalue(), *large, pure=False), packer.cache
 

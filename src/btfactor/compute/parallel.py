@@ -1,6 +1,7 @@
 """Independent tasks on several cores, with the results that one core would give."""
 
 import functools
+import itertools
 import os
 import random
 import sys
@@ -140,14 +141,20 @@ def _as_in_caller(
 
 
 def parallel_map(
-    function: Callable[..., Outcome], tasks: Sequence[tuple[Any, ...]], jobs: int | None = None
+    function: Callable[..., Outcome],
+    tasks: Sequence[tuple[Any, ...]],
+    jobs: int | None = None,
+    portable: bool = True,
 ) -> Iterator[Outcome]:
     """`function(*task)` for each task, lazily and in order.
 
     `jobs` is the number of processes. By default tasks start here, and move to all cores once they have
     proved slow. Workers share large arrays through memory maps, and split the cores' threads among them.
-    Inside `on_cluster`, every task goes to the cluster.
+    Inside `on_cluster`, every task goes to the cluster. Tasks that are not `portable` all stay here.
     """
+    if not portable:
+        yield from itertools.starmap(function, tasks)
+        return
     if cluster := current_cluster.get():
         yield from cluster.map(function, tasks)
         return

@@ -1,19 +1,16 @@
 """A copy of the source that a strategy runs on: its own files, and the user's modules that they import."""
 
-import ast
 import hashlib
 import importlib.util
 import linecache
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import lru_cache
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from btfactor.compute.fingerprint import Fingerprint
-from btfactor.compute.sources import BUILT_IN_PACKAGE, PACKAGE, TRANSPARENT, is_library, source_digest
+from btfactor.compute.contents import Contents
+from btfactor.compute.sources import BUILT_IN_PACKAGE, PACKAGE, imports_in, source_digest, users_files
 
 
 class SourceFile(NamedTuple):
@@ -47,14 +44,14 @@ class SourceFile(NamedTuple):
 
 def source_of(strategy: object) -> list[SourceFile]:
     """The files and cells behind a live strategy, its portfolio rule and its features."""
-    reached = Fingerprint(strategy, tables=False)
+    reached = Contents(strategy, tables=False).code
     modules = [sys.modules.get(name) for name in sorted(reached.modules | reached.built_ins)]
     files = source_of_modules(filter(None, modules))
     paths = {file.path for file in files}
     # IPython and the like leave each cell's text in linecache, with no time.
     cells = [name for name in reached.filenames - paths if linecache.cache.get(name, ())[1:2] == (None,)]
     texts = sorted("".join(linecache.getlines(name)).encode() for name in cells)
-    imported = {name for text in texts for name in _imports(text, "")}
+    imported = {name for text in texts for name in imports_in(text, "")}
     files += [file for file in source_by_name(imported) if file.path not in paths]
     return files + [SourceFile("", "", text) for text in texts]
 
@@ -69,7 +66,7 @@ def source_of_modules(modules: Iterable[ModuleType]) -> list[SourceFile]:
 
 def source_by_name(names: Iterable[str]) -> list[SourceFile]:
     """The same for modules that need not have been imported."""
-    return _gather([found for name in names for found in _users_module(name, set())], set())
+    return _gather([found for name in names for found in users_files(name, set())], set())
 
 
 def _gather(waiting: list[tuple[str, str]], own: set[str]) -> list[SourceFile]:
@@ -85,36 +82,6 @@ def _gather(waiting: list[tuple[str, str]], own: set[str]) -> list[SourceFile]:
         edited = name in sys.modules and source_digest(path, vars(sys.modules[name])) != file.digest
         files[name] = file._replace(edited=edited)
         package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
-        for imported in {package, *_imports(file.content, package)} - files.keys():
-            waiting += _users_module(imported, own)
+        for imported in {package, *imports_in(file.content, package)} - files.keys():
+            waiting += users_files(imported, own)
     return sorted(files.values())
-
-
-@lru_cache(256)
-def _imports(content: bytes, package: str) -> frozenset[str]:
-    """The modules that some code imports, with the packages above them and the members that it takes."""
-    names = set()
-    with suppress(SyntaxError, ValueError, ImportError):  # a file that does not parse is still worth keeping
-        for node in ast.walk(ast.parse(content)):
-            if isinstance(node, ast.Import):
-                names |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-                module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                names |= {f"{module}.{alias.name}" for alias in node.names}
-    return frozenset(name.rsplit(".", cut)[0] for name in names for cut in range(name.count(".") + 1))
-
-
-def _users_module(name: str, own: set[str]) -> Iterator[tuple[str, str]]:
-    """The name with the file that it may have, if it is the user's or a built-in. Nothing is imported."""
-    built_in = name.startswith(f"{BUILT_IN_PACKAGE}.")
-    top = BUILT_IN_PACKAGE if built_in else name.partition(".")[0]
-    try:
-        spec = importlib.util.find_spec(top) if top not in TRANSPARENT else None
-    except (ImportError, ValueError):
-        return
-    if spec is None:
-        return
-    for place in spec.submodule_search_locations or [str(spec.origin)] * spec.has_location:
-        if built_in or top in own or not is_library(place):
-            path = Path(place, *name.removeprefix(top).split("."))
-            yield from ((name, str(each)) for each in (path.with_suffix(".py"), path / "__init__.py"))

@@ -1,14 +1,16 @@
 """Whose code is whose, and digests of source files and of the installed libraries."""
 
+import ast
 import hashlib
+import importlib.util
 import linecache
 import os
 import sys
 import sysconfig
 import uuid
-from contextvars import ContextVar
-from functools import cache
-from importlib.machinery import EXTENSION_SUFFIXES
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
 
@@ -18,18 +20,9 @@ PACKAGE = btfactor.__name__
 BUILT_IN_PACKAGE = f"{PACKAGE}.strategies"
 _FOLDER = Path(btfactor.__file__).resolve().parent
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
-_THIS_PROCESS = uuid.uuid4().hex
+THIS_PROCESS = uuid.uuid4().hex
 _AS_IMPORTED = "__source_digest__"
 _KEPT = "__kept_source__"
-
-as_sent: ContextVar[dict[str, str]] = ContextVar("sources")
-"""On a worker, which is sent code without its files: the sender's `Fingerprint.texts`."""
-
-# Libraries that compute, and read the user's files only through Python, where that can be seen.
-TRANSPARENT = frozenset(
-    {PACKAGE, "numpy", "pandas", "scipy", "sklearn", "torch", "numba", "llvmlite", "joblib", "statsmodels"}
-    | {"arch", "lightgbm", "xgboost", "cvxpy", "bottleneck", "numexpr", "matplotlib", "yaml", "pydantic_core"}
-)
 
 
 @cache
@@ -51,28 +44,18 @@ def is_library_module(name: str) -> bool:
 
 
 @cache
-def reads_unseen(top: str) -> bool:
-    """Whether an imported library has compiled code of its own, which may read what it likes."""
-    if top in TRANSPARENT or top in sys.stdlib_module_names:
-        return top == "ctypes"
-    own = [module for name, module in sys.modules.copy().items() if name.split(".")[0].lstrip("_") == top]
-    return any(str(getattr(module, "__file__", "")).endswith(tuple(EXTENSION_SUFFIXES)) for module in own)
-
-
-@cache
-def folder_digest(folder: Path) -> str:
-    """The SHA-256 of the Python files in and below one of btfactor's own folders."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).hexdigest()
-
-
-@cache
 def installation() -> str:
     """A digest of what all work runs on: Python, the whole of btfactor, and every installed package."""
     folders = [Path(entry) for entry in sys.path if Path(entry).name in _INSTALL_FOLDERS]
     packages = {
         (path.name, path.stat().st_mtime_ns) for folder in folders for path in folder.glob("*.*-info")
     }
-    return hashlib.sha256(repr((sys.version, folder_digest(_FOLDER), sorted(packages))).encode()).hexdigest()
+    digest = hashlib.sha256(repr((sys.version, sorted(packages))).encode())
+    # In an editable install, the built-in strategies lie outside the package's folder.
+    for folder in (_FOLDER, *map(Path, importlib.import_module(BUILT_IN_PACKAGE).__path__)):
+        for path in sorted(folder.rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def note_source(module: ModuleType, digest: str, kept: bool = False) -> None:
@@ -82,7 +65,7 @@ def note_source(module: ModuleType, digest: str, kept: bool = False) -> None:
 
 
 def is_kept(module: ModuleType | None) -> bool:
-    """Whether it came from a run folder, so that a worker which imported it by name would get other code."""
+    """Whether it came from a run folder."""
     return module is not None and bool(vars(module).get(_KEPT))
 
 
@@ -94,4 +77,39 @@ def source_digest(filename: str, namespace: dict[str, object]) -> str:
         return hashlib.sha256("".join(linecache.getlines(filename)).encode()).hexdigest()
     digest = hashlib.sha256(Path(filename).read_bytes()).hexdigest()
     # A file that was saved under this process may not be what runs here, so no other process may rely on it.
-    return digest + _THIS_PROCESS if os.path.getmtime(filename) > btfactor._imported_at else digest
+    return digest + THIS_PROCESS if os.path.getmtime(filename) > btfactor._imported_at else digest
+
+
+@lru_cache(256)
+def imports_in(content: bytes, package: str, late: bool = False) -> frozenset[str]:
+    """The modules that some code imports, with the packages above them and the members that it takes.
+
+    With `late`, only those inside functions.
+    """
+    names = set()
+    with suppress(SyntaxError, ValueError, ImportError):  # a file that does not parse is still worth keeping
+        tree = ast.parse(content)
+        parts = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)] if late else [tree]
+        for node in (node for part in parts for node in ast.walk(part)):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+                module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                names |= {f"{module}.{alias.name}" for alias in node.names}
+    return frozenset(name.rsplit(".", cut)[0] for name in names for cut in range(name.count(".") + 1))
+
+
+def users_files(name: str, own: set[str]) -> Iterator[tuple[str, str]]:
+    """The name with the file that it may have, if it is the user's or a built-in. Nothing is imported."""
+    built_in = name.startswith(f"{BUILT_IN_PACKAGE}.")
+    top = BUILT_IN_PACKAGE if built_in else name.partition(".")[0]
+    try:
+        spec = importlib.util.find_spec(top)
+    except (ImportError, ValueError):
+        return
+    if spec is None:
+        return
+    for place in spec.submodule_search_locations or [str(spec.origin)] * spec.has_location:
+        if built_in or top in own or not is_library(place):
+            path = Path(place, *name.removeprefix(top).split("."))
+            yield from ((name, str(each)) for each in (path.with_suffix(".py"), path / "__init__.py"))

@@ -1,6 +1,7 @@
 """The public door to the event loop."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 from btfactor.api.schedule import Rebalance
@@ -10,7 +11,7 @@ from btfactor.compute.cache import Cache
 from btfactor.compute.source_files import source_of
 from btfactor.data.market import Market
 from btfactor.engine.account import close_ledger, run_settings, settings_among
-from btfactor.engine.blend import schedule_in_words, with_settings
+from btfactor.engine.blend import Blend, schedule_in_words, with_settings
 from btfactor.engine.loop import Simulation
 from btfactor.errors import InputError
 from btfactor.ledger.costs import Costs
@@ -55,7 +56,7 @@ def backtest(
     stale_exit_return: the decimal return at which a name is closed if it leaves without a declared one.
     formulas: fields for any strategy, as {name: text} or "alpha158". See `bf.Formulas`.
     name: the result's; by default the strategy's class.
-    cache: whether, or where, fits and features are kept on disk. It does not change the result.
+    cache: whether, or where, the fits and features of built-in and `cached` classes are kept on disk.
     jobs: the processes for them; by default all cores, once the work has proved slow.
     """
     settings = run_settings(market, settings_among(locals()))
@@ -70,7 +71,11 @@ def backtest(
                 "would never decide. Add one, or move them."
             )
     provenance = Provenance(tuple(source_of(strategy)))
-    traded = Simulation(cache, jobs).run(strategy, market, settings)
+    with ExitStack() as stack:
+        cache = Cache() if cache is True else cache
+        if cache and not cache.command and isinstance(strategy, Blend):  # its strategies may share work
+            cache = stack.enter_context(cache.for_one_command())
+        traded = Simulation(cache, jobs).run(strategy, market, settings)
     result = close_ledger(
         traded, settings, name or type(strategy).__name__, strategy, schedule_in_words(strategy, settings)
     )

@@ -8,7 +8,7 @@ from btfactor.api.feed import Fields
 from btfactor.api.strategy import ASSIGNED, Strategy
 from btfactor.api.view import Scope, View
 from btfactor.compute.blame import blamed
-from btfactor.compute.fingerprint import Fingerprint
+from btfactor.compute.contents import Contents
 from btfactor.compute.parallel import global_seed
 from btfactor.engine.jobs import Job, Runner
 from btfactor.errors import InputError
@@ -21,9 +21,7 @@ def _fit(scope: Scope, strategy: Strategy, bar: int, previous: Model) -> Model:
     for name in learner._unkeyed:
         vars(learner)[name] = None  # the cache does not know them, so the fit must not
     view = View(scope, bar)
-    before = {
-        name: Fingerprint(value).digest for name, value in vars(learner).items() if name not in previous
-    }
+    before = {name: Contents(value).digest for name, value in vars(learner).items() if name not in previous}
     vars(learner).update(deepcopy(previous), **{ASSIGNED: set()})
     with global_seed(view.seed), blamed(f"{type(strategy).__name__}.fit", view.date):
         returned = learner.fit(view)  # type: ignore[func-returns-value]
@@ -35,7 +33,7 @@ def _fit(scope: Scope, strategy: Strategy, bar: int, previous: Model) -> Model:
     return {
         name: value
         for name, value in vars(learner).items()
-        if name in assigned or name not in before or Fingerprint(value).digest != before[name]
+        if name in assigned or name not in before or Contents(value).digest != before[name]
     }
 
 
@@ -52,7 +50,6 @@ def fitted_models(
             f"{type(strategy).__name__} has slots, so what fit sets would not reach decide. Remove "
             "__slots__ or slots=True."
         )
-    fields = runner.before_rebasing(strategy, fields)
     if not strategy.warm_start:
         yield from runner.run(
             _fit, strategy, [Job(bar, train, (bar, {})) for bar, train in windows.items()], fields

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import importlib
 import itertools
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +17,15 @@ from btfactor.api.feed import Feed, Fields
 from btfactor.api.settings import Settings
 from btfactor.api.strategy import Strategy
 from btfactor.api.view import Scope
-from btfactor.compute import codec
-from btfactor.compute.cache import Cache
-from btfactor.compute.fingerprint import Fingerprint, digest_of
+from btfactor.compute.cache import Cache, not_usable, packed, unpacked
+from btfactor.compute.code import Sent
+from btfactor.compute.contents import Contents, digest_of
+from btfactor.compute.declared import content_digest, declared_files, is_declared, work_key
 from btfactor.compute.parallel import Shared, one_thread, parallel_map, send_by_value
-from btfactor.compute.reads import Reads, report, unchanged, watching
-from btfactor.compute.rebasing import as_first_seen
+from btfactor.compute.sources import THIS_PROCESS
 from btfactor.data.market import Market
-from btfactor.engine.signals import checked_signals, unchecked_signals
-from btfactor.engine.visible import PRICE_LEVELS, level_digests, series_digests, visible_digests
+from btfactor.engine.signals import checked_signals
+from btfactor.engine.visible import series_digests, visible_digests
 from btfactor.results.diagnostics import Record
 
 # The settings that a view can show.
@@ -34,6 +36,7 @@ _SUBSETS = [
 
 # Seeds and thread limits reach only the libraries that are loaded when a job starts.
 _LOADED_AHEAD = ("torch", "sklearn", "scipy")
+_SLOW_SECONDS = 5.0
 
 
 class Job(NamedTuple):
@@ -51,58 +54,60 @@ class _Batch(NamedTuple):
     owner: Any
     settings: Settings
     cache: Cache | None
-    classes: dict[str, type]
-    imports: list[str]
-    reads: Reads
-    """Of all the jobs so far, and of the decisions between them: a later job may use what they memoised."""
+    files: dict[Path, str]
+    """The digests of `depends_on` that are in the keys."""
+    definitions: dict[str, Any]
+    libraries: list[str]
+    sent: Sent
+    process: str
 
 
-class _Inputs(NamedTuple):
-    """Digests for one job: of all that it always depends on, and of the price levels, which it may read."""
-
-    base: str = ""
-    levels: str = ""
-    bar: int = 0
-
-    def key(self, settings: Settings, read: Sequence[str]) -> str:
-        return digest_of(self.base, *((name, getattr(settings, name)) for name in read))
+class _Report(NamedTuple):
+    outcome: tuple[Any, list[Record], list[str]] | bytes | None
+    """The job's value, records and series. A worker sends them packed, or None if it cannot."""
+    seconds: float = 0.0
+    problem: str | None = None
+    """Why it was not cached."""
 
 
-def _not_cached(untraceable: set[str]) -> str:
-    return f"A fit or feature was not cached: it uses {min(untraceable)}, where a change cannot be seen."
+def _key(stem: str, settings: Settings, read: Sequence[str]) -> str:
+    return f"{stem}-{digest_of(*((name, getattr(settings, name)) for name in read))[:20]}"
 
 
-def _perform(
-    batch: _Batch, job: Job, inputs: _Inputs, shared: Shared[Fields]
-) -> tuple[Any, Reads, str | None]:
-    """The job's value, records and series, what it read from outside, and why it was not cached, if so.
-
-    A worker stores its own result at once, so that a run killed later keeps it.
-    """
-    for name in batch.imports:
-        with suppress(ImportError):  # a member that is no module, or a fault that the job will report
+def _perform(batch: _Batch, job: Job, stem: str | None, shared: Shared[Fields]) -> _Report:
+    """A worker stores its own result at once, so that a run killed later keeps it."""
+    for name in batch.libraries:
+        with suppress(ImportError):  # a name that is no module, or a fault that the job will report
             importlib.import_module(name)
     settings = batch.settings
-    reads = batch.reads
-    fields = replace(shared.value)  # a copy, to learn which fields this job reads
-    scope = Scope(Feed(fields), settings, train=job.train)
-    with one_thread(), watching(reads):
+    scope = Scope(Feed(shared.value), settings, train=job.train)
+    is_undeclared = bool(stem) and not is_declared(batch.owner)
+    before = Contents(batch.owner).digest if is_undeclared else None
+    began = time.perf_counter()
+    with one_thread(), batch.sent.in_use():
         outcome = batch.work(scope, batch.owner, *job.arguments), scope.records, sorted(scope.series_read)
-    if batch.cache is None or reads.untraceable:
-        return outcome, reads, _not_cached(reads.untraceable) if batch.cache else None
-    opens = "fill" in scope.settings_read and settings.fill == "open"
-    levels = inputs.levels if opens or fields.read & PRICE_LEVELS else None
+    seconds = time.perf_counter() - began
+    is_here = batch.process == THIS_PROCESS
+    # To skip a fit that leaves its model in a global would be to trade every date with the last model.
+    if is_undeclared and Contents(batch.owner).digest != before:
+        stem = None
+    data = None
     problem = None
-    try:
-        series = series_digests(fields.market, scope.series_read, job.last, settings.stale_exit_return)
-        header = {"levels": levels, "series": series, "conditions": reads.conditions()}
-        entry = codec.encode(outcome, batch.classes, header)
-        batch.cache.write(inputs.key(settings, sorted(scope.settings_read)), entry)
-    except codec.UnstorableError as error:
-        problem = f"A fit was not cached, because it keeps {error}, which has no form without pickle."
-    except OSError as error:
-        problem = f"The cache could not be written ({error.strerror}). Set BTFACTOR_CACHE to move it."
-    return outcome, reads, problem
+    if stem or not is_here:
+        try:
+            data = packed(outcome, batch.definitions)
+        except Exception as error:  # a model may refuse in any way
+            problem = (
+                f"A fit of {type(batch.owner).__name__} was not cached: {error}. Keep that out of `self`."
+            )
+    is_as_keyed = all(content_digest(path) == digest for path, digest in batch.files.items())
+    if batch.cache and stem and data and is_as_keyed:
+        series = series_digests(shared.value.market, scope.series_read, job.last, settings.stale_exit_return)
+        try:
+            batch.cache.write(_key(stem, settings, sorted(scope.settings_read)), series, data)
+        except OSError as error:
+            problem = not_usable(error)
+    return _Report(outcome if is_here else data, seconds, problem)
 
 
 @dataclass(eq=False)
@@ -116,7 +121,7 @@ class Runner:
     notes: list[str] = field(default_factory=list)
     series_read: set[str] = field(default_factory=set)
     """Those of the signals, fits and features, named as in `Scope`."""
-    _first_seen: Fields | None = None
+    _seconds: dict[type, float] = field(default_factory=dict)
 
     def signals(self, strategy: Strategy, market: Market, first: int, last: int) -> dict[str, np.ndarray]:
         """The strategy's signals up to bar `last`, checked for look-ahead from bar `first`."""
@@ -125,82 +130,85 @@ class Runner:
         self.series_read |= signals.series_read
         return signals.values
 
-    def before_rebasing(self, strategy: Strategy, fields: Fields) -> Fields:
-        """`fields` for jobs: where prices were only re-based, with the returns that the cache knows."""
-        if self.cache is None:
-            return fields
-        if self._first_seen is None:
-            market = as_first_seen(fields.market, self.cache)
-            signals = fields.signals
-            if market is not fields.market and signals:
-                signals = unchecked_signals(
-                    strategy, market, self.settings, self.settings.span(market.clock)[1]
-                )
-            self._first_seen = Fields(market, signals)
-        return replace(fields, market=self._first_seen.market, signals=self._first_seen.signals)
-
     def run(self, work: Callable[..., Any], owner: Any, jobs: Sequence[Job], fields: Fields) -> Iterator[Any]:
         """Each job's value, lazily and in order. `owner` is the user's strategy or feature."""
-        code = Fingerprint(owner, tables=self.cache is not None, for_jobs=True)
-        send_by_value(code.modules)
-        cache = None if code.untraceable else self.cache
-        if cache is not self.cache:
-            self._note(_not_cached(code.untraceable))
-        imports = sorted(name for name in code.imports if name.partition(".")[0] in _LOADED_AHEAD)
-        reads = Reads(untraceable=set(code.untraceable))
+        whole = Contents(owner, tables=False)
+        send_by_value(whole.code.modules)
+        declared = is_declared(owner)
+        is_stored = bool(self.cache and (declared or self.cache.command))
+        keyed = Contents(owner, tables=is_stored, for_jobs=True)
+        files = {path: content_digest(path) for path in declared_files(keyed)} if is_stored else {}
+        stems: Sequence[str | None] = [None] * len(jobs)
+        if is_stored:
+            if declared and keyed.unpicklable:
+                self._note(
+                    f"{type(owner).__name__} was not cached: it holds an object that cannot be pickled "
+                    f"({type(keyed.unpicklable[0]).__name__}). Make that inside the method that uses it."
+                )
+            code = digest_of(work_key(keyed, files.values()), work.__name__)
+            stems = self._stems(code, declared and not keyed.unpicklable, jobs, fields)
+        libraries = sorted(name for name in keyed.names if name.partition(".")[0] in _LOADED_AHEAD)
+        sent = Sent(modules=whole.code.imported_late)
+        batch = _Batch(
+            work, owner, self.settings, self.cache, files, keyed.definitions, libraries, sent, THIS_PROCESS
+        )
         shared = Shared(fields)
-        batch = _Batch(work, owner, self.settings, cache, code.classes, imports, reads)
-        inputs = self._inputs(code, work, jobs, fields) if cache else [_Inputs()] * len(jobs)
-        keys = [self._find(cache, each, fields.market) if cache else None for each in inputs]
-        tasks = [(batch, job, each, shared) for job, each in zip(jobs, inputs, strict=True)]
+        keys = [self._find(stem, job, fields.market) for stem, job in zip(stems, jobs, strict=True)]
+        tasks = [(batch, job, stem, shared) for job, stem in zip(jobs, stems, strict=True)]
         missing = [task for task, key in zip(tasks, keys, strict=True) if not key]
-        computed = parallel_map(_perform, missing, self.processes if code.portable else 1)
+        computed = parallel_map(_perform, missing, self.processes, whole.portable)
         for task, key in zip(tasks, keys, strict=True):
-            outcome = None
-            # An earlier job may have changed a file since the entry was found.
-            if (
-                cache
-                and key
-                and (conditions := self._conditions(cache, key, task[2], fields.market)) is not None
-            ):
-                outcome = cache.read(key, code.classes)
-                report(Reads(conditions))
+            report = _Report(self.cache.read(key)) if self.cache and key else next(computed)
+            outcome = _loaded(report.outcome, keyed.definitions)
             if outcome is None:
-                outcome, read, problem = _perform(*task) if key else next(computed)
-                report(read)
-                self._note(problem)
+                report = _perform(*task)
+                outcome = report.outcome
+            self._note(report.problem)
+            if self.cache and not declared:
+                self._time(type(owner), report.seconds)
             self.records += outcome[1]
             self.series_read.update(outcome[2])
-            with watching(reads) if missing and task is not tasks[-1] else nullcontext():
-                yield outcome[0]
+            yield outcome[0]
 
-    @staticmethod
-    def _inputs(
-        code: Fingerprint, work: Callable[..., Any], jobs: Sequence[Job], fields: Fields
-    ) -> list[_Inputs]:
-        bars = [job.last for job in jobs]
-        return [
-            _Inputs(
-                digest_of(code.key, work.__name__, data, Fingerprint(tuple(job)).digest), levels, job.last
-            )
-            for job, data, levels in zip(
-                jobs, visible_digests(fields, bars), level_digests(fields, bars), strict=True
-            )
-        ]
+    def _stems(self, code: str, is_kept: bool, jobs: Sequence[Job], fields: Fields) -> list[str | None]:
+        """How each job's key starts. The settings and series follow, and count only if the job reads them."""
+        command = self.cache.command if self.cache else None
+        stems: list[str | None] = []
+        for job, data in zip(jobs, visible_digests(fields, [job.last for job in jobs]), strict=True):
+            given = Contents(*job)  # with the model before a warm start
+            stem = digest_of(code, data, given.digest)[:32]
+            if given.unpicklable or not (is_kept or command):
+                stems.append(None)
+            else:
+                stems.append(stem if is_kept else f"{command}-{stem}")
+        return stems
 
-    def _find(self, cache: Cache, inputs: _Inputs, market: Market) -> str | None:
-        """The key of an entry whose job read only settings, files and variables that are the same now."""
-        keys = filter(cache.has, (inputs.key(self.settings, read) for read in _SUBSETS))
-        return next((key for key in keys if self._conditions(cache, key, inputs, market) is not None), None)
-
-    def _conditions(self, cache: Cache, key: str, inputs: _Inputs, market: Market) -> dict[str, str] | None:
-        """The files and variables behind an entry, if it exists and all that it read is as it was."""
-        header = cache.header(key)
-        if not header or header["levels"] not in (None, inputs.levels) or not unchanged(header["conditions"]):
+    def _find(self, stem: str | None, job: Job, market: Market) -> str | None:
+        """The key of an entry whose job read only settings and series that are the same now."""
+        if self.cache is None or stem is None:
             return None
-        series = series_digests(market, header["series"], inputs.bar, self.settings.stale_exit_return)
-        return header["conditions"] if series == header["series"] else None
+        for key in filter(self.cache.has, (_key(stem, self.settings, read) for read in _SUBSETS)):
+            series = self.cache.header(key)
+            if series == series_digests(market, series or (), job.last, self.settings.stale_exit_return):
+                return key
+        return None
+
+    def _time(self, kind: type, seconds: float) -> None:
+        self._seconds[kind] = self._seconds.get(kind, 0.0) + seconds
+        if self._seconds[kind] > _SLOW_SECONDS:
+            self._note(
+                f"{kind.__name__} was slow. To keep its work between runs, write `cached = True` in the "
+                "class, and list any files that it reads in `depends_on`."
+            )
 
     def _note(self, problem: str | None) -> None:
         if problem and problem not in self.notes:
             self.notes.append(problem)
+
+
+def _loaded(outcome: Any, definitions: dict[str, Any]) -> Any:
+    if not isinstance(outcome, bytes):
+        return outcome
+    with suppress(Exception):  # it fails in many ways, and computing it here is the remedy for all
+        return unpacked(outcome, definitions)
+    return None

@@ -111,9 +111,9 @@ class Simulation:
         runner = Runner(settings, Cache() if self.cache is True else self.cache or None, self.jobs)
         signals = runner.signals(strategy, market, ledger.first, ledger.last)
         own, of_rules = _features(strategy, market)
-        fields = with_features(strategy, own, Fields(market, signals), ledger.last, runner)
+        fields = with_features(own, Fields(market, signals), ledger.last, runner)
         models = fitted_models(strategy, fields, dict(fits.values()), runner)
-        fields = with_features(strategy, of_rules, fields, ledger.last, runner)
+        fields = with_features(of_rules, fields, ledger.last, runner)
 
         scope = Scope(Feed(fields), settings, ledger)
         trader = Trader(strategy, scope, ledger, self.observer)

@@ -1,6 +1,7 @@
 """One call of a strategy's `signals`, on the history up to some bar, with its tables put on the clock."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +12,15 @@ from btfactor.api.history import History
 from btfactor.api.settings import Settings
 from btfactor.api.strategy import Strategy
 from btfactor.compute.blame import blamed
-from btfactor.compute.fingerprint import Fingerprint
-from btfactor.compute.isolation import Snapshot
+from btfactor.compute.contents import Contents
+from btfactor.compute.copies import Copies
 from btfactor.compute.parallel import global_seed
-from btfactor.compute.reads import Reads, watching
 from btfactor.data.assembly.timing import Stamped, known_panel
 from btfactor.data.clock import typical_gap_days
 from btfactor.data.market import Market
 from btfactor.data.panels import on_clock
-from btfactor.errors import InputError, LeakError
+from btfactor.engine.outside import outside_sources
+from btfactor.errors import InputError
 
 
 class Signal(NamedTuple):
@@ -38,39 +39,28 @@ class Passes:
         self.market = market
         self.settings = settings
         self.owner = f"{type(strategy).__name__}.signals"
-        self.reached = Fingerprint(strategy, tables=False)
-        self.before = Snapshot(self.reached.holders)
-        self.reads = Reads()
+        self.copies = Copies(strategy)
+        held = self.copies.contents
+        holds_tables = any(not isinstance(value, float) for _, value in held.data)
+        self.use_outside_data = holds_tables or bool(outside_sources(held))
+        self.keep_state = False
+        """Whether a pass on a copy has left something in its globals, closures or classes."""
         self.fields_read: dict[str, None] = {}
         self.series_read: set[str] = set()
-
-    @property
-    def use_outside_data(self) -> bool:
-        holds_tables = any(not isinstance(value, float) for _, value in self.reached.data)
-        return holds_tables or bool(self.reads.opened or self.reads.untraceable)
 
     def history(self, bar: int) -> History:
         return History(self.market, bar, self.settings.stale_exit_return)
 
-    def tables(self, bar: int) -> dict[str, Any]:
-        """What `signals` returns for the history up to `bar`."""
-        self.before.restore()
+    def tables(self, bar: int, on_copy: bool = True) -> dict[str, Any]:
+        """What `signals` returns for the history up to `bar`, by default from a fresh copy of its code."""
         history = self.history(bar)
-        with (
-            global_seed(self.settings.seed),
-            watching(Reads()) as reads,
-            blamed(self.owner, history.dates[-1]),
-        ):
-            tables = self.strategy.fresh().signals(history)
+        with self.copies.fresh() if on_copy else nullcontext(self.strategy) as strategy:
+            before = Contents(strategy, tables=False).digest
+            with global_seed(self.settings.seed), blamed(self.owner, history.dates[-1]):
+                tables = strategy.fresh().signals(history)
+            self.keep_state |= on_copy and Contents(strategy, tables=False).digest != before
         if not isinstance(tables, dict):
             raise InputError(f"{self.owner} returned a {type(tables).__name__}. Return {{name: DataFrame}}.")
-        if kept := (reads.opened - reads.written) & self.reads.written:
-            raise LeakError(
-                f"{self.owner} reads {min(kept)}, which it wrote from another span of history, so it can "
-                "look ahead. Delete the file and compute from `history` each time, or, if it does not come "
-                "from `history`, write it before the run."
-            )
-        self.reads.add(reads)
         self.fields_read |= history.fields_read
         self.series_read |= history.series_read
         return dict(tables)

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from btfactor.api.feed import Computed, Fields
-from btfactor.compute.fingerprint import Fingerprint, digest_of
+from btfactor.compute.contents import Contents, digest_of
 from btfactor.data.benchmark import benchmark_weights, series_values
 from btfactor.data.fundamentals.published import Fundamentals
 from btfactor.data.market import Market
 from btfactor.errors import InputError
 
-# A re-basing changes these, so they count only for a job that reads them.
-PRICE_LEVELS = frozenset({"open", "high", "low", "close", "adj_close"})
+_PRICES = ("open", "high", "low", "close")
 
 
 def _bytes(values: np.ndarray) -> bytes:
@@ -59,16 +58,6 @@ def _accounts(accounts: Fundamentals, market: Market, bars: Sequence[int]) -> li
     return digests
 
 
-def level_digests(fields: Fields, bars: Sequence[int]) -> list[str]:
-    """One digest per sorted bar, of the price levels up to there."""
-    market = fields.market
-    names = sorted(PRICE_LEVELS & market.panels.keys())
-    panels = [_running(market.panels[name], market.known, bars) for name in names]
-    if (first := market.first_prices) is not None:
-        panels.append([first[: market.known[bar]].tobytes() for bar in bars])
-    return [Fingerprint(*parts).digest for parts in zip(bars, *panels, strict=True)]
-
-
 def series_digests(
     market: Market, names: Iterable[str], bar: int, stale_exit_return: float
 ) -> dict[str, str]:
@@ -78,6 +67,9 @@ def series_digests(
         try:
             if name == "benchmark weights":
                 values = benchmark_weights(market)[: bar + 1, : market.known[bar]]
+            elif name == "fill prices":
+                prices = [market.panels[each] for each in _PRICES if each in market.panels]
+                values = np.array([each[: bar + 1, : market.known[bar]] for each in prices])
             else:
                 values = series_values(market, name, stale_exit_return)[: bar + 1]
             digests[name] = array_digest(values)
@@ -96,13 +88,13 @@ def _computed(computed: Computed, bars: Sequence[int]) -> list[bytes]:
 
 
 def visible_digests(fields: Fields, bars: Sequence[int]) -> list[str]:
-    """One digest per sorted bar, of everything else that a view of `fields` could show there."""
+    """One digest per sorted bar, of everything but the series that a view of `fields` could show there."""
     market = fields.market
     arrays = [market.returns, market.quoted, market.member, market.tradable]
     arrays += [
         values
         for name in sorted(fields.names)
-        if name not in {"return", "index", "universe"} | (PRICE_LEVELS & market.panels.keys())
+        if name not in {"return", "index", "universe"}
         if (values := fields.dense(name)) is not None
     ]
     panels = [_running(values, market.known, bars) for values in arrays]
@@ -127,10 +119,11 @@ def visible_digests(fields: Fields, bars: Sequence[int]) -> list[str]:
             market.clock.bars_per_year,
             market.risk_free[: bar + 1],
             market.assets[:count].tolist(),
+            None if market.first_prices is None else market.first_prices[:count],
             market.is_factor[:count],
             market.self_financing[:count],
             *(column[happened] for column in exits),
             None if market.groups is None else market.groups.iloc[:count].to_csv(),
         ]
-        digests.append(Fingerprint(*parts).digest)
+        digests.append(Contents(*parts).digest)
     return digests

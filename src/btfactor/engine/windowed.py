@@ -8,7 +8,6 @@ import numpy as np
 from btfactor.api.feature import Feature, OnDemand
 from btfactor.api.feed import Fields, Sampled
 from btfactor.api.schedule import scheduled
-from btfactor.api.strategy import Strategy
 from btfactor.api.view import Scope, View
 from btfactor.compute.blame import blamed
 from btfactor.compute.parallel import global_seed
@@ -52,14 +51,14 @@ def _compute_chunk(scope: Scope, feature: Feature, bars: list[int]) -> dict[str,
     return panels
 
 
-def _windowed(feature: Feature, fields: Fields, inputs: Fields, last: int, runner: Runner) -> Fields:
+def _windowed(feature: Feature, fields: Fields, last: int, runner: Runner) -> Fields:
     market = fields.market
     due = market.clock.period_ends(feature.schedule or market.frequency) & (market.known > 0)
     bars = np.flatnonzero(due[: last + 1])
     periods = period_numbers(market.dates[bars], feature.chunk) if feature.chunk else np.zeros(len(bars))
     chunks = np.split(bars, np.flatnonzero(np.diff(periods)) + 1) if len(bars) else []
     jobs = [Job(int(chunk[-1]), None, (chunk.tolist(),)) for chunk in chunks]
-    outputs = runner.run(_compute_chunk, feature, jobs, inputs.only(feature.inputs))
+    outputs = runner.run(_compute_chunk, feature, jobs, fields.only(feature.inputs))
     panels = dict[str, np.ndarray]()
     done = 0
     for chunk, output in zip(chunks, track(outputs, type(feature).__name__, len(jobs)), strict=True):
@@ -71,31 +70,27 @@ def _windowed(feature: Feature, fields: Fields, inputs: Fields, last: int, runne
     return replace(fields, features={**fields.features, **sampled})
 
 
-def _on_demand(feature: OnDemand, fields: Fields, inputs: Fields, last: int, runner: Runner) -> Fields:
+def _on_demand(feature: OnDemand, fields: Fields, last: int, runner: Runner) -> Fields:
     clock = fields.market.clock
     first = runner.settings.span(clock)[0]
     # Fits also read the decisions that came before the run's start.
     due = np.union1d(np.flatnonzero(scheduled(runner.settings.rebalance, clock, first)), [first])
-    computed = feature.over(inputs, due[due <= last], runner.notes)
+    computed = feature.over(fields, due[due <= last], runner.notes)
     runner.series_read.update(computed.series)
     for name in computed.names:
         fields.require_new(name, type(feature).__name__)
     return replace(fields, computed={**fields.computed, **dict.fromkeys(computed.names, computed)})
 
 
-def with_features(
-    strategy: Strategy, features: Sequence[Feature], fields: Fields, last: int, runner: Runner
-) -> Fields:
+def with_features(features: Sequence[Feature], fields: Fields, last: int, runner: Runner) -> Fields:
     """`fields` and the outputs of `features` on all bars up to `last`. The run's own formulas come first."""
     if runner.settings.formulas and not fields.computed:
         from btfactor.features.formulas.feature import Formulas  # few runs need to load the engine
 
         features = [Formulas(runner.settings.formulas), *features]
-    has_jobs = strategy.learns or not all(isinstance(feature, OnDemand) for feature in features)
     for feature in features:
-        inputs = runner.before_rebasing(strategy, fields) if has_jobs else fields
         if isinstance(feature, OnDemand):
-            fields = _on_demand(feature, fields, inputs, last, runner)
+            fields = _on_demand(feature, fields, last, runner)
         else:
-            fields = _windowed(feature, fields, inputs, last, runner)
+            fields = _windowed(feature, fields, last, runner)
     return fields

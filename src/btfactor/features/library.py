@@ -119,7 +119,6 @@ def _latest(view: View, names: tuple[str, ...]) -> np.ndarray:
         due = np.flatnonzero(fields.market.clock.period_ends("monthly"))
         scope.feed.stores[names] = CharacteristicStore(names, fields, due)
     store = scope.feed.stores[names]
-    fields.read.update(store.reads)
     scope.fields_read.update(dict.fromkeys(sorted(store.reads), view.bar))
     members = fields.market.universe[view.bar, : len(view.assets)]
     cells = np.empty((members.sum(), len(names)))

@@ -27,9 +27,14 @@ def to_json(values: Any) -> str:
 
 
 def versions() -> dict[str, str]:
-    from importlib.metadata import version
+    """Of Python, and of those libraries that are installed."""
+    from importlib.metadata import PackageNotFoundError, version
 
-    return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
+    found = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
 
 
 def read_manifest(folder: Path, kind: str = FORMAT) -> Manifest | None:

@@ -15,8 +15,7 @@ from btfactor.analysis.audit.markets import no_signal, parts, scrambled
 from btfactor.analysis.audit.reruns import WEIGHTS, Difference, Rerun, differences
 from btfactor.api.settings import Settings
 from btfactor.api.strategy import Strategy
-from btfactor.compute.fingerprint import Fingerprint
-from btfactor.compute.isolation import Snapshot
+from btfactor.compute.copies import Copies
 from btfactor.data.market import Market
 from btfactor.engine.account import run_settings
 from btfactor.engine.blend import Blend, members
@@ -56,8 +55,11 @@ def audit_strategy(
         blind_spots = (*blind_spots, *dict.fromkeys(spots))
     heavy = strategy.learns or any(sleeve.features() for sleeve in members(strategy.fresh()))
     checks: list[Callable[[], Finding]]
-    reached = Fingerprint(strategy, tables=False)
-    rerun = Rerun(strategy, settings, jobs, Snapshot(reached.holders))
+    copies = Copies(strategy)
+    if copies.problem:
+        spot = f"Values kept in globals between runs, since the code could not be copied ({copies.problem})."
+        blind_spots = (*blind_spots, spot)
+    rerun = Rerun(copies, settings, jobs)
     try:
         auditor = _Auditor(rerun, market, cuts or (CUTS_IF_HEAVY if heavy else CUTS))
     except LeakError as error:
@@ -72,14 +74,10 @@ def audit_strategy(
             "one bar later": auditor.delayed,
         }
         checks = [partial(_attempt, *each) for each in reruns.items()]
-        checks.append(lambda: check_foresight(market, settings, auditor.reads, reached.data))
+        checks.append(lambda: check_foresight(market, settings, auditor.reads, copies.contents.data))
     first, last = settings.span(market.clock)
     checks += [lambda: check_survivors(market, first), lambda: check_coverage(market, first, last)]
-    after_real_data = Snapshot(reached.holders)
-    try:
-        findings = [check() for check in track(checks, "Auditing", len(checks))]
-    finally:
-        after_real_data.restore()  # nothing memoised on made-up data may reach a later run
+    findings = [check() for check in track(checks, "Auditing", len(checks))]
     return Audit(name, {finding.check: finding for finding in findings}, blind_spots)
 
 
@@ -143,7 +141,7 @@ class _Auditor:
         self.rerun = rerun
         self.market = market
         self.seed = rerun.settings.seed
-        self.reference = rerun(market)
+        self.reference = rerun(market, on_copy=False)
         self.last = market.clock.bar_on_or_before(self.reference.equity.index[-1])
         self.fits = [market.clock.bar_on_or_before(date) for date in self.reference.about["fits"]]
         self.cuts = self._choose_cuts(cuts)

@@ -1,5 +1,6 @@
 """Reruns of one strategy with the cache off, and where two of them first differ."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from btfactor.api.settings import Settings
 from btfactor.api.strategy import Strategy
-from btfactor.compute.isolation import Snapshot
+from btfactor.compute.copies import Copies
 from btfactor.data.market import Market
 from btfactor.engine.account import close_ledger, run_settings
 from btfactor.engine.loop import Simulation
@@ -21,19 +22,18 @@ WEIGHTS = "the requested weight"
 class Rerun:
     """Call it with a market, and any settings to change."""
 
-    strategy: Strategy
+    copies: Copies[Strategy]
+    """Of the strategy's code before any run, so that none learns from the one before."""
     settings: Settings
     jobs: int | None
-    untouched: Snapshot
-    """The strategy's globals and memos before any run, so that none learns from the one before."""
 
-    def __call__(self, market: Market, **changes: Any) -> Result:
-        self.untouched.restore()
+    def __call__(self, market: Market, on_copy: bool = True, **changes: Any) -> Result:
         # A summary may rightly look back over the whole run. Without it the raw records are left to compare.
         settings = run_settings(market, vars(self.settings) | changes)
         simulation = Simulation(cache=False, jobs=self.jobs, summaries=False)
-        traded = simulation.run(self.strategy, market, settings)
-        return close_ledger(traded, settings, type(self.strategy).__name__, self.strategy)
+        with self.copies.fresh() if on_copy else nullcontext(self.copies.original) as strategy:
+            traded = simulation.run(strategy, market, settings)
+        return close_ledger(traded, settings, type(strategy).__name__, strategy)
 
 
 class Difference(NamedTuple):

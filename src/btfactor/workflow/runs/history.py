@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from btfactor.compute.fingerprint import digest_of
+from btfactor.compute.contents import digest_of
 from btfactor.errors import InputError, UnfinishedError
 from btfactor.workflow.disk import claim, dated, file_digest
 from btfactor.workflow.manifest import MANIFEST, Manifest, read_manifest, saved_at, to_json

@@ -8,6 +8,7 @@ from inspect import signature
 import numpy as np
 import pandas as pd
 
+from btfactor.compute.cache import Cache
 from btfactor.engine.backtest import backtest
 from btfactor.engine.replay import replay
 from btfactor.errors import InputError
@@ -51,7 +52,9 @@ def choose(variants: Sequence[Variant], store: Store, rule: Selection, ratio: Ra
     return choices[chosen > 0]
 
 
-def stitch(variants: Sequence[Variant], choices: pd.DataFrame, name: str, jobs: int | None) -> Result:
+def stitch(
+    variants: Sequence[Variant], choices: pd.DataFrame, name: str, cache: Cache, jobs: int | None
+) -> Result:
     """Replay each chosen variant's requested weights until the next choice, so that switching is paid for."""
     market = variants[0].source.market
     settings = variants[0].settings
@@ -61,7 +64,9 @@ def stitch(variants: Sequence[Variant], choices: pd.DataFrame, name: str, jobs: 
     parts = []
     trades = {}
     for variant in track(chosen, "Chosen variants", len(chosen)):
-        requested = backtest(variant.strategy, market, jobs=jobs, **vars(variant.settings)).requested
+        requested = backtest(
+            variant.strategy, market, cache=cache, jobs=jobs, **vars(variant.settings)
+        ).requested
         own_trades = json.loads(requested.attrs.get("trades", "{}"))
         # An empty cell for a name that the run never met would turn each rebalance into an adjustment.
         requested = requested.reindex(columns=market.assets, fill_value=0.0)

@@ -16,6 +16,7 @@ import pandas as pd
 from btfactor.analysis.trials import SweepTables, Verdict, judge
 from btfactor.api.settings import Settings
 from btfactor.api.strategy import Strategy
+from btfactor.compute.cache import Cache
 from btfactor.compute.parallel import on_cluster
 from btfactor.compute.source_files import SourceFile, source_of
 from btfactor.data.market import Market
@@ -86,9 +87,9 @@ def sweep(
     variants, errors, source = _prepare(setup, values)
     if folder is not None:
         claim(folder, SWEEP_FORMAT)
-    with on_cluster(cluster), setup.importing():
+    with on_cluster(cluster), setup.importing(), Cache().for_one_command() as cache:
         result = Sweep(setup, values, folder)
-        result._run(variants, errors, space, jobs)
+        result._run(variants, errors, space, cache, jobs)
     if out is not None:
         with keeping(result, f"The variants are kept in {out}: mend that, and sweep again to resume."):
             result._write_folder(source, report)
@@ -135,10 +136,12 @@ class Sweep(SweepTables, Paged):
         begin(self.folder)
         self._store = Store(self.folder / "variants")
 
-    def _run(self, variants: list[Variant], invalid: dict[int, str], space: Space, jobs: int | None) -> None:
+    def _run(
+        self, variants: list[Variant], invalid: dict[int, str], space: Space, cache: Cache, jobs: int | None
+    ) -> None:
         identities = {variant.identity for variant in variants}
         earlier = EarlierTrials(self._store, identities)
-        errors = invalid | run_variants(variants, self._store, jobs)
+        errors = invalid | run_variants(variants, self._store, cache, jobs)
         self._finished = {variant.number: variant for variant in variants if variant.number not in errors}
         if not self._finished:
             raise BtfactorError(f"Every variant failed. The first:\n{errors[1]}")
@@ -148,7 +151,9 @@ class Sweep(SweepTables, Paged):
             finished = list(self._finished.values())
             with keeping(self, "The variants have finished, and a sweep into the same folder resumes."):
                 self.choices = choose(finished, self._store, space.select, self.rank_by)
-                self.walk_forward = stitch(finished, self.choices, f"{self.name}, chosen walk-forward", jobs)
+                self.walk_forward = stitch(
+                    finished, self.choices, f"{self.name}, chosen walk-forward", cache, jobs
+                )
         for variant in variants:
             vars(variant.source).pop("market", None)
 
@@ -238,7 +243,7 @@ class Sweep(SweepTables, Paged):
         return self._store.read(self._finished[variant])
 
     def open(self, variant: int) -> Result:
-        """One variant as a full run. Its fits come from the cache. It warns if the result has changed."""
+        """One variant as a full run. It warns if the result has changed."""
         if variant not in self._values:
             raise InputError(f"There is no variant {variant}. Choose from 1 to {len(self._values)}.")
         result = self._setup.with_values(variant, self._values[variant]).backtest()

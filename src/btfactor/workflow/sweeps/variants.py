@@ -14,14 +14,15 @@ import pandas as pd
 import pyarrow as pa
 from joblib import cpu_count
 
+from btfactor.api.feature import Feature
 from btfactor.api.portfolio import Portfolio
 from btfactor.api.settings import Settings
 from btfactor.api.strategy import Strategy
 from btfactor.compute.cache import Cache
-from btfactor.compute.fingerprint import Fingerprint, digest_of
+from btfactor.compute.code import Sent
+from btfactor.compute.contents import Contents, digest_of
+from btfactor.compute.declared import is_declared, work_key
 from btfactor.compute.parallel import Shared, current_cluster, parallel_map, send_by_value
-from btfactor.compute.reads import Reads, unchanged, watching
-from btfactor.compute.sources import as_sent
 from btfactor.data.market import Market
 from btfactor.engine.backtest import backtest
 from btfactor.engine.blend import members
@@ -46,7 +47,7 @@ class SharedData:
         """What tells it from other data. Files may be updated, but a market has only its content to go by."""
         if isinstance(self.setup, Config):
             return self.setup.data.model_dump(exclude_defaults=True)
-        return Fingerprint(self.market.returns, self.market.member, dict(self.market.panels)).digest
+        return Contents(self.market.returns, self.market.member, dict(self.market.panels)).digest
 
     @cached_property
     def files(self) -> dict[str, dict[str, str]]:
@@ -58,8 +59,8 @@ class SharedData:
         """Of all its content."""
         if isinstance(self.setup, Config):
             return digest_of([list(digests.values()) for digests in self.files.values()])
-        content = Fingerprint(self.market)
-        return uuid4().hex if content.untraceable else content.digest
+        content = Contents(self.market)
+        return uuid4().hex if content.unpicklable else content.digest
 
     @cached_property
     def market(self) -> Market:
@@ -76,20 +77,32 @@ class Variant:
     source: SharedData
 
     @cached_property
-    def fingerprint(self) -> Fingerprint:
-        fingerprint = Fingerprint(*members(self.strategy), self.strategy)
-        send_by_value(fingerprint.modules)
-        return fingerprint
+    def contents(self) -> Contents:
+        contents = Contents(*members(self.strategy), self.strategy)
+        send_by_value(contents.code.modules)
+        return contents
 
     @property
     def code(self) -> str:
         """Of the live code and parameters. Editing a comment reruns a variant, but is no new trial."""
-        return self.fingerprint.digest
+        return self.contents.digest
+
+    def parts(self) -> tuple[list[Any], list[Feature]]:
+        """Its strategies with their portfolio rules, and the features of both."""
+        owners: list[Any] = [part.fresh() for part in members(self.strategy)]
+        owners += [value for part in owners for value in vars(part).values() if isinstance(value, Portfolio)]
+        return owners, [feature for owner in owners for feature in owner.features()]
 
     @cached_property
-    def inputs(self) -> str:
-        """Of all that its result depends on, but for what it reads as it runs."""
-        return digest_of(self.fingerprint.key, self.source.digest)
+    def inputs(self) -> str | None:
+        """Of all that its result depends on. None unless all its classes declare that."""
+        with suppress(Exception):  # the variant's own run reports it
+            owners, features = self.parts()
+            rules = [rule for owner in owners if callable(rule := vars(owner).get("portfolio"))]
+            if all(map(is_declared, [*owners, *rules, *features])) and not self.contents.unpicklable:
+                keys = work_key(self.contents), work_key(Contents(*owners, *features))
+                return digest_of(keys, self.source.digest)
+        return None
 
     @cached_property
     def identity(self) -> str:
@@ -110,12 +123,9 @@ class Store:
         return pd.read_parquet(self.folder / f"{variant.identity}.parquet")
 
     def has(self, variant: Variant) -> bool:
-        """Whether it is there, undamaged, and from today's data, code, files and environment variables."""
-        with suppress(OSError, pa.ArrowException, BtfactorError):
-            inputs = variant.inputs
-            facts = self.read(variant).attrs
-            conditions = None if variant.fingerprint.untraceable else facts.get("conditions")
-            return facts.get("inputs") == inputs and conditions is not None and unchanged(conditions)
+        """Whether it is there, undamaged, declared, and from today's data, code and files."""
+        with suppress(OSError, pa.ArrowException):
+            return variant.inputs is not None and self.read(variant).attrs.get("inputs") == variant.inputs
         return False
 
     def write(self, variant: Variant, returns: pd.DataFrame) -> None:
@@ -128,22 +138,16 @@ def _attempt(
     settings: Settings,
     market: Shared[Market],
     cache: Cache,
-    reads: Reads,
-    texts: dict[str, str],
+    sent: Sent,
     *,
     jobs: int | None,
 ) -> pd.DataFrame | str:
-    """What the Store keeps of a backtest, or why it failed.
-
-    `reads` gathers what the variants read, since one may use what another has memoised.
-    """
-    token = as_sent.set(texts)
+    """What the Store keeps of a backtest, or why it failed."""
     try:
-        with watching(reads):
+        with sent.in_use():
             result = backtest(strategy, market.value, cache=cache, jobs=jobs, **vars(settings))
         returns = result.measured[["return", "risk_free", "benchmark"]]
         returns.attrs = {
-            "conditions": None if reads.untraceable else reads.conditions(),
             "metrics": result.metrics,
             "frequency": result.frequency,
             "ruined": result.about["ruined"],
@@ -156,8 +160,6 @@ def _attempt(
         }
     except Exception as error:
         return str(error) if isinstance(error, BtfactorError) else f"{type(error).__name__}: {error}"
-    finally:
-        as_sent.reset(token)
     return returns
 
 
@@ -169,11 +171,8 @@ def _attempt_quietly(*task: Any) -> pd.DataFrame | str:
 def _features(variant: Variant) -> str | None:
     """A digest of the features of the strategy and its rule, if it has any."""
     with suppress(Exception):  # the variant's own run reports it
-        parts = [part.fresh() for part in members(variant.strategy)]
-        rules = [value for part in parts for value in vars(part).values() if isinstance(value, Portfolio)]
-        owners: list[Strategy | Portfolio] = [*parts, *rules]
-        if features := [feature for owner in owners for feature in owner.features()]:
-            return Fingerprint(*features).digest
+        if features := variant.parts()[1]:
+            return Contents(*features).digest
     return None
 
 
@@ -182,7 +181,7 @@ def _fits(variant: Variant) -> str | None:
     terms = dataclasses.replace(variant.settings, costs={}, limits={}, capital=1)  # type: ignore[arg-type]
     learners = [part for part in members(variant.strategy) if part.learns]
     own_settings = [part.own_settings for part in getattr(variant.strategy, "parts", ())]
-    return f"{Fingerprint(*learners, for_jobs=True).digest} {own_settings} {terms}" if learners else None
+    return f"{Contents(*learners, for_jobs=True).digest} {own_settings} {terms}" if learners else None
 
 
 def _waves(variants: Sequence[Variant]) -> Iterator[tuple[list[Variant], bool]]:
@@ -211,32 +210,26 @@ def _splits(variant: Variant) -> bool:
 
 
 def _outcomes(
-    variants: Sequence[Variant], market: Market, reads: Reads, jobs: int | None
+    variants: Sequence[Variant], market: Market, cache: Cache, jobs: int | None
 ) -> Iterator[tuple[Variant, pd.DataFrame | str]]:
-    cache = Cache()
     shared = Shared(market)
     cluster = current_cluster.get()
-    jobs = jobs if all(variant.fingerprint.portable for variant in variants) else 1
+    portable = all(variant.contents.portable for variant in variants)
     workers = cluster.size if cluster else jobs or cpu_count()
-    with watching(reads):  # planning calls the strategy's `features`
-        waves = list(_waves(variants))
-    for wave, heavy in waves:
-        tasks = [
-            (variant.strategy, variant.settings, shared, cache, reads, variant.fingerprint.texts)
-            for variant in wave
-        ]
+    for wave, heavy in list(_waves(variants)):
+        tasks = [(each.strategy, each.settings, shared, cache, each.contents.code.as_sent()) for each in wave]
         if heavy and len(wave) < workers and all(map(_splits, wave)):
             # Too few variants to fill the workers, so they get the fits and features instead.
             yield from zip(wave, (_attempt(*task, jobs=jobs) for task in tasks), strict=True)
             continue
         if cluster:
             cluster.share(cache)
-        yield from zip(wave, parallel_map(_attempt_quietly, tasks, workers if heavy else jobs), strict=True)
+        outcomes = parallel_map(_attempt_quietly, tasks, workers if heavy else jobs, portable)
+        yield from zip(wave, outcomes, strict=True)
 
 
-def run_variants(variants: Sequence[Variant], store: Store, jobs: int | None) -> dict[int, str]:
+def run_variants(variants: Sequence[Variant], store: Store, cache: Cache, jobs: int | None) -> dict[int, str]:
     """Run and store the variants that `store` lacks. Return the errors of those that fail, by number."""
-    reads = Reads()
     pending: dict[SharedData, list[Variant]] = {}
     for variant in variants:
         if not store.has(variant):
@@ -251,7 +244,7 @@ def run_variants(variants: Sequence[Variant], store: Store, jobs: int | None) ->
             except BtfactorError as error:
                 yield from ((variant, str(error)) for variant in group)
                 continue
-            yield from _outcomes(group, market, reads, jobs)
+            yield from _outcomes(group, market, cache, jobs)
             if len(pending) > 1:
                 del source.market
 
