@@ -87,6 +87,8 @@ def beside_kunquant() -> None:
 class Ridge(bf.Strategy):
     """A linear model on all of Alpha158, from sums over a few rows at a time."""
 
+    cached = True
+
     def features(self) -> list[bf.Feature]:
         return [ALPHA158]
 

@@ -58,7 +58,7 @@ RETURNED = {
 # Members that only btfactor's own modules use.
 INTERNAL = {
     "Blend": "parts names learns",
-    "Cache": "path market_path has header read write",
+    "Cache": "for_one_command forget path has opened header read write write_file",
     "Costs": "commission_bps configured",
     "Comparison": "page column",
     "FactorStudy": "page subtitle shown measure formats",

@@ -1,14 +1,20 @@
 """Whole-sample statistics: stopped when memoised, and named when they come ready-made."""
 
+import dataclasses
+import enum
 import functools
+import logging
+import threading
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pydantic
 import pytest
 
 import btfactor as bf
 from btfactor.analysis.audit.tables import whole_sample_mark
+from btfactor.workflow.config.load import load_config
 
 
 def walks(seed, bars=120, assets=12):
@@ -59,7 +65,7 @@ def memo_in(kind):
             table.mean().to_csv("mean.csv")
         return pd.read_csv("mean.csv", index_col=0).iloc[:, 0]
 
-    scope = {}
+    scope = {"__name__": "cell"}
     exec("def mean(t):\n global M\n try: M\n except NameError: M = t.mean()\n return M", scope)
     return {
         "dict": lambda table: memo.setdefault("mean", table.mean()),
@@ -90,6 +96,77 @@ def test_a_memoised_statistic_stops_every_run_and_the_audit(kind, tmp_path, monk
             bf.backtest(Memoised(), MARKET)
         Path("mean.csv").unlink(missing_ok=True)
     assert bf.audit(Memoised(), MARKET, cuts=1).leaks
+
+
+@pytest.mark.parametrize(("top", "inside"), [("import memos", "pass"), ("", "import memos")])
+def test_a_memo_in_a_helper_module_stops_every_run(top, inside, tmp_path):
+    (tmp_path / "memos.py").write_text("mean = None\ndef centred(table):\n    return mean - table\n")
+    (tmp_path / "rule.py").write_text(f"""
+import btfactor as bf
+{top}
+class Rule(bf.Strategy):
+    def signals(self, history):
+        {inside}
+        if memos.mean is None:
+            memos.mean = history["index"].mean()
+        return {{"s": memos.centred(history["index"])}}
+""")
+    (tmp_path / "run.yaml").write_text("data: {synthetic: {assets: 5, years: 1}}\nstrategy: ./rule.py")
+    strategy = load_config(tmp_path / "run.yaml").strategy
+    for _ in range(2):
+        with pytest.raises(bf.LeakError, match="looks ahead"):
+            bf.backtest(strategy, MARKET)
+
+
+def test_ordinary_helpers_work_in_a_copy_and_hide_no_memo():
+    lock, log, memo = threading.Lock(), logging.getLogger("mine"), {}
+
+    class Side(enum.Enum):
+        LONG = 1
+
+    class Options(pydantic.BaseModel):
+        bars: int = 3
+
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Window:
+        bars: int
+
+    class Rule(BySignal):
+        leaks: bool
+        side: Side = Side.LONG
+        options: Options = Options()
+
+        @np.errstate(all="ignore")
+        def signals(self, history):
+            with lock:
+                log.debug("%s", super().signals(history))
+            assert self.side is Side.LONG and isinstance(self.options, Options)
+            trend = history["return"].rolling(Window(self.options.bars).bars).sum()
+            return {"s": trend - memo.setdefault("mean", history["index"].mean()) * self.leaks}
+
+    assert not any("copied" in note for note in bf.backtest(Rule(leaks=False), MARKET).notes)
+    memo.clear()
+    with pytest.raises(bf.LeakError):
+        bf.backtest(Rule(leaks=True), MARKET)
+
+
+def test_code_that_cannot_be_copied_is_still_checked_and_the_run_says_so():
+    class Refuses:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    odd = Refuses()
+
+    class Rule(BySignal):
+        lag: int = 0
+
+        def signals(self, history):
+            return odd and {"s": history["return"].shift(self.lag)}
+
+    assert any("could not be copied" in note for note in bf.backtest(Rule(), MARKET).notes)
+    assert "could not be copied" in bf.audit(Rule(), MARKET, cuts=1).blind_spots[-1]
+    with pytest.raises(bf.LeakError):
+        bf.backtest(Rule(lag=-1), MARKET)
 
 
 def test_an_honest_memo_changes_nothing():

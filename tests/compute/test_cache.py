@@ -10,6 +10,7 @@ import pytest
 import btfactor as bf
 from btfactor.compute.contents import Contents
 from btfactor.engine import jobs
+from btfactor.features import Characteristics
 from small_markets import random_prices, rough_tables
 
 SOURCE = """
@@ -85,7 +86,7 @@ def test_editing_a_helper_that_is_imported_inside_fit_refits(run, tmp_path, monk
     for scale, fitted in (("1", 3), ("1", 0), ("-10", 3)):
         (tmp_path / "lazy_helper.py").write_text(f"SCALE = {scale}")
         assert len(run(source)[0]) == fitted
-        del sys.modules["lazy_helper"]
+        sys.modules.pop("lazy_helper", None)
 
 
 def test_editing_data_refits_from_there_and_appending_does_not(run):
@@ -150,7 +151,7 @@ def test_a_class_is_kept_only_if_it_says_so_itself(run, source):
 
 
 def test_a_built_in_is_kept_but_not_its_subclass():
-    class Mine(bf.features.Characteristics):
+    class Mine(Characteristics):
         pass
 
     class Reader(bf.Strategy):
@@ -165,7 +166,7 @@ def test_a_built_in_is_kept_but_not_its_subclass():
     market = bf.synthetic_market(assets=8, years=2, frequency="monthly")
     bf.backtest(Reader(feature=Mine(names="momentum")), market)
     assert not bf.Cache().entries()
-    bf.backtest(Reader(feature=bf.features.Characteristics(names="momentum")), market)
+    bf.backtest(Reader(feature=Characteristics(names="momentum")), market)
     assert bf.Cache().entries()
 
 
@@ -201,10 +202,10 @@ def test_a_sweep_skips_no_fit_that_leaves_its_model_in_a_global():
     assert sweep.table["sharpe"].nunique() == 1
 
 
-def test_a_slow_undeclared_fit_is_told_of_the_cache_once(monkeypatch):
+def test_a_slow_undeclared_fit_is_told_of_the_cache_once(monkeypatch, capsys):
     def hints(source, **options):
-        notes = bf.backtest(learner(source), MARKET, **TERMS, **options).notes
-        return sum("`cached = True`" in note for note in notes)
+        bf.backtest(learner(source), MARKET, **TERMS, **options)
+        return capsys.readouterr().err.count("`cached = True`")
 
     monkeypatch.setattr(jobs, "_SLOW_SECONDS", 1e9)
     assert hints(UNDECLARED) == 0

@@ -154,6 +154,7 @@ def test_the_audit_finds_a_series_that_is_dated_a_bar_early():
 
 
 class Learner(bf.Strategy):
+    cached = True
     source: str | None = None
 
     def fit(self, view):

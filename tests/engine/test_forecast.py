@@ -70,6 +70,8 @@ def test_a_bad_rule_is_refused(portfolio, message):
 
 def test_changing_the_rule_refits_nothing_even_if_it_brings_a_feature():
     class Ones(bf.Feature):
+        cached = True
+
         def compute(self, view):
             return {"one": np.ones(len(view.assets))}
 
@@ -81,6 +83,8 @@ def test_changing_the_rule_refits_nothing_even_if_it_brings_a_feature():
             return super().weights(view, scores * view.latest("one"))
 
     class Learner(Forecaster):
+        cached = True
+
         def fit(self, view):
             assert self.portfolio is None and "one" not in view.fields
             self.fitted = True

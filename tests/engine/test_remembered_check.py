@@ -38,11 +38,11 @@ def passes(capsys):
     return count
 
 
-def test_a_repeat_run_makes_one_pass_and_gives_the_same_result(capsys):
+def test_a_repeat_run_makes_only_the_first_cut_and_gives_the_same_result(capsys):
     first = bf.backtest(Trend(), market())
     assert capsys.readouterr().out.count("pass") > 3
     again = bf.backtest(Trend(), market(unread=2.0), costs={"trade_bps": 0})
-    assert capsys.readouterr().out.count("pass") == 1
+    assert capsys.readouterr().out.count("pass") == 2
     pd.testing.assert_frame_equal(again.weights, first.weights, check_exact=True)
     assert again.notes == first.notes
 
@@ -62,7 +62,7 @@ def test_a_repeat_run_makes_one_pass_and_gives_the_same_result(capsys):
 def test_any_change_is_checked_again_and_then_remembered(passes, strategy, data, terms):
     passes(Trend(), market())
     assert passes(strategy, market(**data), **terms) > 3
-    assert (passes(strategy, market(**data), **terms) == 1) == terms.get("cache", True)
+    assert (passes(strategy, market(**data), **terms) == 2) == terms.get("cache", True)
 
 
 def test_a_leak_is_refused_every_time_also_when_a_file_brings_it(tmp_path):

@@ -93,6 +93,16 @@ def test_an_outside_table_dated_on_the_first_waits_for_the_months_end(cut):
     np.testing.assert_array_equal(seen, months.loc["2024-02-01", seen.index])
 
 
+def test_so_does_one_from_a_file_which_the_notes_name(tmp_path):
+    months = MARKET.frame("return").where(MARKET.frame("universe")).resample("MS").sum()
+    months.to_parquet(file := tmp_path / "months.parquet")
+    strategy = FromSignal(rule=lambda h: pd.read_parquet(file)[: h.dates[-1]])
+    result = bf.backtest(strategy, MARKET, rebalance="weekly")
+    seen = result.diagnostics[0].table.loc["2024-03-15"].dropna()
+    np.testing.assert_array_equal(seen, months.loc["2024-02-01", seen.index])
+    assert any("not checked" in note and "months.parquet" in note for note in result.notes)
+
+
 def test_a_month_end_signal_is_there_on_the_months_last_session():
     (scores,) = bf.backtest(FromSignal(rule=lambda h: h["index"].resample("ME").last()), MARKET).diagnostics
     date = pd.Timestamp("2024-08-30")

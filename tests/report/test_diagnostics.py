@@ -6,6 +6,8 @@ import btfactor as bf
 
 
 class Recorder(bf.Strategy):
+    cached = True
+
     def fit(self, view):
         view.record("Hit rate", 0.525, unit="% of calls", description="In training.")
         units = {"Edge": "%", "Half-life": "days"}

@@ -1,4 +1,5 @@
 import hashlib
+import importlib.metadata
 import json
 import shutil
 from dataclasses import replace
@@ -189,3 +190,15 @@ def test_a_result_that_cannot_be_written_at_all_comes_with_the_error(tmp_path, s
         bf.run(study, tmp_path / "run")
     assert caught.value.result.metrics == result.metrics
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_run_is_saved_without_torch(tmp_path, result, monkeypatch):
+    def version(name):
+        if name == "torch":
+            raise importlib.metadata.PackageNotFoundError(name)
+        return "1.0"
+
+    monkeypatch.setattr(importlib.metadata, "version", version)
+    folder = bf.save(result, tmp_path / "run", report=False)
+    versions = json.loads((folder / "manifest.json").read_text())["versions"]
+    assert "numpy" in versions and "torch" not in versions

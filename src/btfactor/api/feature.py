@@ -14,6 +14,7 @@ class Feature(Parameterised):
     """Fields computed from the view at each bar, so they cannot see the future.
 
     Subclasses may set `inputs`, `schedule` and `chunk` as attributes, parameters or properties.
+    Outputs are kept between runs if the class says `cached = True`, with `depends_on`, as for a strategy.
     """
 
     inputs: Any = None

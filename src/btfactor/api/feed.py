@@ -23,6 +23,21 @@ def blank(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.full(shape, False if dtype == np.bool_ else np.nan, dtype)
 
 
+@dataclass(eq=False)
+class Reads:
+    """What was asked of some views or histories."""
+
+    fields: dict[str, int] = field(default_factory=dict)
+    """The last bar on which each was read."""
+    series: set[str] = field(default_factory=set)
+    """The market-wide series, "benchmark weights" and "fill prices". Keys count only those that were read."""
+    settings: set[str] = field(default_factory=set)
+    """Likewise."""
+
+    def add_fields(self, names: Iterable[str], bar: int) -> None:
+        self.fields.update(dict.fromkeys(names, bar))
+
+
 class Sampled(NamedTuple):
     """A field computed on some `bars` only: `values` is len(bars) x assets [x K], and each row holds on."""
 

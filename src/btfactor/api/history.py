@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from btfactor.api.feed import Fields
+from btfactor.api.feed import Fields, Reads
 from btfactor.data.benchmark import benchmark_weights, series_values
 from btfactor.data.market import Market
 from btfactor.ledger.coverage import require_current
@@ -25,12 +25,11 @@ class History:
         self.frequency = market.frequency
         groups = market.groups
         self.groups = pd.DataFrame(index=self.assets) if groups is None else groups.loc[self.assets]
-        self.fields_read: dict[str, None] = {}
-        self.series_read: set[str] = set()
+        self.reads = Reads()
 
     def __getitem__(self, field: str) -> pd.DataFrame:
         values = self._fields.rows(field, self._bars, len(self.assets))
-        self.fields_read[field] = None
+        self.reads.add_fields([field], len(self._bars) - 1)
         return pd.DataFrame(values, self.dates, self.assets, copy=False)
 
     def __contains__(self, field: str) -> bool:
@@ -44,14 +43,12 @@ class History:
     @property
     def risk_free(self) -> pd.Series:
         """The decimal return of cash on each bar."""
-        self.series_read.add("risk_free")
         market = self._fields.market
         require_current(market.risk_free, market, self._bars[-1], "risk_free")
         return pd.Series(market.risk_free[self._bars], self.dates)
 
     def series(self, name: str) -> pd.Series:
         """A market-wide series by date, as known at each close. "benchmark" is its total-return index."""
-        self.series_read.add(name)
         values = series_values(self._fields.market, name, self._stale_exit_return)
         if name == "benchmark":
             require_current(values, self._fields.market, self._bars[-1], name)
@@ -60,6 +57,5 @@ class History:
     @property
     def benchmark_weights(self) -> pd.DataFrame:
         """Dates x assets: what the benchmark held at each close."""
-        self.series_read.add("benchmark weights")
         values = benchmark_weights(self._fields.market)[self._bars, : len(self.assets)]
         return pd.DataFrame(values, self.dates, self.assets, copy=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from btfactor.api.view import View
+from btfactor.api.view import View, scope_of
 from btfactor.data.health.caps import weighting_caps
 
 
@@ -18,7 +18,7 @@ class _Memory:
 
 
 def _memory(view: View) -> _Memory:
-    scope = view._scope
+    scope = scope_of(view)
     if scope.rule_memory is None:
         scope.rule_memory = _Memory()
     return scope.rule_memory
@@ -37,7 +37,7 @@ def note_call(view: View, rule: object) -> bool:
     if memory.bar != view.bar:
         memory.bar = view.bar
         memory.calls = []
-    memory.calls.append((rule, view._scope.forecasts[view.bar]))
+    memory.calls.append((rule, scope_of(view).forecasts[view.bar]))
     return is_new
 
 
@@ -53,5 +53,5 @@ def caps(view: View) -> np.ndarray:
     count = len(view.latest("market_cap"))
     memory = _memory(view)
     if memory.caps is None:
-        memory.caps = weighting_caps(view._scope.feed.market)
+        memory.caps = weighting_caps(scope_of(view).feed.market)
     return memory.caps[view.bar, :count].copy()

@@ -28,6 +28,8 @@ class Strategy(Parameterised):
 
     A strategy that forecasts has the parameter `portfolio`, the rule that turns its scores into weights.
     With `warm_start` true, each fit starts from the one before it instead of from a fresh copy.
+    Fits are kept between runs if the class itself says `cached = True`. That promises that they depend only
+    on the view, the parameters, the source files, and the files and folders listed in `depends_on`.
     """
 
     warm_start = False

@@ -11,7 +11,7 @@ import pandas as pd
 
 from btfactor.api.answers import ByAsset, along
 from btfactor.api.arrays import Traced
-from btfactor.api.feed import LONGEST_WINDOW, Feed
+from btfactor.api.feed import LONGEST_WINDOW, Feed, Reads
 from btfactor.api.labels import Samples, forward_returns
 from btfactor.api.schedule import Rebalance, decisions_per_year, scheduled
 from btfactor.api.settings import Settings, opening_bar
@@ -43,19 +43,19 @@ class Scope:
     records: list[Record] = field(default_factory=list)
     forecasts: dict[int, np.ndarray] = field(default_factory=dict)
     """The scores of each bar that had any."""
-    fields_read: dict[str, int] = field(default_factory=dict)
-    """The last bar on which each was read."""
-    settings_read: set[str] = field(default_factory=set)
-    """The cache keys a fit on the settings that it read, and on no others."""
-    series_read: set[str] = field(default_factory=set)
-    """The market-wide series that were read, with `risk_free` and `benchmark weights` if those were."""
+    reads: Reads = field(default_factory=Reads)
     shown: Shown = field(default_factory=Shown)
     rule_memory: Any = None
     """Belongs to `api.memory`."""
 
     def setting(self, name: str) -> Any:
-        self.settings_read.add(name)
+        self.reads.settings.add(name)
         return getattr(self.settings, name)
+
+
+def scope_of(view: View) -> Scope:
+    """What lies behind a view, with the future. Only for btfactor's own code, which must note its `reads`."""
+    return view._scope
 
 
 class View:
@@ -81,7 +81,7 @@ class View:
 
     def window(self, field: str, n: int) -> np.ndarray:
         """The last `n` bars of a field, ending now: read-only, n x assets, NaN where history is short."""
-        self._scope.fields_read[field] = self.bar
+        self._scope.reads.fields[field] = self.bar
         return self._scope.feed.window(field, self.bar, n)
 
     def latest(self, field: str) -> np.ndarray:
@@ -91,7 +91,7 @@ class View:
     def cross_section(self, *fields: str) -> np.ndarray:
         """Members x fields, now: the rows of `universe`, laid out as `samples.x` is. Quick for many
         fields."""
-        self._scope.fields_read.update(dict.fromkeys(fields, self.bar))
+        self._scope.reads.add_fields(fields, self.bar)
         members = self._scope.feed.market.universe[self.bar : self.bar + 1, : self._count]
         return self._scope.feed.fields.cells(fields, np.array([self.bar]), members)
 
@@ -100,7 +100,7 @@ class View:
         rows = np.array([self.bar]) if bars is None else np.asarray(bars)
         if rows.ndim != 1 or rows.dtype.kind not in "iu" or (np.diff([-1, *rows, self.bar + 1]) <= 0).any():
             raise InputError(f"view.panel needs increasing bars from 0 to {self.bar}, such as `book.bars`.")
-        self._scope.fields_read.update(dict.fromkeys(fields, self.bar))
+        self._scope.reads.add_fields(fields, self.bar)
         members = self._scope.feed.market.universe[rows, : self._count]
         cells = self._scope.feed.fields.cells(fields, rows, members)
         panel = np.full((*members.shape, cells.shape[1]), np.nan, cells.dtype)
@@ -118,7 +118,6 @@ class View:
 
     def risk_free(self, n: int) -> np.ndarray:
         """The risk-free return of the last `n` bars, NaN where history is short."""
-        self._scope.series_read.add("risk_free")
         market = self._scope.feed.market
         require_current(market.risk_free, market, self.bar, "risk_free")
         return self._last(market.risk_free, n)
@@ -131,7 +130,7 @@ class View:
         if not isinstance(n, int | np.integer) or not 0 < n <= LONGEST_WINDOW:
             raise InputError(f"{n!r} bars of '{name}' were asked for. Ask for 1 to {LONGEST_WINDOW:,}.")
         stale_exit_return = self._scope.setting("stale_exit_return") if name == "benchmark" else 0.0
-        self._scope.series_read.add(name)
+        self._scope.reads.series.add(name)
         market = self._scope.feed.market
         values = series_values(market, name, stale_exit_return)
         if name == "benchmark":
@@ -145,7 +144,7 @@ class View:
     @property
     def benchmark_weights(self) -> np.ndarray:
         """What the benchmark holds at this close, per asset. They sum to 1, or to 0 before it begins."""
-        self._scope.series_read.add("benchmark weights")
+        self._scope.reads.series.add("benchmark weights")
         weights = benchmark_weights(self._scope.feed.market)[self.bar, : self._count].view(Traced).copy()
         weights.assets = self.assets
         return weights
@@ -212,7 +211,7 @@ class View:
     def fields_read(self) -> list[str]:
         """The fields that have been read on this bar."""
         return [
-            name for name, bar in self._scope.fields_read.items() if bar == self.bar and name in self.fields
+            name for name, bar in self._scope.reads.fields.items() if bar == self.bar and name in self.fields
         ]
 
     @property
@@ -334,7 +333,7 @@ class View:
         until = until[kept]
         rule = self.delay, self._scope.setting("stale_exit_return"), self.bar, self._scope.setting("fill")
         if self._scope.feed.fields.allowed is not None:
-            self._scope.series_read.add("fill prices")  # a feature's `inputs` need not have them
+            self._scope.reads.series.add("fill prices")  # a feature's `inputs` need not have them
         earned, ended = forward_returns(self._scope.feed.market, bars, until, *rule, plain)
         return bars, earned[:, : self._count].copy(), ended[:, : self._count]
 

@@ -2,6 +2,7 @@
 
 import importlib
 import linecache
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -105,6 +106,10 @@ class Code:
             imported = sources.imports_in(text, function.__globals__.get("__package__") or "", late=True)
             names = sorted(name for name in imported if name.rpartition(".")[2] in words)
             names = [name for name in names if any(sources.users_files(name, self._own))]
+            # Without source, any name may be an import. Its file is not run to find out, but counts.
+            for name in () if text else function.__code__.co_names:
+                files = [path for _, path in sources.users_files(name, self._own) if os.path.isfile(path)]
+                self._places[_origin(function)] += [(path, {"__file__": path}) for path in files]
         modules = {name: module for name in names if (module := _imported(name)) and self.is_users(module)}
         self._imports[_origin(function)] = list(modules)
         self.imported_late |= modules

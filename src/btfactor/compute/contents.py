@@ -4,7 +4,6 @@ import functools
 import hashlib
 import marshal
 import os
-from collections import ChainMap
 from collections.abc import Iterable
 from fractions import Fraction
 from types import CodeType, FunctionType, ModuleType
@@ -22,6 +21,7 @@ from btfactor.parameters import Parameterised
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 _TABLES = (np.ndarray, pd.DataFrame, pd.Series, pd.Index, Market)
 _METHODS = (FunctionType, staticmethod, classmethod, property)
+_ABSENT = object()
 _MEMOISED = type(functools.cache(len))
 
 
@@ -193,11 +193,10 @@ class Contents:
         if isinstance(value, FunctionType):
             return name, *self._function(value)
         # A worker is not sent a member that the class would inherit anyway.
-        inherited = ChainMap(*map(vars, value.__mro__[1:])) if isinstance(value, type) else {}
-        own = [(key, member) for key, member in vars(value).items() if _counts(key, member)]
-        members = [
-            (key, member) for key, member in own if key not in inherited or inherited[key] is not member
-        ]
+        ancestors = value.__mro__[:0:-1] if isinstance(value, type) else ()
+        inherited = {key: member for base in ancestors for key, member in vars(base).items()}
+        members = [item for item in vars(value).items() if _counts(*item)]
+        members = [(key, member) for key, member in members if inherited.get(key, _ABSENT) is not member]
         bases = [type(value), *value.__bases__] if isinstance(value, type) else []
         return name, self._each(bases), self._members(members)
 

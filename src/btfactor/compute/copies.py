@@ -2,8 +2,11 @@
 
 import io
 import pickle
+import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import CodeType, ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +17,8 @@ from btfactor.compute.contents import Contents, is_table
 from btfactor.compute.parallel import send_by_value
 
 Owner = TypeVar("Owner")
+# Libraries' decorators bring these along, and they cannot be pickled.
+_NOT_STATE = (type(threading.Lock()), type(threading.RLock()), ContextVar, weakref.ref)
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -30,7 +35,7 @@ class _Pickler(cloudpickle.Pickler):
             return "module", id(vars(value))
         if id(value) in self._code.namespaces:
             return "globals", id(value)
-        if is_table(value) or isinstance(value, CodeType):
+        if is_table(value) or isinstance(value, (CodeType, *_NOT_STATE)):
             self.shared[id(value)] = value
         return ("shared", id(value)) if id(value) in self.shared else None
 

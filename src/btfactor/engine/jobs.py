@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import itertools
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -63,8 +64,8 @@ class _Batch(NamedTuple):
 
 
 class _Report(NamedTuple):
-    outcome: tuple[Any, list[Record], list[str]] | bytes | None
-    """The job's value, records and series. A worker sends them packed, or None if it cannot."""
+    outcome: tuple[Any, list[Record]] | bytes | None
+    """The job's value and records. A worker sends them packed, or None if it cannot."""
     seconds: float = 0.0
     problem: str | None = None
     """Why it was not cached."""
@@ -85,7 +86,7 @@ def _perform(batch: _Batch, job: Job, stem: str | None, shared: Shared[Fields]) 
     before = Contents(batch.owner).digest if is_undeclared else None
     began = time.perf_counter()
     with one_thread(), batch.sent.in_use():
-        outcome = batch.work(scope, batch.owner, *job.arguments), scope.records, sorted(scope.series_read)
+        outcome = batch.work(scope, batch.owner, *job.arguments), scope.records
     seconds = time.perf_counter() - began
     is_here = batch.process == THIS_PROCESS
     # To skip a fit that leaves its model in a global would be to trade every date with the last model.
@@ -102,9 +103,9 @@ def _perform(batch: _Batch, job: Job, stem: str | None, shared: Shared[Fields]) 
             )
     is_as_keyed = all(content_digest(path) == digest for path, digest in batch.files.items())
     if batch.cache and stem and data and is_as_keyed:
-        series = series_digests(shared.value.market, scope.series_read, job.last, settings.stale_exit_return)
+        series = series_digests(shared.value.market, scope.reads.series, job.last, settings.stale_exit_return)
         try:
-            batch.cache.write(_key(stem, settings, sorted(scope.settings_read)), series, data)
+            batch.cache.write(_key(stem, settings, sorted(scope.reads.settings)), series, data)
         except OSError as error:
             problem = not_usable(error)
     return _Report(outcome if is_here else data, seconds, problem)
@@ -119,16 +120,13 @@ class Runner:
     processes: int | None
     records: list[Record] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    series_read: set[str] = field(default_factory=set)
-    """Those of the signals, fits and features, named as in `Scope`."""
     _seconds: dict[type, float] = field(default_factory=dict)
 
     def signals(self, strategy: Strategy, market: Market, first: int, last: int) -> dict[str, np.ndarray]:
         """The strategy's signals up to bar `last`, checked for look-ahead from bar `first`."""
-        signals = checked_signals(strategy, market, self.settings, first, last, self.cache)
-        self.notes += signals.notes
-        self.series_read |= signals.series_read
-        return signals.values
+        signals, notes = checked_signals(strategy, market, self.settings, first, last, self.cache)
+        self.notes += notes
+        return signals
 
     def run(self, work: Callable[..., Any], owner: Any, jobs: Sequence[Job], fields: Fields) -> Iterator[Any]:
         """Each job's value, lazily and in order. `owner` is the user's strategy or feature."""
@@ -167,7 +165,6 @@ class Runner:
             if self.cache and not declared:
                 self._time(type(owner), report.seconds)
             self.records += outcome[1]
-            self.series_read.update(outcome[2])
             yield outcome[0]
 
     def _stems(self, code: str, is_kept: bool, jobs: Sequence[Job], fields: Fields) -> list[str | None]:
@@ -194,11 +191,14 @@ class Runner:
         return None
 
     def _time(self, kind: type, seconds: float) -> None:
-        self._seconds[kind] = self._seconds.get(kind, 0.0) + seconds
-        if self._seconds[kind] > _SLOW_SECONDS:
-            self._note(
-                f"{kind.__name__} was slow. To keep its work between runs, write `cached = True` in the "
-                "class, and list any files that it reads in `depends_on`."
+        """Say once that undeclared work was slow. It is no note, since a result must not follow the clock."""
+        before = self._seconds.get(kind, 0.0)
+        self._seconds[kind] = before + seconds
+        if before <= _SLOW_SECONDS < before + seconds:
+            print(
+                f"{kind.__name__} is slow. To keep its work between runs, write `cached = True` in the "
+                "class, and list any files that it reads in `depends_on`.",
+                file=sys.stderr,
             )
 
     def _note(self, problem: str | None) -> None:

@@ -32,7 +32,7 @@ def _cuts(passes: Passes, first: int, last: int) -> Iterator[int]:
     )
     yield from (*bars[:1], *bars[-1:])
     yield from _spread(bars[market.known[bars + 1] > market.known[bars]], 1)
-    for name in passes.fields_read:
+    for name in passes.reads.fields:
         missing = history[name].isna().to_numpy()
         known = np.arange(missing.shape[1]) < market.known[bars, None]
         yield from _spread(

@@ -52,7 +52,7 @@ def _fields_read(strategy: Strategy, features: Sequence[Feature], scope: Scope) 
     inputs = [feature.inputs for feature in features]
     if strategy.learns or scope.feed.fields.signals or None in inputs:
         return None
-    return set(scope.fields_read).union(*([each] if isinstance(each, str) else each for each in inputs))
+    return set(scope.reads.fields).union(*([each] if isinstance(each, str) else each for each in inputs))
 
 
 @dataclass(frozen=True)

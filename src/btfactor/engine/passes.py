@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from btfactor.api.feed import Fields
+from btfactor.api.feed import Fields, Reads
 from btfactor.api.history import History
 from btfactor.api.settings import Settings
 from btfactor.api.strategy import Strategy
@@ -45,8 +45,7 @@ class Passes:
         self.use_outside_data = holds_tables or bool(outside_sources(held))
         self.keep_state = False
         """Whether a pass on a copy has left something in its globals, closures or classes."""
-        self.fields_read: dict[str, None] = {}
-        self.series_read: set[str] = set()
+        self.reads = Reads()
 
     def history(self, bar: int) -> History:
         return History(self.market, bar, self.settings.stale_exit_return)
@@ -61,8 +60,7 @@ class Passes:
             self.keep_state |= on_copy and Contents(strategy, tables=False).digest != before
         if not isinstance(tables, dict):
             raise InputError(f"{self.owner} returned a {type(tables).__name__}. Return {{name: DataFrame}}.")
-        self.fields_read |= history.fields_read
-        self.series_read |= history.series_read
+        self.reads.fields |= history.reads.fields
         return dict(tables)
 
     def aligned(

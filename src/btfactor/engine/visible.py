@@ -61,9 +61,9 @@ def _accounts(accounts: Fundamentals, market: Market, bars: Sequence[int]) -> li
 def series_digests(
     market: Market, names: Iterable[str], bar: int, stale_exit_return: float
 ) -> dict[str, str]:
-    """By name in a view's `series_read`, a digest of it up to `bar`. Work that reads none depends on none."""
+    """By name in `Reads.series`, a digest of it up to `bar`. Work that reads none depends on none."""
     digests = {}
-    for name in set(names) - {"risk_free"}:
+    for name in names:
         try:
             if name == "benchmark weights":
                 values = benchmark_weights(market)[: bar + 1, : market.known[bar]]

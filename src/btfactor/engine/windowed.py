@@ -76,7 +76,6 @@ def _on_demand(feature: OnDemand, fields: Fields, last: int, runner: Runner) -> 
     # Fits also read the decisions that came before the run's start.
     due = np.union1d(np.flatnonzero(scheduled(runner.settings.rebalance, clock, first)), [first])
     computed = feature.over(fields, due[due <= last], runner.notes)
-    runner.series_read.update(computed.series)
     for name in computed.names:
         fields.require_new(name, type(feature).__name__)
     return replace(fields, computed={**fields.computed, **dict.fromkeys(computed.names, computed)})

@@ -10,7 +10,7 @@ import pandas as pd
 
 from btfactor.api.feature import Feature
 from btfactor.api.feed import Fields
-from btfactor.api.view import View
+from btfactor.api.view import View, scope_of
 from btfactor.compiled import kernel
 from btfactor.data.clock import MONTH, Clock, Schedule, days, month_ends
 from btfactor.data.panels import positive
@@ -113,13 +113,13 @@ def characteristics(view: View, names: Names = None, *, levels: np.ndarray | Non
 
 def _latest(view: View, names: tuple[str, ...]) -> np.ndarray:
     """Names x assets. Formulas cannot look ahead, so they may work on the market behind the view."""
-    scope = view._scope
+    scope = scope_of(view)
     fields = scope.feed.fields
     if names not in scope.feed.stores:
         due = np.flatnonzero(fields.market.clock.period_ends("monthly"))
         scope.feed.stores[names] = CharacteristicStore(names, fields, due)
     store = scope.feed.stores[names]
-    scope.fields_read.update(dict.fromkeys(sorted(store.reads), view.bar))
+    scope.reads.add_fields(sorted(store.reads), view.bar)
     members = fields.market.universe[view.bar, : len(view.assets)]
     cells = np.empty((members.sum(), len(names)))
     store.fill(cells, dict(enumerate(names)), np.array([view.bar]), members[None])

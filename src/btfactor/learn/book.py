@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from btfactor.api.settings import Settings, build
-from btfactor.api.view import Scope, View
+from btfactor.api.view import Scope, View, scope_of
 from btfactor.data.benchmark import benchmark_returns
 from btfactor.engine.account import open_ledger
 from btfactor.errors import HistoryError, InputError
@@ -84,12 +84,10 @@ def _training_ledger(scope: Scope, first: int, last: int, costs: Costs, limits: 
     names = ["delay", "fill", "stale_exit_return"]
     if costs.impact or costs.minimum_commission:
         names.append("capital")
-    if costs.impact or costs.per_share or limits.factor_limits:
-        scope.feed.fields.read.add("close")
     if limits.active is not None:
-        scope.series_read.add("benchmark weights")
+        scope.reads.series.add("benchmark weights")
     for limit in limits.factor_limits:
-        scope.series_read.update(["benchmark"] if limit.name is None else market.series.columns)
+        scope.reads.series.update(["benchmark"] if limit.name is None else market.series.columns)
     given = {name: scope.setting(name) for name in names}
     settings = Settings(
         start=market.dates[first], end=market.dates[last], costs=costs, limits=limits, **given
@@ -134,7 +132,7 @@ class Book:
         bars = view.decision_bars
         bars = bars[(bars >= max([view.bar - view.train, *uncovered[-1:]])) & (bars + view.delay <= view.bar)]
         _require_decisions(len(bars), "The training window")
-        self._scope = view._scope
+        self._scope = scope_of(view)
         self._ledger = _training_ledger(self._scope, bars[0], view.bar, costs, limits)
         self._assets = len(view.assets)
         self._warm_up = 0
@@ -261,7 +259,7 @@ class Book:
 
     def information_ratio(self, weights: Tensor, assets: Positions = None) -> Tensor:
         """The annualised mean of the net return less the benchmark's, over its standard deviation."""
-        self._scope.series_read.add("benchmark")
+        self._scope.reads.series.add("benchmark")
         benchmark = benchmark_returns(self._ledger.market, self._ledger.stale_exit_return)[self._counted]
         if (missing := np.isnan(benchmark)).any():
             raise InputError(

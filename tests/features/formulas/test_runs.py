@@ -31,6 +31,8 @@ def short_stretches(monkeypatch):
 
 
 class Learner(bf.Strategy):
+    cached = True
+
     def features(self):
         return [bf.Formulas({"week": "ts_sum(ret, 5)", "level": "log(close)"})]
 
@@ -150,6 +152,7 @@ def test_formulas_read_signals_and_features_and_are_read_by_them():
 
 def test_a_later_feature_is_recomputed_when_a_formula_or_its_data_changes(tmp_path):
     class Copy(bf.Feature):
+        cached = True
         inputs = ("f",)
 
         def compute(self, view):
@@ -232,6 +235,8 @@ def test_mistakes_are_refused_early():
 
 def test_the_runs_formulas_and_series_reach_a_fit_and_its_key(tmp_path):
     class Mean(bf.Strategy):
+        cached = True
+
         def fit(self, view):
             view.record("fitted", float(np.nanmean(view.latest("f"))))
 

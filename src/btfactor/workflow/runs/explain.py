@@ -176,7 +176,7 @@ def _saved_config(run: str | Path | Result, result: Result, data: str | Path | N
 
 
 def _witnessed(config: Setup, result: Result, decided: pd.Timestamp) -> _Witness:
-    """Make the decision again. Fits come from the cache. It is refused if it comes out otherwise."""
+    """Make the decision again. It is refused if it comes out otherwise."""
     market = config.market()
     settings = config.settings.on(market.clock)
     witness = _Witness(market.clock.bar_on_or_before(decided), market.fields)
