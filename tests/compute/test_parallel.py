@@ -12,7 +12,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from projects import write
+from projects import LEARNER, logged, project, write
 
 import btfactor as bf
 from btfactor.api.feed import Fields
@@ -121,3 +121,16 @@ def test_slow_tasks_move_to_workers_even_after_quick_first_ones(monkeypatch):
     monkeypatch.setattr(parallel, "_WORTH_WORKERS_SECONDS", 0.1)
     processes = list(parallel.parallel_map(task, [(0,), (0,), *[(0.05,)] * 8]))
     assert processes[0] == os.getpid() != processes[-1]
+
+
+def test_workers_of_a_sweep_keep_the_fits_of_a_subclass_only_if_it_says_so(tmp_path):
+    path = project(tmp_path, LEARNER.replace(":Learner", ":Child"))
+    parent = (tmp_path / "learner.py").read_text()
+    for body, entries in (("pass", 0), ("cached = True", 4 * 4)):
+        write(tmp_path / "learner.py", f"{parent}\nclass Child(Learner):\n    {body}\n")
+        before = len(logged(tmp_path, "fit")) if entries else 0
+        bf.sweep(path, {"seed": range(4), "costs.trade_bps": [0, 10]}, jobs=2)
+        assert len(logged(tmp_path, "fit")) - before == 4 * 4
+        assert len(bf.Cache().entries()) == entries
+    bf.run(path, jobs=1)
+    assert len(bf.Cache().entries()) == 4 * 4
