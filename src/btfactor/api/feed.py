@@ -23,6 +23,21 @@ def blank(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.full(shape, False if dtype == np.bool_ else np.nan, dtype)
 
 
+@dataclass(eq=False)
+class Reads:
+    """What was asked of some views or histories."""
+
+    fields: dict[str, int] = field(default_factory=dict)
+    """The last bar on which each was read."""
+    series: set[str] = field(default_factory=set)
+    """The market-wide series, "benchmark weights" and "fill prices". Keys count only those that were read."""
+    settings: set[str] = field(default_factory=set)
+    """Likewise."""
+
+    def add_fields(self, names: Iterable[str], bar: int) -> None:
+        self.fields.update(dict.fromkeys(names, bar))
+
+
 class Sampled(NamedTuple):
     """A field computed on some `bars` only: `values` is len(bars) x assets [x K], and each row holds on."""
 
@@ -67,11 +82,6 @@ class Fields:
         names = (*self.market.fields, *self.signals, *self.features, *self.computed)
         return tuple(name for name in names if self.allowed is None or name in self.allowed)
 
-    @cached_property
-    def read(self) -> set[str]:
-        """The fields that were asked for."""
-        return set()
-
     def only(self, names: Iterable[str] | None) -> Fields:
         """The same with other fields out of reach. The universe is always there."""
         if names is None:
@@ -93,9 +103,6 @@ class Fields:
         if name not in self.names:
             hint = "" if self.allowed is None else " A feature reads only its `inputs`."
             raise InputError(f"There is no field '{name}'. {did_you_mean(name, self.names)}{hint}")
-        self.read.add(name)
-        if name in self.computed:
-            self.read.update(self.computed[name].reads)
         if name in self.signals:
             return self.signals[name]
         if name in ("return", "index", "universe") or name in self.market.panels:
@@ -128,7 +135,6 @@ class Fields:
         width = 0
         for name in names:
             if name in self.computed:
-                self.dense(name)
                 wanted.setdefault(self.computed[name], {})[width] = name
                 width += 1
             else:
