@@ -27,6 +27,8 @@ LABELS = {
     "rank_ic": "Rank IC",
     "rank_icir": "Rank ICIR",
     "rank_ic_t": "Rank IC t",
+    "long_side": "Long side",
+    "short_side": "Short side",
     "coverage": "Coverage",
     "factors": "Factors",
     "periods": "Periods",
@@ -34,6 +36,11 @@ LABELS = {
     "rose": "Share that rose",
 }
 UNITS = dict.fromkeys(("accuracy", "precision", "recall", "f_score", "called_up", "coverage", "rose"), "%")
+UNITS |= dict.fromkeys(("long_side", "short_side"), "% a period")
+SIDES = (
+    "The long side is the top fifth's return less the mean, and the short side the mean less the bottom "
+    "fifth's, before costs."
+)
 
 
 def record_fit(view: bf.View, samples: bf.Samples, coefficients: pd.DataFrame, chosen: list[int]) -> None:
@@ -78,14 +85,22 @@ def _calls(labels: pd.DataFrame, forecasts: Mapping[str, pd.DataFrame]) -> list[
         called_up = probability[counted] > 0.5
         by_date = features.correlation(probability, earned, rank=True)
         rank_ic = newey_west_mean(by_date[np.isfinite(by_date)])
-        extras = {"called_up": called_up.mean(), "rank_ic": rank_ic.value, "rank_ic_t": rank_ic.t}
+        long, short = features.side_returns(probability, earned)
+        extras = {
+            "called_up": called_up.mean(),
+            "ic": pd.Series(features.correlation(probability, earned)).mean(),
+            "rank_ic": rank_ic.value,
+            "rank_ic_t": rank_ic.t,
+            "long_side": pd.Series(long).mean(),
+            "short_side": pd.Series(short).mean(),
+        }
         rows[name] = {**scores(up, called_up), **extras}
     mostly_up = up.mean() > 0.5
     rows["majority class"] = {**scores(up, np.full(len(up), mostly_up)), "called_up": float(mostly_up)}
     note = (
         f"{len(up):,} calls on {counted.any(axis=1).sum()} dates, of which {up.mean():.1%} rose; a flat "
         f"price did not. The majority class always says {'up' if mostly_up else 'not up'}, so only "
-        "accuracy above its own is skill. The rank IC is of the probabilities with the returns."
+        f"accuracy above its own is skill. The ICs are of the probabilities with the returns. {SIDES}"
     )
     return [
         bf.Diagnostic(
@@ -98,7 +113,7 @@ def _coefficients(by_fit: pd.DataFrame) -> bf.Diagnostic:
     latest = by_fit.index.get_level_values(0).max()
     note = (
         f"Of the fit on {latest:%Y-%m-%d}: each factor's mean correlation with the next return, Pearson and "
-        "rank, and mean / sd of each. Coverage is the share of samples that have the factor."
+        f"rank, and mean / sd of each. {SIDES} Coverage is the share of samples that have the factor."
     )
     return bf.Diagnostic(
         COEFFICIENTS, by_fit.loc[latest].rename_axis("factor"), note=note, unit=UNITS, labels=LABELS

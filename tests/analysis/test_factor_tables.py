@@ -112,6 +112,56 @@ def test_a_double_sort_is_that_of_pandas(dependent):
     assert ours.double_sort_names.sum(axis=1).tolist() == table.groupby("date").size().tolist()
 
 
+def test_a_double_sorts_rows_and_columns_add_up_though_cells_are_sometimes_empty():
+    ours = bf.factor_study("b", MARKET, quantiles=3, control="a")
+    cells = ours.double_sort["b"]
+    full = cells.dropna()
+    assert 8 < len(full) < len(cells)
+
+    means = ours.double_sort_means.loc["b"]
+
+    np.testing.assert_allclose(means.iloc[:3, :3], full.mean().unstack())
+    figures = means[[1, 2, 3, "spread"]]
+    np.testing.assert_allclose(figures.loc["mean"], figures.drop("mean").mean())
+    np.testing.assert_allclose(means["spread"], means[3] - means[1])
+    assert f"Only {len(full)} of the {len(cells)} periods count" in ours.page.html
+
+
+@pytest.mark.parametrize("weighting", ["equal", "value"])
+def test_the_sides_are_measured_from_the_mean_of_all_sorted_names(weighting):
+    table = long_table(weighting).dropna(subset="b")
+    table["quantile"] = cut(table, "b", [0.1, 0.7], "date", table["weight"] > 0)
+    quantiles = weighted_means(table, ["quantile"])
+    mean = weighted_means(table.assign(all=0), ["all"])[0]
+    ours = study("b", MARKET, quantiles=[0.1, 0.7], weighting=weighting).summary.loc["b"]
+    assert ours["long_side"] == pytest.approx((quantiles[3] - mean).mean())
+    assert ours["short_side"] == pytest.approx((mean - quantiles[1]).mean())
+
+
+def test_a_rank_ic_that_earns_nothing_is_shown_up():
+    """Calm names beat the median name, as the wild ones are skewed. All have the same mean."""
+    wildness = np.linspace(0.2, 1, 60)
+    returns = 0.01 * (np.exp(wildness * noise(0, DAYS) - wildness**2 / 2) - 1)
+    calm = pd.DataFrame([-wildness] * len(DAYS), DAYS, NAMES)
+    ours = study(calm, bf.Market.from_returns(returns), rebalance="daily").summary.iloc[0]
+    assert ours["rank_ic_t"] > 20
+    assert ours["ic"] < ours["rank_ic"] / 3
+    assert ours[["long_side_t", "short_side_t"]].abs().max() < 2.5
+
+
+def test_the_plain_decay_is_that_of_pandas():
+    expected = [noise(5).corrwith(RETURNS.shift(-later), axis=1).mean() for later in range(1, 13)]
+    np.testing.assert_allclose(study(noise(5), MARKET).plain_decay.iloc[0], expected)
+
+
+def test_an_annual_alpha_and_a_monthly_spread_say_so():
+    factors = 0.03 * noise(8).iloc[:, :1].set_axis(["Mkt-RF"], axis=1)
+    ours = study(noise(5), bf.Market.from_returns(RETURNS, factors=factors))
+    assert set(ours.tables["alphas"]["unit"]) == {"alpha a year"}
+    assert ours.tables["summary"]["unit"].item() == "spread, sides and turnover a month"
+    assert ours.summary["annual_spread"].item() == pytest.approx(12 * ours.spread["signal"].mean())
+
+
 def test_a_control_takes_away_what_a_factor_only_borrows():
     true = noise(6)
     market = bf.Market.from_returns(RETURNS + 0.01 * true.shift(1).fillna(0))

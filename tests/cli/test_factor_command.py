@@ -39,7 +39,8 @@ def test_the_command_studies_the_signals_of_the_data_and_the_strategy(prices, tm
     assert code == 0, printed
     rows = {line.split()[0]: line.split()[1:] for line in printed.splitlines() if line.strip()}
     later = prices.pct_change().shift(-1).loc["2022-12-31":].dropna()
-    assert float(rows["cheap"][3]) == round((-prices).corrwith(later, axis=1, method="spearman").mean(), 3)
+    assert float(rows["cheap"][4]) == round((-prices).corrwith(later, axis=1).mean(), 3)
+    assert float(rows["cheap"][5]) == round((-prices).corrwith(later, axis=1, method="spearman").mean(), 3)
     assert "last_return" in rows
     assert "last_return" in (tmp_path / "runs" / "study-factors.html").read_text(encoding="utf-8")
 

@@ -1,8 +1,11 @@
 """What a result says of its forecast."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from report_runs import blocks
 
 import btfactor as bf
 from btfactor.analysis.inference import newey_west_mean
@@ -50,11 +53,34 @@ def test_ic_and_transfer_agree_with_pandas_and_are_saved(tmp_path):
     scores = SCORES.loc[found.index]
     ahead = filled.shift(-1) / filled
     np.testing.assert_allclose(found["ic"], scores.rank(axis=1).corrwith(ahead.rank(axis=1), axis=1))
+    np.testing.assert_allclose(found["plain_ic"], scores.corrwith(ahead, axis=1))
     transfer = scores.rank(axis=1).corrwith(result.achieved, axis=1).reindex(found.index)
     np.testing.assert_allclose(found["transfer"], transfer)
     assert found["transfer"].mean() < 0.5
     np.testing.assert_allclose(found["transfer_requested"], 0.70, atol=0.005)
-    assert "Decay of the rank IC" in (tmp_path / "run/report.html").read_text()
+    assert "Decay of the IC" in (tmp_path / "run/report.html").read_text()
+
+
+def test_the_tear_sheet_shows_which_side_earned():
+    """The ten lowest scores lose 1% a bar, and no others differ. The mean loses 0.2%."""
+    lowest = SCORES.rank(axis=1).le(10).shift(1, fill_value=False)
+    data = bf.Market.from_prices((1 - 0.01 * lowest).cumprod())
+    result = bf.backtest(Given(), data, rebalance="daily", delay=0)
+    tiles = {
+        tile.label: tile.value
+        for each in blocks(bf.tear_sheet(result))
+        for tile in getattr(each, "tiles", ())
+    }
+    assert [tiles[name] for name in ("Long side", "Short side")] == ["0.20%", "0.80%"]
+    # A normal score's correlation with being outside its lowest fifth.
+    assert float(tiles["Plain IC"]) == pytest.approx(0.70, abs=0.01)
+
+
+def test_a_folder_with_only_the_rank_ic_still_has_a_tear_sheet():
+    result = bf.backtest(Given(), market(0.3), rebalance="weekly")
+    older = {name: result.tables[name].drop(columns="plain_ic") for name in ("forecast_ic", "forecast_decay")}
+    html = bf.tear_sheet(replace(result, tables={**result.tables, **older})).html
+    assert "Rank IC" in html and "Plain IC" not in html
 
 
 def test_explain_gives_scores_and_tells_an_adjustment_from_a_rebalance(tmp_path, capsys):
@@ -82,4 +108,4 @@ def test_explain_shows_a_rule_s_reasons_in_a_blend():
     assert why.value_counts().to_dict() == {"not chosen": 44, "kept": 4, "bought": 1, "sold": 1}
     assert set(found.assets["requested"].dropna().index) == set(why.index[why.isin(["bought", "sold"])])
     assert "Stopped: score on 2020-01-31" in found.signals
-    assert "Decay of the rank IC" not in bf.tear_sheet(result)._repr_html_()
+    assert "Decay of the IC" not in bf.tear_sheet(result)._repr_html_()

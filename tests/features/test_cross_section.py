@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from btfactor.errors import InputError
+from btfactor.features import side_returns
 from btfactor.features.cross_section import correlation, neutralise, rank, winsorise, zscore
 
 SECTORS = np.array(["a", "b", None] * 4)
@@ -65,3 +66,10 @@ def test_correlations_agree_with_scipy_on_the_assets_that_have_both_values(seed)
     for ranked, peer in ((False, stats.pearsonr), (True, stats.spearmanr)):
         expected = [peer(x[0, both], y[0, both]).statistic, np.nan, np.nan]
         np.testing.assert_allclose(correlation(x, y, rank=ranked), expected, atol=1e-12)
+
+
+def test_the_sides_of_a_worked_example():
+    """The fifths earn -4, 0, 0, 1 and 3, so the mean is 0. A row with four scores has no fifths."""
+    scores = np.array([np.arange(10.0), [1, 2, 3, 4, *[np.nan] * 6]])
+    returns = np.array([[-5.0, -3, 0, 0, 0, 0, 1, 1, 2, 4]] * 2) + 7
+    np.testing.assert_allclose(side_returns(scores, returns), [[3, np.nan], [4, np.nan]], atol=1e-12)

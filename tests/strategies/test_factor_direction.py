@@ -66,6 +66,7 @@ def test_each_fit_selects_on_its_own_window(selection):
     result = run(table, terms, selection=selection, max_factors=1, model="logistic")
     assert shown(result, diagnostics.CHOSEN)["factors"].tolist() == ["momentum_1"] * 2
     assert shown(result, diagnostics.COEFFICIENTS).loc["momentum_1", "ic"] < -0.3
+    assert shown(result, diagnostics.COEFFICIENTS).loc["momentum_1", ["long_side", "short_side"]].max() < 0
     agreement = shown(result, diagnostics.FORECAST).corrwith(table, axis=1).dropna()
     assert (agreement.iloc[:36] > 0.9).all() and (agreement.iloc[36:] < -0.9).all()
 
@@ -98,6 +99,7 @@ def test_the_reported_accuracy_is_that_of_the_next_month_and_a_flat_price_is_no_
     called_up = shown(result, diagnostics.FORECAST).iloc[:-1][table.columns] > 0.5
     up = table.shift(-1).loc[called_up.index] > 1e-7
     calls = shown(result, diagnostics.CALLS)
+    assert calls.loc["logistic", ["ic", "rank_ic", "long_side", "short_side"]].notna().all()
     assert calls.loc["network", "accuracy"] == pytest.approx((called_up == up).mean(axis=None))
     assert calls.loc["majority class", "accuracy"] == pytest.approx(1 - up.mean(axis=None))
 

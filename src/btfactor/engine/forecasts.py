@@ -43,7 +43,7 @@ def forecast_tables(
 
 
 def _judged(bars: np.ndarray, scores: np.ndarray, ledger: Ledger) -> tuple[pd.DataFrame, ...]:
-    """IC and transfer by date, the IC's decay, and quantile returns. A period ends at the next forecast."""
+    """ICs and transfer by date, the ICs' decay, and quantile returns. A period ends at the next forecast."""
     from btfactor.features import ranking  # its kernels take a while to load, and most runs never ask
 
     market = ledger.market
@@ -52,17 +52,25 @@ def _judged(bars: np.ndarray, scores: np.ndarray, ledger: Ledger) -> tuple[pd.Da
     returns = forward_returns(market, bars, until, *rule)[0]
     by_score = ranking.ordered(scores)
     by_return = ranking.ordered(returns)
+    lags = range(min(DECAY_PERIODS, len(bars)))
     ics = [
         ranking.spearman(by_score.rows(slice(len(bars) - lag)), by_return.rows(slice(lag, None)))
-        for lag in range(min(DECAY_PERIODS, len(bars)))
+        for lag in lags
     ]
+    plain_ics = [ranking.pearson(by_score.values[: len(bars) - lag], by_return.values[lag:]) for lag in lags]
     ranks = ranking.percentiles(by_score, np.empty(scores.shape))
     by_date = {
         "ic": ics[0],
+        "plain_ic": plain_ics[0],
         "transfer": ranking.pearson(ranks, _filled(bars, ledger)),
         "transfer_requested": ranking.pearson(ranks, _requested(bars, ledger)),
     }
-    decay = pd.DataFrame({"ic": [pd.Series(each).mean() for each in ics]}).rename_axis("periods_later")
+    decay = pd.DataFrame(
+        {
+            "ic": [pd.Series(each).mean() for each in ics],
+            "plain_ic": [pd.Series(each).mean() for each in plain_ics],
+        }
+    ).rename_axis("periods_later")
     means = ranking.quantile_books(by_score, returns, QUANTILES)[0]
     dates = market.dates[bars]
     quantiles = pd.DataFrame(means, dates, [f"Q{number + 1}" for number in range(QUANTILES)])

@@ -1,6 +1,6 @@
 """Characteristics, denoising and factor residuals."""
 
-from btfactor.features.cross_section import correlation, neutralise, rank, winsorise, zscore
+from btfactor.features.cross_section import correlation, neutralise, rank, side_returns, winsorise, zscore
 from btfactor.features.denoise.ceemdan import Denoised, denoised, modes
 from btfactor.features.library import (
     Characteristics,
@@ -31,6 +31,7 @@ __all__ = [
     "monthly_index",
     "neutralise",
     "rank",
+    "side_returns",
     "stock_weights",
     "winsorise",
     "zscore",

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.errors import InputError, did_you_mean
-from btfactor.features.ranking import as_rows, ordered, pearson, percentiles, spearman
+from btfactor.features.ranking import as_rows, ordered, pearson, percentiles, quantile_books, spearman
 
 Values = TypeVar("Values", np.ndarray, pd.Series, pd.DataFrame)
 Mask: TypeAlias = np.ndarray | pd.Series | pd.DataFrame | bool
@@ -104,6 +104,20 @@ def correlation(first: np.ndarray, second: np.ndarray, rank: bool = False) -> np
         raise InputError(f"correlation: the shapes are {x.shape} and {y.shape}. Give two of dates x assets.")
     found = spearman(ordered(x), ordered(y)) if rank else pearson(as_rows(x), as_rows(y))
     return found.reshape(np.shape(first)[:-1])
+
+
+def side_returns(scores: np.ndarray, returns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per date of two dates x assets arrays, what the long side and the short side earned.
+
+    They are the mean return of the top fifth by score less that of all five, and that of all five less the
+    bottom's. So they add up to the spread. NaN with under five scores.
+    """
+    if np.shape(scores) != np.shape(returns) or np.ndim(scores) != 2:
+        shapes = f"{np.shape(scores)} and {np.shape(returns)}"
+        raise InputError(f"side_returns: the shapes are {shapes}. Give two of dates x assets.")
+    fifths = quantile_books(ordered(scores), as_rows(returns), 5)[0]
+    mean = fifths.mean(axis=1)
+    return fifths[:, -1] - mean, mean - fifths[:, 0]
 
 
 def _centre(rows: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import PolynomialFeatures
 
 from btfactor.errors import InputError
-from btfactor.features.cross_section import correlation
+from btfactor.features.cross_section import correlation, side_returns
 
 # Training rows and validation rows, cut by time: stocks share each month's shock, so a cut by row leaks.
 Splits = Sequence[tuple[np.ndarray, np.ndarray]]
@@ -23,7 +23,8 @@ Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 def information_coefficients(x: np.ndarray, returns: np.ndarray, dates: np.ndarray) -> pd.DataFrame:
     """One row a factor: the mean of its correlations with `returns`, date by date, and mean / sd of those.
 
-    The columns are `ic`, `icir`, `rank_ic` and `rank_icir`. Subtracting a risk-free rate would change none.
+    The columns are `ic`, `icir`, `rank_ic` and `rank_icir`, then the means `long_side` and `short_side` of
+    `features.side_returns`. Subtracting a risk-free rate would change none.
     """
     rows = pd.Series(returns).groupby(np.asarray(dates)).indices.values()
     pairs = [(x[row].T, np.broadcast_to(returns[row], x[row].T.shape)) for row in rows]
@@ -32,6 +33,9 @@ def information_coefficients(x: np.ndarray, returns: np.ndarray, dates: np.ndarr
         by_date = pd.DataFrame([correlation(*pair, rank=ranked) for pair in pairs])
         table[name] = by_date.mean()
         table[f"{name}ir"] = by_date.mean() / by_date.std()
+    sides = [side_returns(*pair) for pair in pairs]
+    table["long_side"] = pd.DataFrame([long for long, _ in sides]).mean()
+    table["short_side"] = pd.DataFrame([short for _, short in sides]).mean()
     return pd.DataFrame(table)
 
 

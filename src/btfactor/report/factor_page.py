@@ -31,13 +31,17 @@ COLUMNS = {
     "icir": ("ICIR", ".2f"),
     "spread": ("Spread", ".2%"),
     "spread_t": ("Spread t", ".1f"),
+    "long_side": ("Long", ".2%"),
+    "long_side_t": ("Long t", ".1f"),
+    "short_side": ("Short", ".2%"),
+    "short_side_t": ("Short t", ".1f"),
     "adjusted_p": ("Adjusted p", P_VALUE),
     "turnover": ("Turnover", ".2f"),
     "coverage": ("Coverage", ".0%"),
     "periods": ("Periods", ",.0f"),
 }
-PERIODS = {"daily": "day", "weekly": "week", "monthly": "month", "quarterly": "quarter", "yearly": "year"}
-HEADLINE = ("spread", "spread_t", "adjusted_p", "rank_ic", "rank_ic_t", "turnover", "coverage")
+HEADLINE = ("spread", "adjusted_p", "long_side", "short_side", "ic", "rank_ic", "turnover", "coverage")
+RETURNS = ("spread", "long_side", "short_side")
 MOST_LINES = 6
 MOST_ROWS = 12
 MOST_NAMED = 3
@@ -53,9 +57,9 @@ class FactorStudy(FactorTables, Paged):
             Section("Quantiles", self._quantiles()),
             Section("Alphas", alpha_tables(self, self.shown)),
             Section(
-                "Double sorts", double_sort_tables(self, self._charted, self._period, self._return_format)
+                "Double sorts", double_sort_tables(self, self._charted, self.period, self._return_format)
             ),
-            Section("Fama-MacBeth", [regression_table(self, self._period)]),
+            Section("Fama-MacBeth", [regression_table(self, self.period)]),
             Section("Information coefficient", self._information()),
             Section("Correlations", [correlation_table(self, self.shown)]),
             Section("Turnover and coverage", self._upkeep()),
@@ -81,7 +85,7 @@ class FactorStudy(FactorTables, Paged):
                 f"There is no verdict: no factor has a spread in {FEWEST_SEPARATE_PERIODS} periods or more."
             )
         figures = (
-            f"{show(best['spread'], self._return_format)} a {self._period} before costs "
+            f"{show(best['spread'], self._return_format)} a {self.period} before costs "
             f"(t {show(best['spread_t'], '.1f')}, {'adjusted ' * (tried > 1)}p "
             f"{show(best['adjusted_p'], P_VALUE)})"
         )
@@ -117,17 +121,13 @@ class FactorStudy(FactorTables, Paged):
         )
 
     @property
-    def _period(self) -> str:
-        return PERIODS.get(self.about["rebalance"], "period")
-
-    @property
     def _return_format(self) -> str:
         return ".3%" if self.about["periods_per_year"] > 100 else ".2%"
 
     @property
     def formats(self) -> dict[str, str]:
         """By column of `summary`."""
-        return {key: spec for key, (_, spec) in COLUMNS.items()} | {"spread": self._return_format}
+        return {key: spec for key, (_, spec) in COLUMNS.items()} | dict.fromkeys(RETURNS, self._return_format)
 
     @property
     def _charted(self) -> list[str]:
@@ -140,7 +140,8 @@ class FactorStudy(FactorTables, Paged):
 
     def _figures(self, title: str, table: pd.DataFrame, note: str) -> Table:
         formats = {COLUMNS[key][0]: spec for key, spec in self.formats.items()}
-        units = {"Spread": f"a {self._period}, before costs", "Turnover": f"a {self._period}"}
+        units = {COLUMNS[key][0]: f"a {self.period}, before costs" for key in RETURNS}
+        units["Turnover"] = f"a {self.period}"
         units |= dict.fromkeys(("ICIR", "Rank ICIR"), "not annualised")
         return Table(
             title,
@@ -154,8 +155,10 @@ class FactorStudy(FactorTables, Paged):
 
     def _headline(self) -> Table:
         note = (
-            f"Means over holdings of one {self._period}, before costs. Spread is the top quantile's return "
-            "less the bottom's. Adjusted p is the chance that luck gives so large a spread to any factor of "
+            f"Means over holdings of one {self.period}, before costs. Spread is the top quantile's return "
+            "less the bottom's. Long is the top's less the mean of all names, and Short is that mean less "
+            "the bottom's. IC is the correlation of score and return. A rank IC can be high while nothing is "
+            "earned. Adjusted p is the chance that luck gives so large a spread to any factor of "
             "this study, allowing for how alike they are. It does not count those tried elsewhere."
         )
         title = ""
@@ -203,7 +206,7 @@ class FactorStudy(FactorTables, Paged):
             cells = self.by_horizon[key].map(show, spec=".3f") + self.by_horizon[f"{key}_t"].map(
                 lambda t: f" ({show(t, '.1f')})"
             )
-            table = cells.unstack().loc[self.shown].rename(columns=lambda h: counted(h, self._period))
+            table = cells.unstack().loc[self.shown].rename(columns=lambda h: counted(h, self.period))
             horizons.append(
                 Table(
                     f"{title} (t) by holding",
@@ -212,23 +215,28 @@ class FactorStudy(FactorTables, Paged):
                     row_series=self.shown,
                 )
             )
-        decay = f"The mean rank IC with the return of the first, second, ... {self._period} after the score."
-        running = self.rank_ic.xs(1, axis=1, level="horizon").cumsum()
-        return [
-            self._lines(
-                "Running sum of the rank IC",
-                running,
-                ".2f",
-                "A steady slope is a steady factor.",
-                "Sum of rank ICs",
-            ),
-            Table("Decay", self.decay.loc[self.shown], ".3f", decay, centre=0, row_series=self.shown),
-            *horizons,
-        ]
+        sums: list[Block | None] = []
+        decays = []
+        for name, by_date, decay in ("rank IC", self.rank_ic, self.decay), ("IC", self.ic, self.plain_decay):
+            running = by_date.xs(1, axis=1, level="horizon").cumsum()
+            steady = "A steady slope is a steady factor."
+            sums.append(self._lines(f"Running sum of the {name}", running, ".2f", steady, f"Sum of {name}s"))
+            note = f"The mean {name} with the return of the first, second, ... {self.period} after the score."
+            decays.append(
+                Table(
+                    f"Decay of the {name}",
+                    decay.loc[self.shown],
+                    ".3f",
+                    note,
+                    centre=0,
+                    row_series=self.shown,
+                )
+            )
+        return [Row(sums), *decays, *horizons]
 
     def _quantiles(self) -> list[Block]:
         means = self.quantile_means.loc[self.shown]
-        title = f"Mean return per {self._period}, over the mean of all quantiles"
+        title = f"Mean return per {self.period}, over the mean of all quantiles"
         note = (
             f"{self.about['weighting'].capitalize()} weights, before costs. Quantile 1 has the lowest scores."
         )
@@ -247,7 +255,7 @@ class FactorStudy(FactorTables, Paged):
                 spec,
                 note=note,
                 x_title="Quantile",
-                y_title=f"Mean return a {self._period}",
+                y_title=f"Mean return a {self.period}",
             )
             if len(means) == 1
             else Table(title, means, spec, note, centre=0, row_series=self.shown),
@@ -258,7 +266,7 @@ class FactorStudy(FactorTables, Paged):
         table = self.summary.loc[self.shown, list(names)].rename(columns=names)
         table["Break-even cost, bp"] = self.break_even_bps
         note = (
-            f"Turnover is trades over equity per {self._period}, for a book 0.5 long the top quantile and "
+            f"Turnover is trades over equity per {self.period}, for a book 0.5 long the top quantile and "
             "0.5 short the bottom. The break-even cost per trade uses up that book's mean return, held "
             "whichever way round paid."
         )
@@ -271,7 +279,7 @@ class FactorStudy(FactorTables, Paged):
                 turnover,
                 ".2f",
                 "The mean over the last year." if year > 1 else "",
-                f"Traded over equity, a {self._period}",
+                f"Traded over equity, a {self.period}",
             ),
             self._lines(
                 "Coverage",

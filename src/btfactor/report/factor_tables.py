@@ -25,9 +25,11 @@ def alpha_tables(study: FactorTables, factors: list[str]) -> list[Block]:
         f"Returns over the risk-free rate, regressed on {', '.join(betas)} over {over}. Errors are "
         "Newey-West's, and these t do not allow for the count of factors."
     )
+    alphas = pd.DataFrame(rows).T
+    units = dict.fromkeys(alphas, "alpha a year")
     loadings = betas.assign(**{"R²": spreads["r_squared"], "Periods": spreads["periods"]})
     return [
-        Table("Alpha a year (t), by quantile", pd.DataFrame(rows).T, note=note, row_series=factors),
+        Table("Alpha a year (t), by quantile", alphas, note=note, units=units, row_series=factors),
         Table(
             "Betas of the spread",
             loadings,
@@ -45,12 +47,22 @@ def double_sort_tables(study: FactorTables, factors: list[str], period: str, spe
     means = study.double_sort_means
     tables: list[Block] = []
     for factor in factors:
-        table = means.loc[factor].rename(index={"mean": "Mean"}, columns={"spread": "Spread"})
+        periods = means.loc[factor, "periods"].iloc[0]
+        table = (
+            means.loc[factor]
+            .drop(columns="periods")
+            .rename(index={"mean": "Mean"}, columns={"spread": "Spread"})
+        )
         fewest = study.double_sort_names[factor].mean().min()
         note = (
             f"Mean return per {period}. Rows are {control} and columns {factor}, cut {how}; 1 is lowest. "
             f"The thinnest cell has {fewest:,.1f} names on average."
         )
+        if periods < len(study.double_sort):
+            note += (
+                f" Only {periods:,.0f} of the {len(study.double_sort):,} periods count, as the rest have an "
+                "empty cell. Fewer groups, or a dependent sort, would keep more."
+            )
         formats = dict.fromkeys(table, spec) | {"t": ".1f"}
         tables.append(
             Table(

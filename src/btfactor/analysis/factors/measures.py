@@ -37,8 +37,13 @@ def overlap_aware_mean(values: np.ndarray, horizon: int) -> Estimate:
     return Estimate(estimate.value, max(estimate.standard_error, widening * math.sqrt(max(variance, 0))))
 
 
-def measures(score: Ordered, holdings: Holdings, spread: np.ndarray, turnover: np.ndarray) -> dict[str, Any]:
-    """One factor's part of each table that goes by the date of the score, and of the summary."""
+def measures(
+    score: Ordered, holdings: Holdings, over_mean: np.ndarray, turnover: np.ndarray
+) -> dict[str, Any]:
+    """One factor's part of each table that goes by the date of the score, and of the summary.
+
+    `over_mean` is dates x quantiles: their returns less the mean of all the names that were sorted.
+    """
     dates = holdings.decided
     series: dict[str, dict[int, np.ndarray]] = {"ic": {}, "rank_ic": {}}
     by_horizon: dict[int, dict[str, float]] = {horizon: {} for horizon in holdings.earned}
@@ -64,7 +69,10 @@ def measures(score: Ordered, holdings: Holdings, spread: np.ndarray, turnover: n
     rank_ic = pd.DataFrame(series["rank_ic"], dates)
     members = holdings.members.sum(axis=1)
     coverage = pd.Series(score.counts / np.where(members, members, np.nan), dates)
+    spread = over_mean[:, -1] - over_mean[:, 0]
     mean_spread = overlap_aware_mean(spread, 1)
+    long_side = overlap_aware_mean(over_mean[np.isfinite(spread), -1], 1)
+    short_side = overlap_aware_mean(-over_mean[np.isfinite(spread), 0], 1)
     next_period = rank_ic[1].dropna()
     summary = {
         **{key: by_horizon[1][key] for key in ("rank_ic", "rank_ic_t", "ic", "ic_t")},
@@ -73,18 +81,25 @@ def measures(score: Ordered, holdings: Holdings, spread: np.ndarray, turnover: n
         "positive_share": (next_period > 0).mean(),
         "spread": mean_spread.value,
         "spread_t": mean_spread.t,
+        "long_side": long_side.value,
+        "long_side_t": long_side.t,
+        "short_side": short_side.value,
+        "short_side_t": short_side.t,
         "turnover": pd.Series(turnover).mean(),
         "autocorrelation": lagged(ranks, 1),
         "coverage": coverage.mean(),
         "periods": len(next_period),
     }
-    later = {lag + 1: lagged(holdings.ranks[1], lag) for lag in range(1, min(DECAY_PERIODS, len(dates)))}
+    lags = range(1, min(DECAY_PERIODS, len(dates)))
+    later = {lag + 1: lagged(holdings.ranks[1], lag) for lag in lags}
+    plain = {lag + 1: pd.Series(pearson(score.values[:-lag], holdings.returns[lag:])).mean() for lag in lags}
     return {
         "summary": pd.Series(summary, dtype=float),
         "by_horizon": pd.DataFrame(by_horizon),
         "ic": ic,
         "rank_ic": rank_ic,
         "decay": pd.Series({1: next_period.mean()} | later),
+        "plain_decay": pd.Series({1: ic[1].mean()} | plain),
         "turnover": pd.Series(turnover, dates),
         "coverage": coverage,
     }

@@ -70,6 +70,10 @@ class Sort:
         given = np.empty((0, 0), np.int8) if self.shared else self.groups(score)
         return quantile_returns(score, self.weights, returns, self.count, given)
 
+    def mean_return(self, score: Ordered, returns: np.ndarray) -> np.ndarray:
+        """By date, of all the names that have a score, weighted as within a quantile."""
+        return group_returns(score.present.astype(np.int32) - 1, 1, self.weights, returns)[0][:, 0]
+
     def rows(self, rows: np.ndarray) -> "Sort":
         return Sort(self.fractions, self.weights[rows], self.setters[rows], self.shared)
 

@@ -34,6 +34,7 @@ from btfactor.progress import track
 from btfactor.words import printable
 
 SUSPECT_RANK_IC = 0.2
+_PERIODS = {"daily": "day", "weekly": "week", "monthly": "month", "quarterly": "quarter", "yearly": "year"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,9 +43,11 @@ class FactorTables:
 
     - `name`, `about`, `notes`: the title, the rules that were applied, and what a reader should know.
     - `summary`: factors x headline figures. `adjusted_p` is the spread's, allowing for all factors tried.
+      `spread` is a period's, and is the sum of `long_side` (the top quantile over the mean of all sorted
+      names) and `short_side` (that mean over the bottom). `annual_spread` is a year's, not compounded.
     - `by_horizon`: (factor, horizon) x the mean of each IC, with its standard error and t.
-    - `decay`: factors x k, the mean rank IC with the return of the k-th period alone.
-    - `alphas`: (factor, quantile or "spread") x the alpha a year on the market's `factors`, and the betas.
+    - `decay`, `plain_decay`: factors x k, the mean rank IC and IC with the return of the k-th period alone.
+    - `alphas`: (factor, quantile or "spread") x the `alpha` a year on the market's `factors`, and the betas.
     - `fama_macbeth`: terms x the mean slope per period, with its Newey-West error and t.
     - `correlations`: factors x factors, the mean correlation of their ranks across names.
     - `statistics`: factors x descriptive statistics of the raw scores, pooled over dates.
@@ -73,6 +76,7 @@ class FactorTables:
     ic: pd.DataFrame
     rank_ic: pd.DataFrame
     decay: pd.DataFrame
+    plain_decay: pd.DataFrame
     quantile_returns: pd.DataFrame
     spread: pd.DataFrame
     turnover: pd.DataFrame
@@ -110,15 +114,20 @@ class FactorTables:
 
     @property
     def double_sort_means(self) -> pd.DataFrame:
-        """(Factor, control's group or "mean") x each quantile's mean return, the `spread` and its `t`."""
+        """(Factor, control's group or "mean") x each quantile's mean return a period, `spread` and its `t`.
+
+        All are over the same `periods`: those in which no cell is empty, but for one that always is.
+        """
         rows = {}
         for factor in self.double_sort.columns.unique(0):
             cells = self.double_sort[factor]
+            cells = cells.loc[cells.dropna(axis=1, how="all").dropna().index]
             groups = {group: cells[group] for group in cells.columns.unique(0)}
             groups["mean"] = sum(groups.values()) / len(groups)
             for group, returns in groups.items():
                 spread = overlap_aware_mean((returns.iloc[:, -1] - returns.iloc[:, 0]).to_numpy(), 1)
-                rows[factor, group] = {**returns.mean(), "spread": spread.value, "t": spread.t}
+                figures = {"spread": spread.value, "t": spread.t, "periods": len(returns)}
+                rows[factor, group] = {**returns.mean(), **figures}
         return pd.DataFrame(rows).T.rename_axis(["factor", "control"]) if rows else pd.DataFrame()
 
     @property
@@ -127,13 +136,27 @@ class FactorTables:
         return 1e4 * self.summary["spread"].abs() / 2 / self.summary["turnover"].replace(0, np.nan)
 
     @property
+    def period(self) -> str:
+        """What a period is called, such as "month"."""
+        return _PERIODS.get(self.about["rebalance"], "period")
+
+    @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table, by name."""
+        """Every table, by name. Those of mean returns gain a last column, `unit`."""
         found = {key: value for key, value in vars(self).items() if isinstance(value, pd.DataFrame)}
-        return found | {"double_sort_means": self.double_sort_means}
+        found["double_sort_means"] = self.double_sort_means
+        a_period = f"returns a {self.period}"
+        units = {
+            "summary": f"spread, sides and turnover a {self.period}",
+            "alphas": "alpha a year",
+            "double_sort_means": a_period,
+            "fama_macbeth": a_period,
+        }
+        return found | {name: found[name].assign(unit=unit) for name, unit in units.items()}
 
     def __repr__(self) -> str:
-        return printable(f"Factor study: {self.name}\n{self.summary.round(3)}", keep="\n")
+        title = f"Factor study: {self.name}. Spread and sides are a {self.period}."
+        return printable(f"{title}\n{self.summary.round(3)}", keep="\n")
 
     @classmethod
     def measure(
@@ -220,7 +243,8 @@ class FactorTables:
             score = ordered(neutralised(values := scores[factor]))
             means, turnover = sort.returns(score, holdings.returns)
             spread = means[:, -1] - means[:, 0]
-            part = measures(score, holdings, spread, turnover)
+            over_mean = means - sort.mean_return(score, holdings.returns)[:, None]
+            part = measures(score, holdings, over_mean, turnover)
             part["statistics"] = describe(values)
             part["quantile_returns"] = pd.DataFrame(means, ends, labels)
             part["spread"] = pd.Series(spread, ends)
@@ -242,6 +266,8 @@ class FactorTables:
             return pd.concat(found, axis=1, names=["factor", *levels]) if found else pd.DataFrame()
 
         summary = across("summary").T.rename_axis("factor")
+        per_year = decisions_per_year(terms.rebalance, market.clock)
+        summary["annual_spread"] = summary["spread"] * per_year
         spread = across("spread")
         summary["adjusted_p"] = adjusted_p_values(spread, terms.seed).where(summary["spread_t"].notna())
         correlations = pd.DataFrame(1.0, summary.index, summary.index)
@@ -250,7 +276,7 @@ class FactorTables:
         about = {
             "frequency": market.frequency,
             "rebalance": terms.rebalance,
-            "periods_per_year": decisions_per_year(terms.rebalance, market.clock),
+            "periods_per_year": per_year,
             "fill": terms.fill,
             "delay": terms.delay,
             "stale_exit_return": terms.stale_exit_return,
@@ -266,6 +292,7 @@ class FactorTables:
             "members": float(members.sum(axis=1).mean()),
             "synthetic": market.synthetic,
         }
+        alphas = pd.DataFrame(columns=ALPHA_COLUMNS) if model is None else across("alphas", "quantile").T
         notes += inputs.left_out(holdings, sort)
         return cls(
             name=name,
@@ -276,12 +303,13 @@ class FactorTables:
             ic=across("ic", "horizon"),
             rank_ic=across("rank_ic", "horizon"),
             decay=across("decay").T.rename_axis("factor"),
+            plain_decay=across("plain_decay").T.rename_axis("factor"),
             quantile_returns=across("quantile_returns", "quantile"),
             spread=spread,
             turnover=across("turnover"),
             coverage=across("coverage"),
             statistics=across("statistics").T.rename_axis("factor"),
-            alphas=pd.DataFrame(columns=ALPHA_COLUMNS) if model is None else across("alphas", "quantile").T,
+            alphas=alphas.rename_axis(columns="alpha a year"),
             double_sort=across("double_sort", "control", "quantile"),
             double_sort_names=across("double_sort_names", "control", "quantile"),
             fama_macbeth=mean_slopes(slopes, lags),
