@@ -7,10 +7,11 @@ from scipy.signal import lfilter
 
 from btfactor.analysis.inference import (
     Estimate,
-    jackknife_covariance,
     newey_west_mean,
     newey_west_regression,
+    risk_effects,
     sharpe_estimate,
+    standardised,
 )
 
 
@@ -72,16 +73,27 @@ def test_sharpe_interval_covers_the_truth(periods, per_year, memory):
     assert 0.92 <= np.mean([low < 1 < high for low, high in intervals]) <= 0.98
 
 
-@pytest.mark.parametrize("size", [1, 3])
-def test_the_jackknife_agrees_with_leaving_blocks_out_one_by_one(size):
+def test_the_jackknife_agrees_with_leaving_periods_out_one_by_one():
     returns = np.random.default_rng(0).standard_t(3, (30, 2)) + 0.3
-    rests = [np.roll(returns, -start, axis=0)[size:] for start in range(30)]
+    rests = [np.delete(returns, period, axis=0) for period in range(30)]
     ratios = np.array([rest.mean(axis=0) / rest.std(axis=0) for rest in rests])
-    assert jackknife_covariance(returns, size) == pytest.approx(np.cov(ratios.T, ddof=0) * (30 - size) / size)
+    assert standardised(returns) + risk_effects(returns) == pytest.approx(29 * (ratios.mean(axis=0) - ratios))
+
+
+def test_an_edge_that_comes_and_goes_widens_the_interval():
+    """Spells of a year leave almost no autocorrelation from one day to the next."""
+    noise = np.random.default_rng(0).normal(size=2500)
+    spells = np.repeat([0.3, -0.3] * 5, 250)
+    assert sharpe_estimate(noise + spells, 1).standard_error > 1.8 * sharpe_estimate(noise, 1).standard_error
+
+
+def test_a_run_that_moved_once_has_an_interval():
+    low, high = sharpe_estimate(np.r_[0.01, np.zeros(59)], 12).interval()
+    assert -np.inf < low < 0 < high < np.inf
 
 
 def test_intervals_hold_on_three_years_of_fat_tailed_months():
     samples = np.random.default_rng(0).standard_t(3, (1500, 36)) / 3**0.5 + 0.3
     for estimate in (lambda sample: sharpe_estimate(sample, 1)), newey_west_mean:
         intervals = [estimate(sample).interval() for sample in samples]
-        assert 0.94 <= np.mean([low < 0.3 < high for low, high in intervals]) <= 0.98
+        assert 0.93 <= np.mean([low < 0.3 < high for low, high in intervals]) <= 0.97

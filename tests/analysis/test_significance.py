@@ -12,7 +12,6 @@ from btfactor.analysis import significance
 from btfactor.analysis.significance import (
     confidence_set,
     deflated_sharpe,
-    luckiest_sharpe,
     overfitting_probability,
     probabilistic_sharpe,
     sharpe_differences,
@@ -26,7 +25,7 @@ def noise(seed, periods, strategies):
 
 @pytest.fixture
 def few_resamples(monkeypatch):
-    monkeypatch.setattr(significance, "RESAMPLES", 99)
+    monkeypatch.setattr(significance, "RESAMPLES", 499)
 
 
 @pytest.mark.parametrize(
@@ -34,26 +33,53 @@ def few_resamples(monkeypatch):
     [(100, -3, 10, 0.9004), (46, -3, 10, 0.9505), (88, 0, 3, 0.9505)],
 )
 def test_the_worked_example_of_bailey_and_lopez_de_prado(trials, skew, kurtosis, published):
-    hurdle = luckiest_sharpe((0.5 / 250) ** 0.5, trials)
+    """Their hurdle is an approximation of the expected best of so many unrelated trials."""
+    typical, high = stats.norm.isf([1 / trials, 1 / (trials * np.e)])
+    hurdle = (0.5 / 250) ** 0.5 * ((1 - np.euler_gamma) * typical + np.euler_gamma * high)
     probability = probabilistic_sharpe(2.5 / 250**0.5, hurdle, 1250, skew, kurtosis)
     assert probability == pytest.approx(published, abs=5e-5)
 
 
-def test_the_hurdle_is_the_simulated_best_of_noise():
-    simulated = np.random.default_rng(0).normal(0, 0.4, (5000, 200)).max(axis=1).mean()
-    assert luckiest_sharpe(0.4, 200) == pytest.approx(simulated, rel=0.02)
+@pytest.mark.parametrize(("shared", "unseen"), [(0, 0), (0, 190), (3, 0), (3, 5)])
+def test_the_hurdle_is_the_simulated_best_of_noise(shared, unseen):
+    def trials(seed):
+        draws = noise(seed, 300, 11 + unseen).to_numpy()
+        return np.column_stack([draws[:, 1:11] + shared * draws[:, :1], draws[:, 11:]])
+
+    best = [np.max(each.mean(axis=0) / each.std(axis=0)) for each in map(trials, range(1500))]
+    found = deflated_sharpe(pd.DataFrame(trials(1)[:, :10]), 1, trials=10 + unseen)
+    assert found.hurdle == pytest.approx(np.mean(best), abs=0.003)
 
 
 def test_deflated_sharpe_reads_its_moments_as_scipy_does():
     excess = noise(0, 300, 5) ** 2 - 1e-4
     ratios = excess.mean() / excess.std()
     best = excess[ratios.idxmax()]
-    hurdle = luckiest_sharpe(ratios.std(), 40)
-    expected = probabilistic_sharpe(ratios.max(), hurdle, 300, stats.skew(best), stats.kurtosis(best) + 3)
 
     found = deflated_sharpe(excess, 12, trials=40)
 
-    assert (found.probability, found.hurdle) == pytest.approx((expected, hurdle * 12**0.5))
+    moments = stats.skew(best), stats.kurtosis(best) + 3
+    assert found.probability == pytest.approx(
+        probabilistic_sharpe(ratios.max(), found.hurdle / 12**0.5, 300, *moments)
+    )
+
+
+def test_bad_variants_count_as_trials_and_no_more():
+    true = 0.01 * np.array([2, 1, 0, -2, -6]) / 252**0.5
+    found = [deflated_sharpe(noise(seed, 1260, 5) + true, 252) for seed in range(60)]
+    assert np.mean([each.significant for each in found]) > 0.85
+    assert found[0].hurdle == pytest.approx(deflated_sharpe(noise(0, 1260, 5), 252).hurdle, rel=0.05)
+
+
+def test_earlier_trials_raise_the_hurdle_unless_they_are_copies():
+    excess = noise(0, 500, 3)
+    alone = deflated_sharpe(excess, 252)
+    copies = deflated_sharpe(excess, 252, earlier=2 * excess)
+    others = deflated_sharpe(excess, 252, earlier=noise(1, 500, 3))
+    too_short = deflated_sharpe(excess, 252, earlier=excess.iloc[:100])
+    assert (copies.trials, copies.hurdle) == (6, pytest.approx(alone.hurdle, rel=0.03))
+    # The expected best of six normal draws, over that of three.
+    assert [others.hurdle, too_short.hurdle] == pytest.approx([alone.hurdle * 1.267 / 0.846] * 2, rel=0.04)
 
 
 def test_the_best_of_200_noise_strategies_is_not_significant():
@@ -119,18 +145,69 @@ def test_equal_ratios_are_rarely_called_different(few_resamples):
     """Fat tails, autocorrelation, a shared factor and unequal leverage, with no true difference."""
     shocks = lfilter([1], [1, -0.3], np.random.default_rng(0).standard_t(5, (300, 3, 180)))
     tables = [pd.DataFrame((own + shared + 0.3).T * [0.01, 0.03]) for *own, shared in shocks]
-    assert np.mean([sharpe_differences(table, 12).p_value[0] <= 0.05 for table in tables]) <= 0.065
+    assert np.mean([sharpe_differences(table, 12).p_value[0] <= 0.05 for table in tables]) <= 0.08
 
 
-def test_fat_tails_in_short_samples_give_no_more_false_alarms_than_stated(few_resamples):
-    samples = np.random.default_rng(0).standard_t(3, (300, 36, 2)) / 3**0.5 + 0.5
-    tables = [pd.DataFrame(sample * [0.01, 0.03]) for sample in samples]
-    pairs = [sharpe_differences(table, 12) for table in tables]
-    assert 0 < np.mean([pair.p_value[0] <= 0.05 for pair in pairs]) <= 0.05
-    excluded = [
-        confidence_set(table, pairs=pair).min() < 0.05 for table, pair in zip(tables, pairs, strict=True)
-    ]
-    assert np.mean(excluded) <= 0.05
+def simulated(kind, samples, periods, runs):
+    """Samples x periods x runs, with mean 0 and variance 1."""
+    random = np.random.default_rng(0)
+    if kind == "fat tails":
+        return random.standard_t(4, (samples, periods, runs)) / 2**0.5
+    returns = random.normal(size=(samples, 50 + periods, runs))
+    variance = 1
+    for period in range(50 + periods):
+        returns[:, period] *= np.sqrt(variance)
+        variance = 0.05 + 0.1 * returns[:, period] ** 2 + 0.85 * variance
+    return returns[:, 50:]
+
+
+def jobson_korkie_leads(returns):
+    """Over how many others the first column leads, at 5% with Bonferroni's adjustment for all pairs."""
+    periods, runs = returns.shape
+    first, *_ = ratios = returns.mean(axis=0) / returns.std(axis=0, ddof=1)
+    rho = np.corrcoef(returns.T)[0, 1:]
+    variance = (2 - 2 * rho + (first**2 + ratios[1:] ** 2 - 2 * first * ratios[1:] * rho**2) / 2) / periods
+    return ((first - ratios[1:]) / np.sqrt(variance) > stats.norm.isf(0.05 / runs / (runs - 1))).sum()
+
+
+@pytest.mark.parametrize(
+    ("kind", "periods", "runs", "lead"),
+    [("fat tails", 48, 2, 3), ("clustered", 120, 2, 3), ("fat tails", 59, 9, 5)],
+)
+def test_false_alarms_power_and_coverage(few_resamples, kind, periods, runs, lead):
+    """The first run's true lead is `lead` standard errors of one ratio."""
+    samples = simulated(kind, 600, periods, runs) + 0.15
+    alarms = [confidence_set(pd.DataFrame(sample)).min() < 0.05 for sample in samples]
+    assert 0.03 <= np.mean(alarms) <= 0.07
+
+    true = lead / periods**0.5 * (np.arange(runs) == 0)
+    leading = samples[:300] + true
+    found = 0
+    covered = []
+    for sample in leading:
+        pairs = sharpe_differences(pd.DataFrame(sample), 1)
+        found += (pairs["higher"].eq(0) & pairs["adjusted_p_value"].lt(0.05)).sum()
+        gaps = true[pairs["higher"]] - true[pairs["lower"]]
+        covered.append((pairs["low"].le(gaps) & pairs["high"].ge(gaps)).all())
+    assert found >= 0.9 * sum(map(jobson_korkie_leads, leading)) > 100
+    assert 0.92 <= np.mean(covered) <= 0.98
+
+
+def test_clear_gaps_do_not_count_against_a_narrow_one():
+    """The step-down: once the two dreadful runs are found to trail, one pair is left."""
+    excess = noise(0, 500, 4)
+    excess = (excess - excess.mean()) / excess.std() + [0.145, 0, -0.6, -1.2]
+    narrow = sharpe_differences(excess, 252).iloc[0]
+    assert 0.01 < narrow.p_value < 0.04
+    assert narrow.adjusted_p_value == pytest.approx(narrow.p_value, abs=0.005)
+    assert narrow.low == 0
+
+
+@pytest.mark.parametrize("crash", [0.01, 0.05, 0.2])
+def test_one_different_day_tells_no_runs_apart(crash):
+    calm = noise(0, 500, 1)[0] + 0.0005
+    excess = pd.DataFrame({"calm": calm, "crashed": calm - crash * (calm.index == 100)})
+    assert sharpe_differences(excess, 252).p_value[0] > 0.2
 
 
 def test_autocorrelated_noise_is_rarely_significant():

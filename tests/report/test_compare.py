@@ -5,6 +5,7 @@ import pytest
 from report_runs import block, holding, lines, random_returns, text
 
 import btfactor as bf
+from btfactor.report.formats import MISSING
 
 
 def coarser(returns, rule):
@@ -113,7 +114,7 @@ def test_verdicts_tell_an_edge_from_noise():
 
     assert (
         bf.compare(runs).verdicts[0]
-        == "Sharpe ratio: edge is highest, but at 95% confidence it cannot be told from B."
+        == "Sharpe ratio: edge is highest, but at 95% confidence it cannot be told from B. It is ahead of A."
     )
     clear = bf.compare({name: runs[name] for name in ("A", "edge")})
     assert [verdict.split(": ")[0] for verdict in clear.verdicts] == ["Sharpe ratio", "Information ratio"]
@@ -122,6 +123,78 @@ def test_verdicts_tell_an_edge_from_noise():
     )
     gap = clear.table["information_ratio"].diff().iloc[1]
     assert clear.pairs("information_ratio")["difference"].tolist() == pytest.approx([gap])
+
+
+def test_a_monthly_run_leaves_the_test_between_daily_ones_alone():
+    returns = random_returns(periods=800)
+    returns["edge"] = returns["A"] + returns["B"] / 2 + 0.0004
+    daily = {name: holding(returns, {name: 1.0}) for name in ("A", "edge")}
+    [alone] = bf.compare(daily).pairs().to_dict("records")
+
+    mixed = bf.compare({**daily, "slow": holding(coarser(returns, "ME"), {"C": -1.0})})
+
+    pairs = mixed.pairs()
+    assert pairs[["frequency", "periods"]].to_numpy().tolist() == [["daily", 799], *[["monthly", 36]] * 2]
+    assert pairs.loc[0, ["difference", "p_value"]].tolist() == [alone["difference"], alone["p_value"]]
+    assert pairs.loc[0, "adjusted_p_value"] == pytest.approx(3 * alone["adjusted_p_value"])
+    assert mixed.against_best().loc["A", "ratio"] == pytest.approx(daily["A"].metrics["sharpe"])
+    assert mixed.verdicts[0].startswith("Sharpe ratio: edge is highest on daily returns")
+
+
+def test_too_few_months_do_not_stop_the_daily_test():
+    returns = random_returns(periods=300)
+    runs = {name: holding(returns, {name: 1.0}) for name in "AB"}
+    comparison = bf.compare({**runs, "slow": holding(coarser(returns, "ME"))})
+    assert comparison.pairs()["frequency"].tolist() == ["daily"]
+    assert "Too few bars to test slow." in comparison.verdicts[0]
+    assert "slow - not tested" in text(comparison.page).replace(MISSING, "-")
+
+
+def test_runs_on_different_data_are_called_so(tmp_path):
+    returns = random_returns(periods=800)
+    same = {
+        "short": holding(returns.iloc[:700], {"B": 1.0}),
+        "saved": bf.load(bf.save(holding(returns), tmp_path / "run", report=False)),
+        "weekly": holding(coarser(returns, "W-FRI")),
+        "monthly": holding(coarser(returns, "ME")),
+    }
+    assert "ifferent data" not in text(bf.compare(same).page)
+    assert len(bf.compare([same["weekly"], same["monthly"]]).by_data) == 1
+
+    revised = returns.copy()
+    revised.iloc[300, 2] += 0.01
+    others = {
+        "revised": holding(revised),
+        "other": holding(coarser(random_returns(periods=800, seed=1), "ME")),
+    }
+    comparison = bf.compare(same | others)
+
+    assert comparison.by_data == [list(same), ["revised"], ["other"]]
+    assert "[short, saved, weekly, monthly] [revised] [other]" in comparison.notices()[0].text
+    assert "It ran on different data from" in comparison.verdicts[0]
+
+
+def test_information_ratios_are_ranked_only_against_one_benchmark():
+    returns = random_returns()
+    runs = {
+        f"{held} over {index}": holding(returns, {held: 1.0}, {"benchmark": returns[index]})
+        for held, index in ("AC", "BC", "AB")
+    }
+    comparison = bf.compare(runs)
+
+    _, information = comparison.verdicts
+    assert information.startswith("Information ratio (Benchmark): B over C is highest")
+    assert list(comparison.page.sections[1].blocks[-1].frame.index) == ["B over C", "A over C"]
+    with pytest.raises(bf.InputError, match=r"not ranked \(A over C, B over C; A over B\)"):
+        comparison.against_best("information_ratio")
+    assert len(bf.compare([runs["A over C"], runs["A over B"]]).verdicts) == 1
+
+
+def test_fills_at_the_open_do_not_make_a_benchmark_different():
+    prices = (1 + random_returns(periods=100)).cumprod()
+    market = bf.Market.from_prices(prices, fields={"open": prices * 0.995}, benchmark="equal_weight")
+    runs = {name: bf.replay(pd.DataFrame({name: 1.0}, prices.index), market, fill="open") for name in "AB"}
+    assert bf.compare(runs).by_benchmark == [["A", "B"]]
 
 
 def test_unlike_footings_are_stated():
@@ -160,21 +233,18 @@ def test_what_is_not_a_list_of_results_is_refused(results):
         bf.compare(results)
 
 
-@pytest.mark.parametrize("set_excludes", [True, False])
-def test_the_verdict_and_every_column_of_its_table_agree(monkeypatch, set_excludes):
+def test_the_verdict_and_every_column_of_its_table_agree():
     returns = random_returns(periods=750)
     returns += 0.001 - returns.mean()
     returns["edge"] = returns["A"] + returns["B"] / 10 + 0.0004
     comparison = bf.compare({name: holding(returns, {name: 1.0}) for name in ("A", "B", "edge")})
-    if not set_excludes:
-        monkeypatch.setattr(comparison, "confidence_set", lambda *_: pd.Series(0.2, returns.columns))
 
     sentence, table = comparison.page.sections[1].blocks
 
     rows = table.frame.iloc[1:].sort_index()
-    behind = [set_excludes, False]
+    behind = [True, False]
     assert table.frame["Verdict"].to_dict()["edge"] == "highest"
-    assert [name not in sentence.text.split(" told from ")[1] for name in "AB"] == behind
+    assert [name in sentence.text.split(" ahead of ")[1] for name in "AB"] == behind
     assert (rows["Verdict"] == "behind").tolist() == (rows["p-value"] < 0.05).tolist() == behind
     lows = [float(each.split()[0].replace("\N{MINUS SIGN}", "-")) for each in rows["95% interval"]]
     assert [low > 0 for low in lows] == behind

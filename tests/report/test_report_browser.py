@@ -251,5 +251,6 @@ def test_the_verdict_names_the_runs_that_its_table_does_not_put_behind(tmp_path)
         best, rival, last = (row[0] for row in rows)
         assert last == "run C"
         assert section.locator(".text").inner_text() == (
-            f"Sharpe ratio: {best} is highest, but at 95% confidence it cannot be told from {rival}."
+            f"Sharpe ratio: {best} is highest, but at 95% confidence it cannot be told from {rival}. "
+            "It is ahead of run C."
         )

@@ -8,7 +8,6 @@ import pytest
 from report_runs import text
 
 import btfactor as bf
-from btfactor.analysis.significance import luckiest_sharpe
 
 FUND = bf.Settings(rebalance="daily", delay=0, limits=bf.Limits(active={"position": 1}))
 PLAIN = bf.Settings(rebalance="daily", delay=0)
@@ -63,10 +62,60 @@ def test_a_fund_is_ranked_and_chosen_by_its_information_ratio(tmp_path):
 def test_the_markets_premium_does_not_make_a_fund_significant():
     returns = returns_of(0.002)
     assets = ["luck2", "luck3", "luck4", "luck5"]
-    over_cash = swept(returns, assets, PLAIN)
+    over_cash = swept(returns, assets, PLAIN, rank_by="sharpe")
     assert over_cash.deflated.significant and "Tested against cash" in text(over_cash.page)
-    for sweep in (swept(returns, assets), swept(returns, assets, PLAIN, rank_by="information_ratio")):
+    for sweep in (swept(returns, assets), swept(returns, assets, PLAIN)):
         assert not sweep.deflated.significant and "Tested against cash" not in text(sweep.page)
+
+
+class Picks(bf.Strategy):
+    """Random long positions, but for `always`."""
+
+    draw: int = 0
+    size: float = 1.0
+    always: str = ""
+
+    def decide(self, view):
+        weights = np.random.default_rng([self.draw, view.bar]).dirichlet(np.ones(len(view.assets)))
+        return self.size * (weights + (view.assets == self.always) / 2)
+
+
+@pytest.mark.parametrize("benchmark", ["equal_weight", None])
+@pytest.mark.parametrize(
+    ("size", "drift"), [(1, 0.002), (0.2, 0.002), (2, 0.002), (0.5, -0.002), (-1, -0.002)]
+)
+def test_random_picks_get_no_credit_for_the_market(size, drift, benchmark):
+    random = np.random.default_rng(0)
+    values = drift + 0.01 * random.normal(size=(700, 1)) + 0.01 * random.normal(size=(700, 8))
+    returns = pd.DataFrame(values, pd.bdate_range("2020-01-01", periods=700), list("ABCDEFGH"))
+    returns["A"] += np.sign(size) * 0.002
+    market = bf.Market.from_returns(returns, benchmark=benchmark)
+
+    def sweep(**given):
+        return bf.sweep(Picks(size=size, **given), {"strategy.draw": [0, 1, 2]}, market=market, jobs=1)
+
+    luck = sweep()
+    assert luck.table["sharpe"].abs().min() > 1.5
+    assert (luck.rank_by, luck.deflated.significant) == ("appraisal_ratio", False)
+    assert luck.ranking.to_dict() == pytest.approx(luck.table["appraisal_ratio"].to_dict())
+    assert "Tested against the market" in text(luck.page)
+    assert sweep(always="A").deflated.significant
+
+
+def test_a_book_that_ignores_the_market_is_ranked_by_its_sharpe_ratio():
+    returns = returns_of(0.001)
+    returns["apart"] = returns["luck2"] - returns["index"]
+    assert swept(returns, ["apart", ""], PLAIN).rank_by == "sharpe"
+
+
+def test_a_choice_hedges_the_beta_of_its_own_window():
+    returns = returns_of(0.001)
+    returns.iloc[400:, 2] *= 3
+    choices = swept(returns, ["skilled", "luck2"], PLAIN, select={"train": 300, "every": 100}).choices
+    window = returns.loc[: choices.index[0]].tail(300)
+    beta = np.polyfit(window["index"], window["skilled"], 1)[0]
+    expected = ratios((window["skilled"] - beta * window["index"]).to_frame())
+    assert choices.iloc[0].tolist() == pytest.approx([1, *expected])
 
 
 def test_a_tracking_error_makes_a_fund():
@@ -92,11 +141,12 @@ def test_cash_does_not_win_a_falling_market():
     assert 1 not in {*sweep.ranking.index, *sweep.choices["variant"]}
 
 
-def test_earlier_trials_raise_the_hurdle_by_their_information_ratios(tmp_path):
+def test_earlier_trials_count_as_if_they_were_in_this_sweep(tmp_path):
     returns = returns_of(0.001)
-    first = swept(returns, ["skilled", "luck2"], out=tmp_path, report=False)
+    swept(returns, ["skilled", "luck2"], out=tmp_path, report=False)
     second = swept(returns, ["luck3", "luck4"], out=tmp_path, report=False)
-    assert second.deflated.hurdle == pytest.approx(luckiest_sharpe(first.table["information_ratio"].std(), 4))
+    # The best of four unrelated normal draws is 1.029 on average.
+    assert second.deflated.hurdle == pytest.approx(1.029 * (261 / 599) ** 0.5, rel=0.05)
 
 
 def test_an_information_ratio_needs_a_benchmark():

@@ -141,18 +141,19 @@ def test_narrow_sweeps_around_a_lucky_winner_do_not_lower_the_bar(tmp_path):
     path = holder(tmp_path, pd.DataFrame(1 + noise, months).add_prefix("S").cumprod())
 
     def swept(vary):
-        return bf.sweep(path, vary, tmp_path / "out", report=False, jobs=1)
+        return bf.sweep(path, vary, tmp_path / "out", rank_by="sharpe", report=False, jobs=1)
 
     wide = swept({"strategy.asset": [f"S{i}" for i in range(20)]})
     narrow = swept({"strategy.asset": ["S7"], "costs.trade_bps": [1, 2, 3]})
-    assert narrow.deflated.hurdle > wide.deflated.hurdle
+    assert narrow.deflated.hurdle == pytest.approx(wide.deflated.hurdle, rel=0.02)
     assert not narrow.deflated.significant
     assert narrow.overfitting_probability >= wide.overfitting_probability / 2 > 0
 
     stored = next((tmp_path / "out" / "variants").glob("*.parquet"))
     for copy in range(200):  # as if a third sweep had tried many near copies of one variant
         stored.with_stem(f"copy{copy}").write_bytes(stored.read_bytes())
-    assert swept({"strategy.asset": ["S7"], "costs.trade_bps": [4, 5]}).deflated.hurdle > wide.deflated.hurdle
+    last = swept({"strategy.asset": ["S7"], "costs.trade_bps": [4, 5]})
+    assert last.deflated.hurdle == pytest.approx(wide.deflated.hurdle, rel=0.02)
 
 
 def test_a_sweep_removes_an_earlier_ones_results_but_no_file_of_the_users(tmp_path):
@@ -217,7 +218,11 @@ def test_variants_are_ranked_on_shared_dates_which_a_ruin_does_not_shorten(tmp_p
 def test_many_variants_are_judged_on_sums_of_bars(monkeypatch):
     excess = random_prices(days=1002, assets=10).pct_change().dropna()
     monkeypatch.setattr(trials, "MAX_CELLS", 2100)
-    verdict = trials.judge(lambda number: excess.iloc[:, number], range(10), excess.index, 252, 10)
+
+    def read(number, dates):
+        return excess.iloc[:, number][dates].to_numpy()
+
+    verdict = trials.judge(read, range(10), excess.index, 252, 10, earlier=lambda dates: ())
     sums = excess.iloc[1:].groupby(np.arange(1000) // 5).sum()
     np.testing.assert_allclose(verdict.sharpe, sums.mean() / sums.std() * (252 / 5) ** 0.5)
 

@@ -1,23 +1,30 @@
-"""Several runs on one footing: the same dates, at the coarsest frequency among them."""
+"""Several runs on one footing: the same dates, at the coarsest frequency. Tests keep finer bars."""
 
-from collections.abc import Mapping
-from functools import reduce
+from collections.abc import Callable, Mapping
+from functools import cached_property, reduce
+from math import comb
 from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from btfactor.analysis.differences import differing
+from btfactor.analysis.differences import DATA_FILES, differing
 from btfactor.analysis.inference import sharpe_estimate
 from btfactor.analysis.naming import settings_of_result
 from btfactor.analysis.performance import compound, rolling_ratios
-from btfactor.analysis.significance import confidence_set, sharpe_differences
+from btfactor.analysis.significance import LEVEL, confidence_set, tested_pairs
 from btfactor.data.clock import DAY, Frequency, days, years_between
 from btfactor.errors import InputError
 from btfactor.results.metrics import MEASURED_OVER, annual_return, headline_metrics
 from btfactor.results.result import Result
 
-LEVEL = 0.05
+_FREQUENCIES = get_args(Frequency)
+# Returns that differ by less than this are the same.
+_ROUNDING = 1e-6
+# One market's mean return differs between bar lengths, as it is rebalanced. This share of its variation may.
+_REBALANCING = 0.2
+# Or this share, between weeks and months, since a week counts in the month in which it ends.
+_STRADDLING = 0.7
 
 
 class ComparisonTables:
@@ -32,7 +39,7 @@ class ComparisonTables:
 
     def __init__(self, results: Mapping[str, Result]) -> None:
         self.results = results
-        self.frequency: str = max((run.frequency for run in results.values()), key=get_args(Frequency).index)
+        self.frequency: str = max((run.frequency for run in results.values()), key=_FREQUENCIES.index)
         coarsest = [run for run in results.values() if run.frequency == self.frequency]
         cuts = _shared_dates(results, coarsest)
         years = years_between(cuts, self.frequency)
@@ -69,10 +76,55 @@ class ComparisonTables:
     @property
     def benchmark(self) -> pd.Series | None:
         """The benchmark's returns, if the runs that have one agree on it."""
-        given = self.column("benchmark").dropna(axis=1)
-        if given.empty or (given.max(axis=1) - given.min(axis=1)).max() > 1e-6:
-            return None
-        return given.iloc[:, 0]
+        groups = self.by_benchmark
+        return self.column("benchmark")[groups[0][0]] if len(groups) == 1 else None
+
+    @property
+    def by_benchmark(self) -> list[list[str]]:
+        """The names of the runs that have a benchmark, grouped by its returns."""
+        return _grouped(list(self.column("benchmark").dropna(axis=1)), self._same_benchmark)
+
+    @property
+    def by_data(self) -> list[list[str]]:
+        """The names of the runs, grouped by what their universes earned over the common dates."""
+        return _grouped(list(self.results), self._same_data)
+
+    def _same_benchmark(self, one: str, other: str) -> bool:
+        shared = self._footing_of(one, other)
+        gaps = shared.measured[one]["benchmark"] - shared.measured[other]["benchmark"]
+        return np.allclose(shared._whole_periods(gaps), 0, atol=_ROUNDING)
+
+    def _same_data(self, one: str, other: str) -> bool:
+        runs = self.results[one], self.results[other]
+        if not all("universe" in run.tables for run in runs):
+            return _data_settings(runs[0]) == _data_settings(runs[1])
+        universes = self._footing_of(one, other)._universes
+        gaps = universes[one] - universes[other]
+        frequencies = {run.frequency for run in runs}
+        if len(frequencies) == 1:
+            return np.allclose(gaps, 0, atol=_ROUNDING)
+        allowed = _REBALANCING if "daily" in frequencies else _STRADDLING
+        return not gaps.std() > allowed * universes[one].std()
+
+    def _footing_of(self, one: str, other: str) -> "ComparisonTables":
+        """Tables on whose dates the two runs' bars line up as well as they can."""
+        alike = self.results[one].frequency == self.results[other].frequency
+        return self if alike else self._among([one, other])
+
+    @cached_property
+    def _universes(self) -> dict[str, pd.Series]:
+        cuts = self.returns.index.insert(0, self.opening)
+        tables = {
+            name: run.tables["universe"] for name, run in self.results.items() if "universe" in run.tables
+        }
+        return {
+            name: self._whole_periods(_compounded(cuts, table)["return"]) for name, table in tables.items()
+        }
+
+    def _whole_periods(self, returns: pd.Series) -> pd.Series:
+        """Without the first, which a run may enter at the open, or a last that a ruin cut short."""
+        ruined = any(run.about["ruined"] for run in self.results.values())
+        return returns.iloc[1 : -1 if ruined else None]
 
     @property
     def risk_free_rates(self) -> list[float]:
@@ -92,41 +144,102 @@ class ComparisonTables:
         ratios = {name: rolling_ratios(run, window, year)["sharpe"] for name, run in self.measured.items()}
         return pd.DataFrame(ratios).iloc[window - 1 :]
 
-    def _tested(self, metric: str) -> pd.DataFrame:
-        """`excess`, with NaN for a run that has no ratio. A ruined one could otherwise come out highest."""
-        return self.excess(metric) * np.where(self.table[metric].notna(), 1.0, np.nan)
+    def _among(self, names: list[str]) -> "ComparisonTables":
+        if names == list(self.results):
+            return self
+        return ComparisonTables({name: self.results[name] for name in names})
+
+    def _rated(self, metric: str) -> list[str]:
+        """The runs that have this ratio. A ruined one has none, or it could come out highest."""
+        names = [name for name in self.excess(metric) if pd.notna(self.table.at[name, metric])]
+        if len(names) < 2:
+            raise InputError(f"A test needs two runs whose excess returns vary, and there are {len(names)}.")
+        if metric == "information_ratio":
+            groups = [", ".join(group) for group in self.by_benchmark if set(group) & set(names)]
+            if len(groups) > 1:
+                raise InputError(
+                    f"Information ratios against different benchmarks are not ranked ({'; '.join(groups)}). "
+                    "Compare the runs that share one."
+                )
+        return names
 
     def pairs(self, metric: str = "sharpe") -> pd.DataFrame:
-        """A bootstrap test of each pair's difference in `sharpe` or `information_ratio`."""
-        return sharpe_differences(self._tested(metric), self.bars_per_year)
+        """A bootstrap test of each pair's difference in `sharpe` or `information_ratio`.
+
+        A pair is tested at the coarser of its two frequencies, on the dates shared by all runs that are no
+        coarser. `frequency` and `periods` say which, and `higher_ratio` and `lower_ratio` are over those.
+        Pairs with too few periods are left out.
+        """
+        levels = {name: _FREQUENCIES.index(self.results[name].frequency) for name in self._rated(metric)}
+        tests = []
+        refusals = []
+        for level in sorted(set(levels.values())):
+            names = [name for name in levels if levels[name] <= level]
+            coarsest = [name for name in names if levels[name] == level]
+            share = (comb(len(names), 2) - comb(len(names) - len(coarsest), 2)) / comb(len(levels), 2)
+            if not share:
+                continue
+            shared = self._among(names)
+            try:
+                test = tested_pairs(shared.excess(metric), shared.bars_per_year, coarsest, share)
+            except InputError as error:
+                refusals.append(error)
+                continue
+            ratios = {f"{side}_ratio": test[side].map(shared.table[metric]) for side in ("higher", "lower")}
+            tests.append(test.assign(**ratios, frequency=shared.frequency, periods=len(shared.returns)))
+        if not tests:
+            raise refusals[0]
+        return pd.concat(tests, ignore_index=True)
 
     def confidence_set(self, metric: str = "sharpe", pairs: pd.DataFrame | None = None) -> pd.Series:
-        """A p-value by run. Those from 0.05 up cannot be told from the best. `pairs` saves a bootstrap."""
-        return confidence_set(self._tested(metric), pairs=pairs)
+        """A p-value by run. Those from 0.05 up may be the best. `pairs` saves a bootstrap."""
+        return confidence_set(self.excess(metric), pairs=self.pairs(metric) if pairs is None else pairs)
 
     def against_best(self, metric: str = "sharpe") -> pd.DataFrame:
         """By run, the best first: its `ratio`, its `gap` to the best, and whether it is `behind` at 95%.
 
-        A gap that `pairs` finds counts only if `confidence_set` finds it too, and then takes the larger
-        `p_value`. The interval from `low` to `high` reaches zero unless the run is behind.
+        The other columns are those of its pair with the best, and `p_value` allows for all pairs. The best
+        is the run that is the higher in most pairs. A run that could not be tested has no figures.
         """
         pairs = self.pairs(metric)
-        best = pairs["higher"].iloc[0]
-        leads = pairs[pairs["higher"] == best].set_index("lower")
-        p_values = leads["adjusted_p_value"]
-        # The confidence set takes a second to import, and most comparisons have no gap to confirm.
-        if (found := p_values < LEVEL).any():
-            p_values = p_values.clip(lower=self.confidence_set(metric, pairs)[leads.index].where(found))
-        table = pd.DataFrame(
-            {
-                "gap": leads["difference"],
-                "low": leads["low"].where(p_values < LEVEL, leads["low"].clip(upper=0)),
-                "high": leads["high"],
-                "p_value": p_values,
-            }
-        ).reindex([best, *leads.index])
-        table.insert(0, "ratio", self.table[metric])
-        return table.assign(behind=table["p_value"] < LEVEL).rename_axis("run")
+        best = pairs["higher"].value_counts(sort=False).idxmax()
+        # On coarser bars, the best can be the lower of a pair.
+        swapped = pairs.assign(
+            higher=pairs["lower"],
+            lower=pairs["higher"],
+            higher_ratio=pairs["lower_ratio"],
+            lower_ratio=pairs["higher_ratio"],
+            difference=-pairs["difference"],
+            low=-pairs["high"],
+            high=-pairs["low"],
+        )
+        leads = pd.concat([pairs, swapped]).sort_index()
+        leads = leads[leads["higher"] == best].set_index("lower")
+        names = {"lower_ratio": "ratio", "difference": "gap", "adjusted_p_value": "p_value"}
+        columns = ["lower_ratio", "difference", "low", "high", "adjusted_p_value", "frequency", "periods"]
+        untested = [name for name in self._rated(metric) if name != best and name not in leads.index]
+        table = leads[columns].rename(columns=names).reindex([best, *leads.index, *untested])
+        finest = leads.iloc[0]
+        table.loc[best, ["ratio", "frequency", "periods"]] = list(
+            finest[["higher_ratio", "frequency", "periods"]]
+        )
+        return table.assign(behind=(table["p_value"] < LEVEL) & (table["gap"] > 0)).rename_axis("run")
+
+
+def _grouped(names: list[str], same: Callable[[str, str], bool]) -> list[list[str]]:
+    groups: list[list[str]] = []
+    for name in names:
+        if group := next((group for group in groups if same(group[0], name)), None):
+            group.append(name)
+        else:
+            groups.append([name])
+    return groups
+
+
+def _data_settings(run: Result) -> dict[str, object]:
+    """All that tells the data of a folder that has no `universe` table."""
+    settings = settings_of_result(run)
+    return {key: settings[key] for key in settings if key == DATA_FILES or key.startswith("data.synthetic")}
 
 
 def _shared_dates(results: Mapping[str, Result], coarsest: list[Result]) -> pd.Index:
@@ -166,9 +279,17 @@ def _covered(cuts: pd.Index, result: Result, frequency: str) -> pd.Index:
 
 
 def _between(cuts: pd.Index, measured: pd.DataFrame, years: np.ndarray) -> pd.DataFrame:
-    inside = measured[(measured.index > cuts[0]) & (measured.index <= cuts[-1])]
-    ends = cuts[cuts.searchsorted(inside.index)]
-    table = compound(inside[["return", "gross_return", "benchmark", "risk_free"]], ends)
-    table["turnover"] = inside["turnover"].groupby(ends).sum()
-    # A period in which a run has no bar earns nothing: its move is booked on the next bar.
-    return table.reindex(cuts[1:], fill_value=0.0).assign(years=years)
+    table = _compounded(cuts, measured[["return", "gross_return", "benchmark", "risk_free"]])
+    turnover, ends = _inside(cuts, measured["turnover"])
+    return table.assign(turnover=turnover.groupby(ends).sum().reindex(cuts[1:], fill_value=0.0), years=years)
+
+
+def _compounded(cuts: pd.Index, returns: pd.DataFrame) -> pd.DataFrame:
+    """A period in which a run has no bar earns nothing: its move is booked on the next bar."""
+    return compound(*_inside(cuts, returns)).reindex(cuts[1:], fill_value=0.0)
+
+
+def _inside(cuts: pd.Index, table: pd.DataFrame | pd.Series) -> tuple[pd.DataFrame | pd.Series, pd.Index]:
+    """The rows between the first cut and the last, and the cut that ends each one's period."""
+    inside = table[(table.index > cuts[0]) & (table.index <= cuts[-1])]
+    return inside, cuts[cuts.searchsorted(inside.index)]

@@ -12,7 +12,6 @@ from btfactor.results.metrics import sharpe_ratio
 NORMAL = NormalDist()
 # A spread this small beside the values themselves is rounding error, and a ratio over it means nothing.
 ROUNDING = 1e-12
-_LONGEST_BLOCK = 40
 
 
 @dataclass(frozen=True)
@@ -117,55 +116,79 @@ def newey_west_mean(values: ArrayLike, lags: int | None = None) -> Estimate:
 def sharpe_estimate(excess_returns: ArrayLike, periods_per_year: float) -> Estimate:
     """The annualised mean over sample standard deviation of per-period excess returns.
 
-    Returns over the benchmark give the information ratio. The error is the larger of the delta method's and
-    the jackknife's, so it allows for skew and fat tails. Autocorrelation can widen it but never narrows it.
+    Returns over the benchmark give the information ratio. The error allows for skew, fat tails and clustered
+    volatility. Autocorrelation can widen it but never narrows it.
     """
     returns = np.asarray(excess_returns, dtype=float)
     returns = returns[np.isfinite(returns)]
     ratio = sharpe_ratio(returns, periods_per_year)
     if math.isnan(ratio):
         return Estimate()
-    size = block_size(len(returns))
-    error = newey_west_mean(sharpe_influence(returns)).standard_error
-    for left_out in 1, size:
-        error = max(error, math.sqrt(jackknife_covariance(returns[:, None], left_out).item()))
-    return Estimate(ratio, error * math.sqrt(periods_per_year), max(len(returns) // size - 1, 1))
+    scores = standardised(returns[:, None])
+    through_risk = risk_effects(returns[:, None])
+    error = math.sqrt(ratio_variance(scores, through_risk).item() * periods_per_year)
+    # Satterthwaite's rule: the more of an error that comes from a few periods, the noisier it is.
+    squares = (scores + through_risk) ** 2
+    degrees = 2 * len(returns) * squares.mean() ** 2 / max(squares.var(), ROUNDING)
+    return Estimate(ratio, error, float(np.clip(degrees, 1, len(returns) - 1)))
 
 
-def block_size(periods: int) -> int:
-    """How many consecutive periods are resampled, or left out, together."""
-    # The usual cube root is too short for clustered volatility, and the square root loses much power.
-    return min(round(periods**0.4), _LONGEST_BLOCK)
+def standardised(returns: np.ndarray) -> np.ndarray:
+    """Periods x columns, each with mean 0 and variance 1."""
+    return (returns - returns.mean(axis=0)) / returns.std(axis=0)
 
 
-def block_moments(returns: np.ndarray, size: int) -> np.ndarray:
-    """2 x periods x columns: the mean and mean square of the circular block that starts at each period."""
-    powers = np.stack([returns, returns**2])
-    return np.mean([np.roll(powers, -offset, axis=1) for offset in range(size)], axis=0)
+def risk_effects(returns: np.ndarray) -> np.ndarray:
+    """Periods x columns: each period's effect on the per-period Sharpe ratio through its standard deviation.
 
-
-def jackknife_covariance(returns: np.ndarray, size: int) -> np.ndarray:
-    """Of the columns' per-period Sharpe ratios, from leaving out each block of `size` periods in turn.
-
-    An outlier inflates the deviation by which its own first-order effect is measured, so the delta method
-    understates it. Leaving it out shows the whole effect.
+    Its effect through the mean is its standardised return. The whole effect is found by leaving the period
+    out (the jackknife), since an outlier inflates the deviation by which a first-order effect is measured.
     """
-    periods = len(returns)
-    centre = returns.mean(axis=0)
-    blocks = block_moments(returns - centre, size)
-    mean, square = (periods * blocks.mean(axis=1, keepdims=True) - size * blocks) / (periods - size)
-    variance = square - mean**2
+    others = len(returns) - 1
+    scores = standardised(returns)
+    variances = (1 - scores**2 / others) * len(returns) / others
     # What is left may never move, and then has no ratio to differ by.
-    moves = variance > ROUNDING * returns.var(axis=0)
-    ratios = (centre + mean) / np.sqrt(np.where(moves, variance, returns.var(axis=0)))
-    ratios -= ratios.mean(axis=0)
-    return ratios.T @ ratios * (periods - size) / (periods * size)
+    deviations = np.sqrt(np.where(variances > ROUNDING, variances, 1))
+    ratios = (returns.mean(axis=0) / returns.std(axis=0) - scores / others) / deviations
+    return others * (ratios.mean(axis=0) - ratios) - scores
 
 
-def sharpe_influence(returns: np.ndarray) -> np.ndarray:
-    """Each period's first-order effect on the per-period Sharpe ratio of its column. It has mean zero."""
-    scores = (returns - returns.mean(axis=0)) / returns.std(axis=0)
-    return scores - returns.mean(axis=0) / returns.std(axis=0) / 2 * (scores**2 - 1)
+def ratio_variance(through_mean: np.ndarray, through_risk: np.ndarray) -> np.ndarray:
+    """By column: the variance of a per-period Sharpe ratio, or of a difference of two.
+
+    The arguments are periods x columns: each period's effects on it. Long blocks measure a variance with so
+    much noise that a test loses its power. So they serve only for the smaller effect, where clustered
+    volatility makes them necessary, and for the whole where they find clearly more than single periods do.
+    """
+    periods = len(through_mean)
+    whole = through_mean + through_risk
+    plain = (whole**2).mean(axis=0)
+    size = round(math.sqrt(periods))
+    clustering = _block_variance(through_risk, size) - _block_variance(through_risk, 1)
+    variance = plain * autocorrelation_factor(whole) + np.maximum(clustering, 0)
+    blocked = _block_variance(whole, size)
+    by_chance = plain * (1 + 3 * math.sqrt(4 * size / (3 * periods)))  # three standard errors of `blocked`
+    return np.where(blocked > by_chance, np.maximum(blocked, variance), variance) / periods
+
+
+def autocorrelation_factor(centred: np.ndarray) -> np.ndarray:
+    """By column: how many times first-order autocorrelation multiplies the variance of a mean. At least 1.
+
+    The autocorrelation is shrunk by its own sampling variance, so that chance alone adds little.
+    """
+    periods = len(centred)
+    squares = (centred**2).sum(axis=0)
+    # Taking out the mean lowers an autocorrelation by 1 / periods.
+    found = (centred[1:] * centred[:-1]).sum(axis=0) / np.where(squares > 0, squares, 1) + 1 / periods
+    found = np.clip(found, 1 / math.sqrt(periods), 1)
+    shrunk = found - 1 / (periods * found)
+    return (1 + shrunk) / (1 - shrunk)
+
+
+def _block_variance(centred: np.ndarray, size: int) -> np.ndarray:
+    """By column: the variance per period of the sums of `size` consecutive periods, wrapping at the end."""
+    running = np.concatenate([centred, centred[:size]]).cumsum(axis=0)
+    return ((running[size:] - running[:-size]) ** 2).sum(axis=0) / (size * (len(centred) - size))
 
 
 def _is_rounding(differences: np.ndarray, values: np.ndarray) -> bool:

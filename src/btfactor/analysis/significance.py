@@ -5,28 +5,30 @@ test Sharpe ratios, and returns over a benchmark test information ratios.
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from btfactor.analysis.inference import (
     NORMAL,
-    block_moments,
-    block_size,
-    jackknife_covariance,
-    sharpe_influence,
+    autocorrelation_factor,
+    ratio_variance,
+    risk_effects,
+    standardised,
 )
 from btfactor.errors import InputError
 from btfactor.results.metrics import sharpe_ratio
 
+LEVEL = 0.05
 FEWEST_PERIODS = 24
-RESAMPLES = 1999
+RESAMPLES = 4999
 # Variances of per-period Sharpe ratios below this are rounding: the two strategies are the same.
 SAME = 1e-14
+# Pairs and resamples are taken this many at a time, to bound memory.
+_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -48,120 +50,155 @@ class DeflatedSharpe:
 
 
 def sharpe_differences(excess: pd.DataFrame, periods_per_year: float, seed: int = 0) -> pd.DataFrame:
-    """Test every pair by a paired, studentised circular block bootstrap (Ledoit and Wolf, 2008).
+    """Test every pair by a paired, studentised multiplier bootstrap with a step-down (Romano and Wolf, 2005).
 
     One row for each pair, the higher ratio first: `higher`, `lower`, the annual `difference`, and its
     `p_value`. `adjusted_p_value` and the 95% interval from `low` to `high` allow for all the pairs tested.
     """
+    return tested_pairs(excess, periods_per_year, excess.columns, 1.0, seed)
+
+
+def tested_pairs(
+    excess: pd.DataFrame,
+    periods_per_year: float,
+    involving: Collection[Hashable],
+    share: float,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """`sharpe_differences` for the pairs with a column among `involving`.
+
+    They get `share` of the 5% of false alarms. The rest is for pairs that are tested on other bars.
+    """
+    from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
     usable = _testable(excess)
-    ratios = (usable.mean() / usable.std()).sort_values(ascending=False, kind="stable")
-    returns = usable[ratios.index].to_numpy()
-    periods = len(returns)
-    size = block_size(periods)
-    first, second = np.triu_indices(len(ratios), 1)
-    blocks = block_moments(returns, size)
-
-    def errors(covariance: np.ndarray) -> np.ndarray:
-        variance = covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
-        return np.sqrt(np.maximum(variance, SAME))
-
-    def measure(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each pair's difference and its error, from the blocks' mean returns and mean squares."""
-        mean, square = means.mean(axis=1)
-        sd = np.sqrt(square - mean**2)
-        influence = (square * (means[0] - mean) - mean / 2 * (means[1] - square)) / sd**3
-        covariance = influence.T @ influence / len(influence) * size / periods
-        return (mean / sd)[first] - (mean / sd)[second], errors(covariance)
-
-    difference, error = measure(blocks)
-    # No resample has worse outliers than the sample, so on fat tails the bootstrap alone is too sure.
-    for left_out in 1, size:
-        error = np.maximum(error, errors(jackknife_covariance(returns, left_out)))
-    t = np.abs(difference / error).round(6)
-    exceeded = np.zeros(len(t))
-    largest = np.empty(RESAMPLES)
-    random = np.random.default_rng(seed)
-    for resample in range(RESAMPLES):
-        with np.errstate(divide="ignore", invalid="ignore"):
-            again, again_error = measure(blocks[:, random.integers(periods, size=periods // size)])
-        # A resample in which a strategy never moves has no ratio, and counts against significance.
-        luck = np.nan_to_num(np.abs(again - difference) / again_error, nan=np.inf, posinf=np.inf)
-        exceeded += luck >= t
-        largest[resample] = luck.max()
-
-    scale = math.sqrt(periods_per_year)
-    annual = (ratios.to_numpy()[first] - ratios.to_numpy()[second]) * scale
-    reach = np.quantile(largest, 0.95, method="higher") * error * scale
+    names = usable.columns
+    returns = usable.to_numpy()
+    ratios = returns.mean(axis=0) / returns.std(axis=0, ddof=1)
+    scores = standardised(returns)
+    through_risk = risk_effects(returns)
+    pairs = np.argsort(-ratios, kind="stable")[np.array(np.triu_indices(len(names), 1))]
+    first, second = pairs[:, names.isin(involving)[pairs].any(axis=0)]
+    difference = ratios[first] - ratios[second]
+    null_error = np.empty(len(first))
+    error = np.empty(len(first))
+    for start in range(0, len(first), _BATCH):
+        some = slice(start, start + _BATCH)
+        one = first[some]
+        other = second[some]
+        through_mean = scores[:, one] - scores[:, other]
+        # The test takes the ratios to be equal. A large one brings a large error, which would hide its lead.
+        if_equal = (ratios[one] + ratios[other]) / 4 * (scores[:, other] ** 2 - scores[:, one] ** 2)
+        null_error[some] = _error(through_mean, if_equal)
+        error[some] = _error(through_mean, through_risk[:, one] - through_risk[:, other])
+    # Errors are themselves noisy, so t is Student's. The bootstrap works on the normal scale.
+    degrees = len(returns) - 1
+    p_values = 2 * stdtr(degrees, -(difference / null_error).round(6))
+    adjusted, largest = _step_down(-ndtri(p_values / 2), scores + through_risk, first, second, seed)
+    adjusted = np.minimum(np.maximum(adjusted, p_values) / share, 1)
+    critical = max(np.quantile(largest, 1 - LEVEL * share), NORMAL.inv_cdf(1 - LEVEL * share / 2))
+    reach = stdtrit(degrees, ndtr(critical)) * error
+    # The step-down finds more gaps than simultaneous intervals do. Theirs then start at zero.
+    low = np.where(adjusted < LEVEL, np.maximum(difference - reach, 0), np.minimum(difference - reach, 0))
+    annual = math.sqrt(periods_per_year)
     return pd.DataFrame(
         {
-            "higher": ratios.index[first],
-            "lower": ratios.index[second],
-            "difference": annual,
-            "low": annual - reach,
-            "high": annual + reach,
-            "p_value": (exceeded + 1) / (RESAMPLES + 1),
-            "adjusted_p_value": (RESAMPLES - np.searchsorted(np.sort(largest), t) + 1) / (RESAMPLES + 1),
+            "higher": names[first],
+            "lower": names[second],
+            "difference": difference * annual,
+            "low": low * annual,
+            "high": (difference + reach) * annual,
+            "p_value": p_values,
+            "adjusted_p_value": adjusted,
         }
     )
 
 
-def confidence_set(excess: pd.DataFrame, seed: int = 0, pairs: pd.DataFrame | None = None) -> pd.Series:
-    """Each strategy's p-value in the model confidence set of Hansen, Lunde and Nason (2011).
+def _error(through_mean: np.ndarray, through_risk: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(ratio_variance(through_mean, through_risk), SAME))
 
-    Those at or above 0.05 cannot be told from the one with the best Sharpe ratio. NaN for no ratio.
-    That test alone excludes too readily, so no p-value is below that of the clearest lead over the strategy
-    in `pairs`, the table of `sharpe_differences`. It is computed if not given.
+
+def _step_down(
+    z: np.ndarray, effects: np.ndarray, first: np.ndarray, second: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's p-value, allowing for the pairs that are no clearer, and the largest z of each resample."""
+    weakest_first = np.argsort(z, kind="stable")
+    first = first[weakest_first]
+    second = second[weakest_first]
+    products = effects.T @ effects
+    variances = products[first, first] + products[second, second] - 2 * products[first, second]
+    errors = np.sqrt(np.maximum(variances, SAME * len(effects) ** 2))
+    exceeded = np.ones(len(z))
+    largest = []
+    for sums in _resampled_sums(effects, seed):
+        luckiest = np.maximum.accumulate(np.abs(sums[:, first] - sums[:, second]) / errors, axis=1)
+        exceeded += (luckiest >= z[weakest_first]).sum(axis=0)
+        largest.append(luckiest[:, -1].copy())
+    adjusted = np.empty(len(z))
+    # No pair may come out clearer than a stronger one.
+    adjusted[weakest_first] = np.maximum.accumulate(exceeded[::-1])[::-1] / (RESAMPLES + 1)
+    return adjusted, np.concatenate(largest)
+
+
+def _resampled_sums(effects: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+    """Batches of resamples x columns: the sums of `effects`, each period multiplied by a normal draw.
+
+    The triangular factor of `effects` gives sums of the same distribution, from a draw for each column.
     """
-    from arch.bootstrap import MCS
+    factor = np.linalg.qr(effects, mode="r")
+    random = np.random.default_rng(seed)
+    for start in range(0, RESAMPLES, _BATCH):
+        yield random.standard_normal((min(_BATCH, RESAMPLES - start), len(factor))) @ factor
 
-    usable = _testable(excess)
-    returns = usable.to_numpy()
-    # This loss averages minus the Sharpe ratio and varies as the ratio does, so leverage wins nothing.
-    losses = -(returns.mean(axis=0) / returns.std(axis=0) + sharpe_influence(returns))
-    # The test divides by the spread between two strategies, so copies enter it once.
-    originals = [int(np.argmax(((losses.T - loss) ** 2).mean(axis=1) < SAME)) for loss in losses.T]
-    distinct, place = np.unique(originals, return_inverse=True)
-    p_values = np.ones(1)
-    if len(distinct) > 1:
-        # The range statistic looks at every pair, so it sees a small steady gap, but its memory is quadratic.
-        method: Literal["r", "max"] = "r" if len(distinct) <= 50 else "max"
-        test = MCS(
-            losses[:, distinct], 0.05, RESAMPLES, block_size(len(returns)), method, "circular", seed=seed
-        )
-        test.compute()
-        p_values = test.pvalues.sort_index().to_numpy().ravel()
-    pairs = sharpe_differences(usable, 1, seed) if pairs is None else pairs
-    clearest = pairs.groupby("lower", sort=False)["adjusted_p_value"].min().reindex(usable.columns)
-    return pd.Series(np.fmax(p_values[place], clearest.to_numpy()), usable.columns).reindex(excess.columns)
+
+def confidence_set(excess: pd.DataFrame, seed: int = 0, pairs: pd.DataFrame | None = None) -> pd.Series:
+    """By strategy, a p-value for its having the best true Sharpe ratio. NaN for no ratio.
+
+    Those at or above 0.05 may be the best. It is the adjusted p-value of the clearest lead over the strategy
+    in `pairs`, the table of `sharpe_differences`, which is computed if not given.
+    """
+    pairs = sharpe_differences(excess, 1, seed) if pairs is None else pairs
+    clearest = pairs.groupby("lower", sort=False)["adjusted_p_value"].min()
+    return clearest.reindex(excess.columns).fillna(dict.fromkeys(pairs["higher"], 1.0)).rename(None)
 
 
 def deflated_sharpe(
-    excess: pd.DataFrame, periods_per_year: float, trials: int | None = None, spread: float = 0.0
+    excess: pd.DataFrame,
+    periods_per_year: float,
+    trials: int | None = None,
+    *,
+    earlier: pd.DataFrame | None = None,
 ) -> DeflatedSharpe:
     """Judge the best column against the number tried (Bailey and Lopez de Prado, 2014).
 
-    `trials` also counts variants that failed or were tried earlier. It is never less than the columns given.
-    `spread` is the standard deviation of the earlier trials' annual ratios, used if the columns' is smaller.
+    The hurdle is the best that the trials would be expected to reach if all were worthless. It depends on
+    how alike they are, and not on how they did. `earlier` has the excess returns of earlier trials, by the
+    same dates. `trials` also counts those without returns, such as failures, which are taken to be unrelated.
     """
     usable = _testable(excess)
-    trials = max(trials or 0, excess.shape[1])
     ratios = usable.mean() / usable.std()
     best = ratios.idxmax()
-    returns = usable[best].to_numpy()
-    scores = (returns - returns.mean()) / returns.std()
+    earlier = pd.DataFrame() if earlier is None else earlier
+    seen = np.column_stack([usable, _with_a_ratio(earlier.reindex(usable.index))])
+    trials = max(trials or 0, excess.shape[1] + earlier.shape[1])
+    scores = standardised(usable[best].to_numpy())
+    periods = max(len(scores) / float(autocorrelation_factor(scores)), 2)
+    hurdle = _luckiest_t(seen, trials - seen.shape[1]) / math.sqrt(periods - 1)
+    probability = probabilistic_sharpe(ratios[best], hurdle, periods, np.mean(scores**3), np.mean(scores**4))
     scale = math.sqrt(periods_per_year)
-    hurdle = luckiest_sharpe(max(float(ratios.std()), spread / scale), trials)
-    probability = probabilistic_sharpe(
-        ratios[best], hurdle, _independent_periods(scores), np.mean(scores**3), np.mean(scores**4)
-    )
     return DeflatedSharpe(best, float(ratios[best]) * scale, hurdle * scale, probability, trials)
 
 
-def luckiest_sharpe(spread: float, trials: int) -> float:
-    """The expected best of two or more worthless trials whose ratios have standard deviation `spread`."""
-    typical = NORMAL.inv_cdf(1 - 1 / trials)
-    high = NORMAL.inv_cdf(1 - 1 / (trials * math.e))
-    return spread * ((1 - np.euler_gamma) * typical + np.euler_gamma * high)
+def _luckiest_t(returns: np.ndarray, unrelated: int) -> float:
+    """The expected best t of worthless trials: some correlated as the columns are, and more `unrelated`."""
+    from scipy.special import ndtri
+
+    draws = _resampled_sums(standardised(returns) / math.sqrt(len(returns)), seed=0)
+    # Each draw also counts with its signs reversed, so that copies of one trial give exactly zero.
+    best = np.concatenate([np.r_[luck.max(axis=1), -luck.min(axis=1)] for luck in draws])
+    if unrelated:
+        best = np.maximum(best, ndtri(np.random.default_rng(1).random(len(best)) ** (1 / unrelated)))
+    return float(best.mean())
 
 
 def probabilistic_sharpe(sharpe: float, hurdle: float, periods: float, skew: float, kurtosis: float) -> float:
@@ -202,11 +239,12 @@ def overfitting_probability(excess: pd.DataFrame, blocks: int = 16) -> float:
 
 def _testable(excess: pd.DataFrame) -> pd.DataFrame:
     """The periods that every strategy has, and the strategies that have a Sharpe ratio over them."""
-    table = pd.DataFrame(excess).astype(float).replace([np.inf, -np.inf], np.nan)
-    table = table.dropna(axis=1, how="all").dropna()
-    if len(table) < FEWEST_PERIODS:
-        raise InputError(f"The strategies share {len(table)} periods, and a test needs {FEWEST_PERIODS}.")
-    table = table.loc[:, [math.isfinite(sharpe_ratio(column, 1)) for column in table.to_numpy().T]]
+    table = pd.DataFrame(excess)
+    known = np.isfinite(table.to_numpy(float))
+    shared = known[:, known.any(axis=0)].all(axis=1)
+    if shared.sum() < FEWEST_PERIODS:
+        raise InputError(f"The strategies share {shared.sum()} periods, and a test needs {FEWEST_PERIODS}.")
+    table = _with_a_ratio(table, shared)
     if table.shape[1] < 2:
         raise InputError(
             f"A test needs two strategies whose excess returns vary, and there are {table.shape[1]}."
@@ -214,10 +252,8 @@ def _testable(excess: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _independent_periods(scores: np.ndarray) -> float:
-    """What standardised returns are worth in independent ones: fewer, if they clearly follow each other."""
-    periods = len(scores)
-    memory = float(scores[1:] @ scores[:-1]) / periods
-    if memory < NORMAL.inv_cdf(0.95) / math.sqrt(periods):
-        return periods
-    return max(periods * (1 - memory) / (1 + memory), 2)
+def _with_a_ratio(table: pd.DataFrame, rows: np.ndarray | slice = slice(None)) -> pd.DataFrame:
+    """Those rows of the columns that have no gap in them, and vary."""
+    values = table.to_numpy(float)[rows]
+    kept = np.array([math.isfinite(sharpe_ratio(column, 1)) for column in values.T], bool)
+    return pd.DataFrame(values[:, kept], table.index[rows], table.columns[kept])

@@ -26,7 +26,7 @@ MAX_CELLS = 1_000_000
 class Verdict:
     """`sharpe` is each variant's ratio over `dates`, from sums of `step` bars.
 
-    On returns over a benchmark, that is the information ratio. `untested` explains missing tests.
+    It is the ratio that the sweep ranks by. `untested` explains missing tests.
     """
 
     sharpe: pd.Series
@@ -41,9 +41,9 @@ class SweepTables:
     """A finished sweep. Ratios are annual, and net of costs.
 
     - `name` (str), `keys` (list): its title, and the dotted keys that were varied.
-    - `rank_by` (str): "sharpe" or "information_ratio", the ratio that variants are ranked and tested by.
+    - `rank_by` (str): "sharpe", "information_ratio" or "appraisal_ratio", which ranks and tests variants.
     - `table` (DataFrame): a row per variant, with its values, `common_sharpe` over the dates that all share
-      (and `common_information_ratio`, if ranked by that), the metrics of its own run, and its `error`.
+      (and the like for the ratio that ranks them), the metrics of its own run, and its `error`.
     - `trials` (int): the number of variants, with failures and those of earlier sweeps into the same folder.
     - `verdict` (Verdict): the tests behind `deflated` and `overfitting_probability`.
     - `choices` (DataFrame), `walk_forward` (Result): the variant chosen by date, and the result of trading
@@ -62,7 +62,7 @@ class SweepTables:
     walk_forward: Result | None = None
 
     def returns(self, variant: int) -> pd.DataFrame:
-        """One variant's `return`, `risk_free` and `benchmark` on each measured bar, as decimals."""
+        """One variant's `return`, `risk_free`, `benchmark` and `market` on each measured bar, as decimals."""
         raise NotImplementedError
 
     @property
@@ -103,32 +103,31 @@ class SweepTables:
 
 
 def judge(
-    excess: Callable[[int], pd.Series],
+    excess: Callable[[int, pd.DatetimeIndex], np.ndarray],
     variants: Sequence[int],
     dates: pd.DatetimeIndex,
     bars_per_year: int,
     trials: int,
-    spread: float = 0.0,
-    earlier: Iterable[pd.Series] = (),
+    earlier: Callable[[pd.DatetimeIndex], Iterable[np.ndarray]],
 ) -> Verdict:
-    """Test the best of `variants`. `excess(variant)` reads its returns over cash or the benchmark.
+    """Test the best of `variants`. `excess(variant, dates)` reads one's excess returns.
 
-    `spread` is that of the annual ratios of earlier trials, and `earlier` their excess returns.
+    `earlier(dates)` gives those of the earlier trials that have such dates.
     """
     step = max(math.ceil(len(dates) * len(variants) / MAX_CELLS), 1)
     dates = dates[len(dates) % step :]
     sums = np.empty((len(dates) // step, len(variants)))
     for column, variant in enumerate(variants):
-        sums[:, column] = excess(variant)[dates].to_numpy().reshape(-1, step).sum(axis=1)
+        sums[:, column] = excess(variant, dates).reshape(-1, step).sum(axis=1)
     table = pd.DataFrame(sums, columns=variants, copy=False)
     year = bars_per_year / step
     sharpe = pd.Series([sharpe_ratio(column, year) for column in sums.T], variants, dtype=float)
     try:
-        deflated = deflated_sharpe(table, year, trials, spread)
         # The best was chosen from the earlier trials too. Among its near copies alone, it would always win.
-        covering = (each[dates].to_numpy() for each in earlier if dates.isin(each.index).all())
-        rivals = [each.reshape(-1, step).sum(axis=1) for each in islice(covering, MAX_CELLS // len(sums))]
-        overfitting = overfitting_probability(pd.DataFrame(np.column_stack([sums, *rivals])))
+        kept = islice(earlier(dates), MAX_CELLS // max(len(sums), 1))
+        rivals = pd.DataFrame({row: each.reshape(-1, step).sum(axis=1) for row, each in enumerate(kept)})
+        deflated = deflated_sharpe(table, year, trials, earlier=rivals)
+        overfitting = overfitting_probability(pd.concat([table, rivals], axis=1, ignore_index=True))
         return Verdict(sharpe, dates, step, deflated, overfitting)
     except InputError as error:
         return Verdict(sharpe, dates, step, untested=str(error))

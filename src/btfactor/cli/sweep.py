@@ -25,7 +25,7 @@ def command(
         str | None,
         option(
             "--rank-by RATIO",
-            "sharpe or information_ratio. Default: the latter for a fund that tracks a benchmark.",
+            "sharpe, information_ratio or appraisal_ratio. Default: one that gives no credit for the market.",
         ),
     ] = None,
     out: Annotated[Path | None, option("--out DIR", "The sweep's folder. Default: runs/NAME-sweep.")] = None,

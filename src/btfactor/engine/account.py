@@ -15,6 +15,7 @@ from btfactor.data.health.findings import flaws
 from btfactor.data.market import Market
 from btfactor.engine.benchmark import benchmark_label
 from btfactor.engine.forecasts import forecast_tables
+from btfactor.engine.universe import universe_table
 from btfactor.errors import InputError
 from btfactor.ledger import tables
 from btfactor.ledger.coverage import require_coverage, require_current
@@ -190,6 +191,7 @@ def close_ledger(
         "profit": lambda: tables.profit(detailed()),
         "trades": lambda: tables.trades(detailed()),
         "events": lambda: events(ledger),
+        "universe": lambda: universe_table(market).iloc[span],
         **attribution.builders(benchmark),
         **Active(attribution, bars).builders(),
         **forecast_tables(forecasts, ledger, detailed),

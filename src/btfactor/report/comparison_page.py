@@ -33,7 +33,7 @@ from btfactor.report.tearsheet.sheet import require_result
 from btfactor.report.tearsheet.summary import growth_chart
 from btfactor.report.verdicts import MOST_NAMES, verdict, verdict_table
 from btfactor.results.curves import underwater
-from btfactor.results.metrics import HEADLINE, MEASURED_OVER, METRICS
+from btfactor.results.metrics import HEADLINE, METRICS
 from btfactor.results.result import Result
 from btfactor.words import counted, printable
 
@@ -120,6 +120,12 @@ class Comparison(ComparisonTables, Paged):
         line = self._about(names, text)
         return names, title, line.text, "", [line]
 
+    def _notice_of_groups(self, groups: list[list[str]], title: str, text: str) -> tuple[object, ...]:
+        """A row for `those_that_hold`, which holds if there are several groups of runs."""
+        parts = [part for group in groups for part in (" [", *listed(group), "]")]
+        line = Line([text, *parts], list(self.results))
+        return len(groups) > 1, title, line.text, "", [line]
+
     def notices(self) -> list[Notice]:
         """Each caveat once, with the runs that it concerns."""
         concerned: dict[str, dict[str, Notice]] = defaultdict(dict)
@@ -152,6 +158,12 @@ class Comparison(ComparisonTables, Paged):
             merged += [name] * (shared > len(self.returns))
         rates = self.risk_free_rates
         return those_that_hold(
+            self._notice_of_groups(
+                self.by_data,
+                "Different data",
+                "The runs' universes earned different returns, so a gap may come from the data, and not the "
+                "strategy. These go together:",
+            ),
             self._notice_about(
                 cut,
                 "Common dates",
@@ -166,7 +178,8 @@ class Comparison(ComparisonTables, Paged):
                 merged,
                 "Common bars",
                 f"Compounded to shared {self.frequency} bars, of which there are {year} a year. "
-                "A fall between two of them is not seen, so drawdowns can look shallower.",
+                "A fall between two of them is not seen, so drawdowns can look shallower. "
+                "The tests keep each pair's own bars.",
             ),
             (
                 max(rates) - min(rates) > 0.001,
@@ -174,10 +187,10 @@ class Comparison(ComparisonTables, Paged):
                 f"They range from {min(rates):.1%} to {max(rates):.1%} a year. Each Sharpe ratio is over "
                 "its run's own, which favours the lowest.",
             ),
-            (
-                self.column("benchmark").notna().any(axis=None) and self.benchmark is None,
+            self._notice_of_groups(
+                self.by_benchmark,
                 "Different benchmarks",
-                "Each information ratio is against its run's own.",
+                "Each information ratio is against its run's own, and is ranked only within its group:",
             ),
         )
 
@@ -212,18 +225,24 @@ class Comparison(ComparisonTables, Paged):
 
     @cached_property
     def _tests(self) -> list[tuple[Line, Table | None]]:
-        """For each ratio that two runs have: a sentence, and the table behind it."""
+        """A sentence and its table: for Sharpe ratios, and for the information ratios of each benchmark."""
+        contests = [("sharpe", METRICS["sharpe"][0], list(self.results))]
+        groups = self.by_benchmark
+        for group in groups:
+            against = f" ({self.results[group[0]].about['benchmark']})" if len(groups) > 1 else ""
+            contests.append(("information_ratio", METRICS["information_ratio"][0] + against, group))
+        by_data = self.by_data
         tests: list[tuple[Line, Table | None]] = []
-        for metric in MEASURED_OVER:
-            name = METRICS[metric][0]
-            if self.table[metric].count() < 2:
+        for metric, title, names in contests:
+            if self.table.loc[names, metric].count() < 2:
                 continue
             try:
-                ranked = self.against_best(metric)
+                ranked = self._among(names).against_best(metric)
             except InputError as error:
-                tests.append((Line([f"{name}: not tested. {error}"]), None))
+                tests.append((Line([f"{title}: not tested. {error}"]), None))
             else:
-                tests.append((verdict(name, ranked), verdict_table(name, ranked)))
+                sentence = verdict(title, ranked, self.frequency, by_data)
+                tests.append((sentence, verdict_table(METRICS[metric][0], ranked)))
         return tests
 
     def _correlations(self) -> Block | None:

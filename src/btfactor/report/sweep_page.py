@@ -22,9 +22,11 @@ MOST_MAPS = 6
 MOST_LEVELS = 12
 MOST_FAILURES = 10
 MOST_IN_A_CELL = 10
-# From this beta up, much of a Sharpe ratio is the market's.
-MARKET_BETA = 0.5
-_IN_A_SENTENCE = {"sharpe": "Sharpe ratio", "information_ratio": "information ratio"}
+_IN_A_SENTENCE = {
+    "sharpe": "Sharpe ratio",
+    "information_ratio": "information ratio",
+    "appraisal_ratio": "appraisal ratio",
+}
 
 
 def sweep_page(sweep: SweepTables) -> Page:
@@ -81,7 +83,7 @@ def _confidence(probability: float) -> str:
 
 
 def _heading(sweep: SweepTables) -> str:
-    return METRICS[sweep.rank_by][0]
+    return _IN_A_SENTENCE[sweep.rank_by].capitalize()
 
 
 def _short(key: str) -> str:
@@ -123,8 +125,9 @@ def _tiles(sweep: SweepTables) -> Tiles:
 
 
 def ranked_otherwise(sweep: SweepTables) -> bool:
-    """Whether the ranking is by other figures than the variants' own ratios."""
-    return sweep.ranked_together and (sweep.dates_differ or sweep.verdict.step > 1)
+    """Whether the ranking is by other figures than the variants' headline ratios."""
+    other_returns = sweep.dates_differ or sweep.verdict.step > 1 or sweep.rank_by not in HEADLINE
+    return sweep.ranked_together and other_returns
 
 
 def _footing(sweep: SweepTables) -> list[Notice]:
@@ -136,13 +139,19 @@ def _footing(sweep: SweepTables) -> list[Notice]:
     if not sweep.ranked_together:
         ranked = "They share too few, so each is ranked on its own, which is no fair comparison."
     latest = f" Variant {starts.idxmax()} begins last, on {show(starts.max())}: drop it, or start then."
-    beta = sweep.table.at[sweep.best, "beta"] if sweep.best else None
+    market = "the benchmark" if sweep.table["tracking_error"].count() else "the universe, equally weighted"
     return those_that_hold(
         (
-            sweep.rank_by == "sharpe" and isinstance(beta, float) and beta >= MARKET_BETA,
+            sweep.rank_by == "sharpe" and best_facts(sweep)["holds_market"],
             "Tested against cash",
-            f"The best variant has a beta of {show(beta, '.2f')}, so the market's return alone may pass the "
-            "test. To test it against the benchmark, set sweep.rank_by to information_ratio.",
+            "The best variant moves with the market, whose return alone may pass the test. To take that out, "
+            "set sweep.rank_by to appraisal_ratio.",
+        ),
+        (
+            sweep.rank_by == "appraisal_ratio",
+            "Tested against the market",
+            f"Variants are judged by their appraisal ratio: alpha over residual risk, against {market}. "
+            "The market's own return earns no credit.",
         ),
         (
             sweep.dates_differ and len(verdict.dates),

@@ -4,7 +4,8 @@ import math
 
 import pandas as pd
 
-from btfactor.report.formats import NET_ANNUALISED, interval
+from btfactor.analysis.significance import LEVEL
+from btfactor.report.formats import NET_ANNUALISED, P_VALUE, interval
 from btfactor.report.page import Line, Name, listed
 from btfactor.report.tables import Table
 from btfactor.words import counted
@@ -12,34 +13,64 @@ from btfactor.words import counted
 MOST_NAMES = 6
 
 
-def verdict(metric: str, ranked: pd.DataFrame) -> Line:
-    """`ranked` is the comparison's `against_best`."""
-    best, *rivals = ranked.index[~ranked["behind"]]
-    opening = [f"{metric}: ", Name(best), " is highest, "]
-    if not rivals:
-        return Line([*opening, "and at 95% confidence its lead is more than noise."])
-    named = listed(rivals, " or ") if len(rivals) <= MOST_NAMES else [counted(len(rivals), "other run")]
-    return Line([*opening, "but at 95% confidence it cannot be told from ", *named, "."])
+def verdict(metric: str, ranked: pd.DataFrame, frequency: str, by_data: list[list[str]]) -> Line:
+    """`ranked` is the comparison's `against_best`, and the other arguments are its members too."""
+    best, *others = ranked.index
+    answers = _answers(ranked)
+    own = ranked.at[best, "frequency"]
+    bars = "" if own == frequency else f" on {own} returns"
+    parts = [f"{metric}: ", Name(best), f" is highest{bars}, "]
+    rivals, behind = (list(answers.index[answers == each]) for each in ("cannot be told apart", "behind"))
+    if len(behind) == len(others):
+        parts.append("and at 95% confidence its lead is more than noise.")
+    elif rivals:
+        parts += ["but at 95% confidence it cannot be told from ", *_named(rivals, " or "), "."]
+    else:
+        parts.append("but not on every footing.")
+    if 0 < len(behind) < len(others):
+        parts += [" It is ahead of ", *_named(behind), "."]
+    for answer, opening in ("ahead", " On longer bars it trails "), ("not tested", " Too few bars to test "):
+        if names := list(answers.index[answers == answer]):
+            parts += [opening, *_named(names), "."]
+    same_data = next(group for group in by_data if best in group)
+    if elsewhere := [name for name in others if name not in same_data]:
+        parts += [" It ran on different data from ", *_named(elsewhere), "."]
+    return Line(parts)
+
+
+def _named(names: list[str], last_separator: str = " and ") -> list[str]:
+    if len(names) > MOST_NAMES:
+        return [counted(len(names), "other run")]
+    return [*listed(names[:-1]), last_separator, Name(names[-1])] if len(names) > 1 else listed(names)
+
+
+def _answers(ranked: pd.DataFrame) -> pd.Series:
+    answers = pd.Series("cannot be told apart", ranked.index)
+    answers[ranked["p_value"] < LEVEL] = "ahead"
+    answers[ranked["behind"]] = "behind"
+    answers[ranked["p_value"].isna()] = "not tested"
+    answers.iloc[0] = "highest"
+    return answers
 
 
 def verdict_table(metric: str, ranked: pd.DataFrame) -> Table:
-    answers = ranked["behind"].map({True: "behind", False: "cannot be told apart"})
-    answers.iloc[0] = "highest"
+    tested = ranked.dropna(subset="periods")
     table = pd.DataFrame(
         {
             metric: ranked["ratio"],
-            "Verdict": answers,
+            "Verdict": _answers(ranked),
             "Gap to the highest": ranked["gap"],
             "95% interval": [interval(low, high, ".2f") for low, high in ranked[["low", "high"]].to_numpy()],
             "p-value": ranked["p_value"],
         }
     )
+    table["Tested on"] = tested["periods"].map("{:,.0f} ".format) + tested["frequency"]
     note = (
-        "A run is behind only if a paired block bootstrap and the model confidence set both find it so. "
-        f"The p-value and the interval allow for the {counted(math.comb(len(ranked), 2), 'pair')} of runs, "
-        "so two runs can be hard to tell apart even when their own intervals do not overlap. "
+        "Each gap to the highest is measured, and tested by a paired bootstrap, on the shortest bars that "
+        "both runs have. "
+        f"The p-value and the interval allow for the {counted(math.comb(len(ranked), 2), 'pair')} of runs. "
         "Trials left off this page are not counted."
     )
-    formats = {metric: ".2f", "Gap to the highest": ".2f", "p-value": ".4f"}
-    units = {metric: NET_ANNUALISED, "95% interval": "of the gap"}
+    formats = {metric: ".2f", "Gap to the highest": ".2f", "p-value": P_VALUE}
+    units = {metric: NET_ANNUALISED, "95% interval": "of the gap", "Tested on": "returns"}
     return Table("", table.rename_axis("Run"), formats, note, units=units, row_series=list(ranked.index))

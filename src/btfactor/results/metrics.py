@@ -32,8 +32,8 @@ METRICS = {
 }
 HEADLINE = ("sharpe", "information_ratio", "annual_return", "annual_volatility", "max_drawdown", "turnover")
 
-Ratio = Literal["sharpe", "information_ratio"]
-# The column of a run's periods that each ratio's excess return is over.
+Ratio = Literal["sharpe", "information_ratio", "appraisal_ratio"]
+# The column of a run's periods that each plain ratio's excess return is over.
 MEASURED_OVER = {"sharpe": "risk_free", "information_ratio": "benchmark"}
 
 

@@ -17,7 +17,7 @@ from btfactor.results.metrics import METRICS, Ratio, sharpe_ratio
 from btfactor.results.result import Result
 from btfactor.words import day
 from btfactor.workflow.config.space import Selection
-from btfactor.workflow.sweeps.ratios import excess_returns
+from btfactor.workflow.sweeps.ratios import hedged, legs
 from btfactor.workflow.sweeps.variants import Store, Variant
 
 
@@ -34,11 +34,14 @@ def choose(variants: Sequence[Variant], store: Store, rule: Selection, ratio: Ra
     chosen = np.zeros(len(bars), int)
     for variant in variants:
         returns = store.read(variant)
-        excess = excess_returns(returns, ratio).reindex(market.dates).to_numpy()
+        both = legs(returns, ratio)
         own = int(market.dates.searchsorted(returns.index[0]))
         for row, bar in enumerate(bars):
-            begin = bar + 1 - rule.train
-            window = excess[min(own, begin) if rule.expanding else begin : bar + 1]
+            begin = bar + 1 - rule.train - own
+            end = bar + 1 - own
+            if begin < 0 or end > len(returns):
+                continue
+            window = hedged(both[0 if rule.expanding else begin : end])
             if (score := sharpe_ratio(window, market.clock.bars_per_year)) > best[row]:
                 best[row] = score
                 chosen[row] = variant.number

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from btfactor.analysis.trials import SweepTables, Verdict, judge
@@ -36,7 +37,7 @@ from btfactor.workflow.manifest import SWEEP_FORMAT, VARIANTS, Manifest, to_json
 from btfactor.workflow.runs.folders import save
 from btfactor.workflow.runs.history import retire
 from btfactor.workflow.runs.rerun import RerunWarning, same_metrics, then_and_now
-from btfactor.workflow.sweeps.earlier import EarlierTrials
+from btfactor.workflow.sweeps.earlier import earlier_excess
 from btfactor.workflow.sweeps.ratios import chosen_ratio, excess_returns
 from btfactor.workflow.sweeps.record import begin, write_record
 from btfactor.workflow.sweeps.selection import choose, stitch
@@ -65,8 +66,8 @@ def sweep(
 
     `vary` has values by dotted key, as in `{"strategy.lookback": [63, 126, 252]}`. `samples` tries that many
     variants at random. `select={"train": 756, "every": 252}` chooses among them walk-forward, counting bars.
-    `rank_by` is "sharpe" or "information_ratio"; the latter is the default for a fund that is run to a
-    tracking error or to active limits.
+    `rank_by` is "sharpe", "information_ratio" (the default for a fund that is run to a tracking error or to
+    active limits) or "appraisal_ratio" (the default for other books that hold the market).
     Each replaces its key of the YAML's `sweep:` block. With a folder `out`, results are written there, a
     rerun resumes, and earlier sweeps into it count as trials. The other arguments are those of `run`.
     """
@@ -137,7 +138,7 @@ class Sweep(SweepTables, Paged):
 
     def _run(self, variants: list[Variant], invalid: dict[int, str], space: Space, jobs: int | None) -> None:
         identities = {variant.identity for variant in variants}
-        earlier = EarlierTrials(self._store, identities)
+        earlier = self._store.identities() - identities
         errors = invalid | run_variants(variants, self._store, jobs)
         self._finished = {variant.number: variant for variant in variants if variant.number not in errors}
         if not self._finished:
@@ -152,7 +153,7 @@ class Sweep(SweepTables, Paged):
         for variant in variants:
             vars(variant.source).pop("market", None)
 
-    def _tabulate(self, errors: Mapping[int, str], earlier: EarlierTrials, rank_by: Ratio | None) -> None:
+    def _tabulate(self, errors: Mapping[int, str], earlier: set[str], rank_by: Ratio | None) -> None:
         rows = {}
         stored = {}
         solvent = []
@@ -161,7 +162,7 @@ class Sweep(SweepTables, Paged):
         for number in self._finished:
             returns = self.returns(number)
             facts = returns.attrs
-            stored[number] = {key: facts[key] for key in ("metrics", "tracks_benchmark")}
+            stored[number] = {key: facts[key] for key in ("metrics", "tracks_benchmark", "holds_market")}
             own = returns.index
             rows[number] = facts["metrics"] | {"first_date": own[0], "last_date": own[-1]}
             rows[number]["ruined"] = facts["ruined"]
@@ -172,19 +173,24 @@ class Sweep(SweepTables, Paged):
                 solvent.append(number)
                 dates = own if dates is None else dates.intersection(own)
         self.rank_by = chosen_ratio(rank_by, stored)
+        for number in solvent:
+            # Without a benchmark, a run has no appraisal ratio of its own.
+            if self.rank_by == "appraisal_ratio" and rows[number]["tracking_error"] is None:
+                returns = self.returns(number)
+                hedged = excess_returns(returns, self.rank_by)
+                rows[number][self.rank_by] = sharpe_ratio(hedged, returns.attrs["bars_per_year"])
         if dates is None or len(years) > 1:
             reason = "Every variant was ruined." if dates is None else "The variants' bars differ in length."
             self.verdict = Verdict(pd.Series(dtype=float), pd.DatetimeIndex([]), untested=reason)
             common = dict.fromkeys(("common_sharpe", self.common_column), self.verdict.sharpe)
         else:
             frequency, year = years.popitem()
-            spread = earlier.spread(self.rank_by)
-            rivals = earlier.excess(frequency, self.rank_by)
+            rivals = partial(earlier_excess, self._store, earlier, frequency, self.rank_by)
             excess = partial(self._excess, self.rank_by)
-            self.verdict = judge(excess, solvent, dates, year, self.trials, spread, rivals)
+            self.verdict = judge(excess, solvent, dates, year, self.trials, rivals)
             common = {self.common_column: self.verdict.sharpe}
             if self.rank_by != "sharpe":
-                over_cash = (self._excess("sharpe", number)[dates].to_numpy() for number in solvent)
+                over_cash = (self._excess("sharpe", number, dates) for number in solvent)
                 common["common_sharpe"] = pd.Series([sharpe_ratio(each, year) for each in over_cash], solvent)
         varied = {key: _column([own[key] for own in self._values.values()]) for key in self.keys}
         self.table = (
@@ -195,8 +201,8 @@ class Sweep(SweepTables, Paged):
             .assign(error=pd.Series(errors, dtype=object))
         )
 
-    def _excess(self, ratio: Ratio, number: int) -> pd.Series:
-        return excess_returns(self.returns(number), ratio)
+    def _excess(self, ratio: Ratio, number: int, dates: pd.DatetimeIndex) -> np.ndarray:
+        return excess_returns(self.returns(number).loc[dates], ratio)
 
     def _facts(self) -> Manifest:
         """What a rebuilt variant is checked against."""

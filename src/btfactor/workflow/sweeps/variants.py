@@ -32,6 +32,7 @@ from btfactor.report.brief import brief_notes
 from btfactor.report.caveats import caveats
 from btfactor.workflow.config.load import Config
 from btfactor.workflow.config.objects import Setup
+from btfactor.workflow.sweeps.ratios import holds_market, kept_returns
 from btfactor.writing import write_whole
 
 
@@ -141,7 +142,7 @@ def _attempt(
     try:
         with watching(reads):
             result = backtest(strategy, market.value, cache=cache, jobs=jobs, **vars(settings))
-        returns = result.measured[["return", "risk_free", "benchmark"]]
+        returns = kept_returns(result)
         returns.attrs = {
             "conditions": None if reads.untraceable else reads.conditions(),
             "metrics": result.metrics,
@@ -154,6 +155,7 @@ def _attempt(
             "bars_per_year": result.bars_per_year,
             "caveats": [[notice.title, notice.text] for notice in caveats(result)],
         }
+        returns.attrs["holds_market"] = holds_market(returns)
     except Exception as error:
         return str(error) if isinstance(error, BtfactorError) else f"{type(error).__name__}: {error}"
     finally:
