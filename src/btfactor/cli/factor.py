@@ -95,7 +95,7 @@ def command(
     say(f"{study.name}: {study.subtitle}")
     say(for_console(study.verdict))
     print_table(["Factor", *(COLUMNS[key][0] for key in HEADLINE)], rows)
-    print(f"The spread, its two sides and turnover are a {study.period}, before costs.")
+    say(f"The spread, its two sides and turnover are a {study.period}, before costs.")
     if len(rows) < len(study.summary):
         say(f"The page has the other {len(study.summary) - len(rows)}.")
     own = [note for note in study.notes if note not in market.notes]
