@@ -33,6 +33,7 @@ from btfactor.report.brief import brief_notes
 from btfactor.report.caveats import caveats
 from btfactor.workflow.config.load import Config
 from btfactor.workflow.config.objects import Setup
+from btfactor.workflow.sweeps.ratios import holds_market, kept_returns
 from btfactor.writing import write_whole
 
 
@@ -146,7 +147,7 @@ def _attempt(
     try:
         with sent.in_use():
             result = backtest(strategy, market.value, cache=cache, jobs=jobs, **vars(settings))
-        returns = result.measured[["return", "risk_free", "benchmark"]]
+        returns = kept_returns(result)
         returns.attrs = {
             "metrics": result.metrics,
             "frequency": result.frequency,
@@ -158,6 +159,7 @@ def _attempt(
             "bars_per_year": result.bars_per_year,
             "caveats": [[notice.title, notice.text] for notice in caveats(result)],
         }
+        returns.attrs["holds_market"] = holds_market(returns)
     except Exception as error:
         return str(error) if isinstance(error, BtfactorError) else f"{type(error).__name__}: {error}"
     return returns
