@@ -25,6 +25,7 @@ from btfactor.compute.declared import content_digest, declared_files, is_declare
 from btfactor.compute.parallel import Shared, one_thread, parallel_map, send_by_value
 from btfactor.compute.sources import THIS_PROCESS
 from btfactor.data.market import Market
+from btfactor.engine.outside import passes_files
 from btfactor.engine.signals import checked_signals
 from btfactor.engine.visible import series_digests, visible_digests
 from btfactor.results.diagnostics import Record
@@ -133,7 +134,8 @@ class Runner:
         whole = Contents(owner, tables=False)
         send_by_value(whole.code.modules)
         declared = is_declared(owner)
-        is_stored = bool(self.cache and (declared or self.cache.command))
+        # A shared fit would not write its file again, and early dates would be traded with the last model.
+        is_stored = bool(self.cache and (declared or (self.cache.command and not passes_files(whole))))
         keyed = Contents(owner, tables=is_stored, for_jobs=True)
         files = {path: content_digest(path) for path in declared_files(keyed)} if is_stored else {}
         stems: Sequence[str | None] = [None] * len(jobs)

@@ -9,10 +9,16 @@ from btfactor.compute.declared import declared_files
 _READER = re.compile(
     r"read(_\w+|lines|er)?|scan_\w+|load|loadtxt|genfromtxt|fromfile|DictReader|connect|urlopen"
 )
+_WRITER = re.compile(r"dump|save\w*|to_(pickle|csv|parquet|json)|tofile|write(_\w+)?")
 
 
 def _readers(contents: Contents) -> set[str]:
     return set(filter(_READER.fullmatch, contents.names))
+
+
+def passes_files(contents: Contents) -> bool:
+    """Whether its code both writes and reads files, as when `fit` saves a model for `decide`."""
+    return bool(_readers(contents)) and any(map(_WRITER.fullmatch, contents.names))
 
 
 def named_files(contents: Contents) -> dict[str, int]:
