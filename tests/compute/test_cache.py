@@ -4,6 +4,7 @@ import subprocess
 import sys
 from types import ModuleType
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -197,6 +198,20 @@ def test_a_sweep_skips_no_fit_that_leaves_its_model_in_a_global():
 
         def decide(self, view):
             return {"A0": model["size"]}
+
+    sweep = bf.sweep(Sloppy(), {"capital": [1, 2, 4, 8]}, market=MARKET, settings=TERMS, jobs=1)
+    assert sweep.table["sharpe"].nunique() == 1
+
+
+def test_a_sweep_skips_no_fit_that_leaves_its_model_in_a_file(tmp_path):
+    path = str(tmp_path / "model.npy")
+
+    class Sloppy(bf.Strategy):
+        def fit(self, view):
+            np.save(path, view.bar / 200)
+
+        def decide(self, view):
+            return {"A0": float(np.load(path))}
 
     sweep = bf.sweep(Sloppy(), {"capital": [1, 2, 4, 8]}, market=MARKET, settings=TERMS, jobs=1)
     assert sweep.table["sharpe"].nunique() == 1
