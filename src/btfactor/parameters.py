@@ -105,7 +105,9 @@ class Parameterised:
         )
         # pydantic takes a tenth of a second to start, and has nothing to say about such values.
         if not (is_plain and is_exact):
-            vars(self).update(self._validated(parameters))
+            from btfactor.validation import validated
+
+            vars(self).update(validated(cls.schema(), parameters, (cls.__name__,)))
             for name, default in zip(names, defaults, strict=True):
                 # `cost: float = 0` spelt out is the default itself, not 0.0, so that it shares its fits.
                 if type(default) is int and type(vars(self)[name]) is float and vars(self)[name] == default:
@@ -147,17 +149,6 @@ class Parameterised:
             return get_type_hints(alone, include_extras=True)[name]
         except NameError:
             return Any  # a type that is imported for the type checker only
-
-    @classmethod
-    def _validated(cls, parameters: dict[str, Any]) -> dict[str, Any]:
-        from pydantic import ValidationError
-
-        try:
-            return dict(cls.schema()(**parameters))
-        except ValidationError as error:
-            first = error.errors()[0]
-            given = "" if first["type"] == "missing" else f" is {first['input']!r}"
-            raise InputError(f"{cls.__name__}.{first['loc'][0]}{given}. {first['msg']}.") from None
 
     @property
     def parameters(self) -> dict[str, Any]:

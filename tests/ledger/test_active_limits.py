@@ -58,7 +58,7 @@ def test_a_position_limit_that_clashes_holds_and_is_reported():
 @pytest.mark.parametrize(
     ("active", "message"),
     [
-        (0.02, "Give bounds by name"),
+        (0.02, "limits.active is 0.02.*Choose from: position"),
         ({"positon": 0.02}, "position"),
         ({"position": -1}, "limits.active.position"),
         ({"groups": {"secter": 0.1}}, "limits.active.groups.secter"),

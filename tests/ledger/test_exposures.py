@@ -169,7 +169,7 @@ def test_risk_limits_hold_on_every_bar_and_beat_the_turnover_cap(seed):
         ({"groups": {"sectors": 0.1}}, "Did you mean 'sector'"),
         ({"groups": {"sector": {"E": 0.1}}}, "no asset is in 'E'"),
         ({"groups": 0.1}, "Give a bound by name"),
-        ({"groups": {"sector": (0.2, 0.1)}}, r"limits.groups.sector\[1\] is 0.1"),
+        ({"groups": {"sector": (0.2, 0.1)}}, r"limits.groups.sector is \(0.2, 0.1\).*lowest first"),
         ({"factors": {"SBM": 0}}, "Did you mean 'SMB'"),
         ({"volatility_target": 0.1}, "Set limits.gross"),
         ({"volatility_target": 10, "gross": 1}, "0.1 for 10%"),

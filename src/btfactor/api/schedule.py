@@ -4,10 +4,11 @@ import datetime
 import re
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import PlainValidator, WithJsonSchema
 
 from btfactor.data.clock import DAYS_PER_YEAR, PERIODS_PER_YEAR, SCHEDULES, Clock, as_date, period_numbers
 from btfactor.errors import InputError, did_you_mean
@@ -57,6 +58,15 @@ def checked_schedule(rebalance: Any) -> Rebalance:
         f"rebalance is {rebalance!r}. Give a period such as monthly, a number of bars from 1 to "
         f"{_MOST_BARS:,}, or a list of dates."
     )
+
+
+_SCHEDULE_FORMS = [
+    {"type": "string", "examples": [*SCHEDULES, "2 weeks", "month start"]},
+    {"type": "integer", "minimum": 1},
+    {"type": "array", "items": {"type": "string"}, "minItems": 1},
+]
+# pydantic would read `true` and 2.5 as some branch of the union, and complain once for each of the others.
+Schedule = Annotated[Rebalance, PlainValidator(checked_schedule), WithJsonSchema({"anyOf": _SCHEDULE_FORMS})]
 
 
 def scheduled(rebalance: Rebalance, clock: Clock, opening: int) -> np.ndarray:

@@ -6,21 +6,26 @@ import dataclasses
 import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator, Field
 
-from btfactor.api.schedule import Rebalance, checked_schedule, scheduled
+from btfactor.api.schedule import Schedule, scheduled
 from btfactor.data.clock import Clock, as_date
-from btfactor.errors import InputError, did_you_mean
-from btfactor.ledger.checks import require_count, require_number
+from btfactor.errors import InputError
 from btfactor.ledger.costs import Costs
 from btfactor.ledger.decisions import Fill
 from btfactor.ledger.limits import Limits
-from btfactor.signatures import documented
+from btfactor.validation import ANYTHING_IN_PYTHON, Number, Positive, Whole, settings_under
 
-Date = datetime.date | str
+Date = Annotated[datetime.date | str, ANYTHING_IN_PYTHON]
+Bars = Annotated[Whole, Field(le=10**6)]
+
+
+def _as_dict(given: Any) -> Any:
+    return dict(given or {}) if isinstance(given, Mapping | None) else given
 
 
 def opening_bar(start: Date | None, clock: Clock) -> int:
@@ -28,35 +33,17 @@ def opening_bar(start: Date | None, clock: Clock) -> int:
     return 0 if start is None else max(clock.bar_on_or_before(as_date(start, "start")), 0)
 
 
-def build(kind: type, values: Any, place: str) -> Any:
-    """A dataclass of settings from an instance of it, a mapping or None."""
-    if isinstance(values, kind):
-        return values
-    if not isinstance(values, Mapping | None):
-        raise InputError(f"{place} is {values!r}. Give a bf.{kind.__name__}(...).")
-    names = [field.name for field in dataclasses.fields(kind)]
-    for name in values or ():
-        if name not in names:
-            raise InputError(f"{place} has no setting '{name}'. {did_you_mean(name, names)}")
-    return kind(**(values or {}))
-
-
-@documented
+@settings_under("walk_forward")
 @dataclass(frozen=True, kw_only=True)
 class WalkForward:
     """When `fit` is called, and on how much history. Both count bars of the clock."""
 
-    train: int | None = None
+    train: Annotated[Bars, Field(ge=1)] | None = None
     """The training window; all history by default. The first fit waits until there is this much."""
-    every: int | None = None
+    every: Annotated[Bars, Field(ge=1)] | None = None
     """The time between fits; by default there is one, on the opening bar."""
     expanding: bool = False
     """Let the window grow from `train` bars instead of rolling."""
-
-    def __post_init__(self) -> None:
-        for name in ("train", "every"):
-            if (value := getattr(self, name)) is not None:
-                require_count(value, f"walk_forward.{name}", 1)
 
     def windows(self, clock: Clock, first: int, last: int) -> dict[int, int]:
         """The length of the training window by fit bar, for a run from bar `first` to `last`."""
@@ -77,7 +64,7 @@ class WalkForward:
         return {bar: train + (bar - opening if grows else 0) for bar in bars}
 
 
-@documented
+@settings_under()
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Everything about a run but its strategy and its market."""
@@ -86,42 +73,33 @@ class Settings:
     """The run opens on the last bar on or before this date. Earlier data is history."""
     end: Date | None = None
     """The run ends on the last bar on or before this date, month or year."""
-    rebalance: Rebalance = "monthly"
-    """daily, weekly, monthly, quarterly, yearly, "2 weeks", "month start"; a number of bars; or dates."""
-    delay: int | None = None
+    rebalance: Schedule = "monthly"
+    """When the strategy decides: on the last bar of each period ("daily" to "yearly", "2 weeks", "3 months"),
+    on its first ("month start"), every so many bars, or on a list of dates."""
+    delay: Annotated[Bars, Field(ge=0)] | None = None
     """Bars from a decision to its fill. Default: 1 on daily bars or at the open, else 0."""
     fill: Fill = "close"
     """The price at which that bar's orders fill."""
-    capital: float = 1_000_000.0
+    capital: Positive = 1_000_000.0
     """The opening cash, in the currency of the prices."""
-    costs: Costs = field(default_factory=Costs)
+    costs: Annotated[Costs, BeforeValidator(_as_dict)] = field(default_factory=Costs)
     """Transaction and holding costs. Nothing is charged by default."""
-    limits: Limits = field(default_factory=Limits)
+    limits: Annotated[Limits, BeforeValidator(_as_dict)] = field(default_factory=Limits)
     """Constraints on positions and trades. None applies by default."""
-    walk_forward: WalkForward = field(default_factory=WalkForward)
+    walk_forward: Annotated[WalkForward, BeforeValidator(_as_dict)] = field(default_factory=WalkForward)
     """When `fit` is called, and on how much history."""
-    seed: int = 0
+    seed: Annotated[Whole, Field(ge=0, le=2**63)] = 0
     """For the generators of Python, numpy and torch."""
-    stale_exit_return: float = 0.0
+    stale_exit_return: Annotated[Number, Field(ge=-1)] = 0.0
     """The decimal return at which a name is closed when it leaves the market without a declared one."""
-    formulas: dict[str, str] | str | None = None
+    formulas: Annotated[dict[str, str] | str | None, ANYTHING_IN_PYTHON] = None
     """Fields for any strategy, each defined by a formula: {name: text}, or "alpha158"."""
 
     def __post_init__(self) -> None:
-        for name, kind in (("costs", Costs), ("limits", Limits), ("walk_forward", WalkForward)):
-            object.__setattr__(self, name, build(kind, getattr(self, name), name))
-        object.__setattr__(self, "rebalance", checked_schedule(self.rebalance))
-        if self.delay is not None:
-            require_count(self.delay, "delay", 0)
-        if self.fill not in get_args(Fill):
-            raise InputError(f"fill is {self.fill!r}. {did_you_mean(self.fill, get_args(Fill))}")
         if self.fill == "open" and self.delay == 0:
             raise InputError(
                 "fill: open with delay 0 would trade before the decision. Set delay to 1 or more."
             )
-        require_count(self.seed, "seed", 0, 2**63)
-        require_number(self.capital, "capital", 1e-9)
-        require_number(self.stale_exit_return, "stale_exit_return", -1)
         start, end = self._dates()
         if start is not None and end is not None and start >= end:
             raise InputError(f"start {self.start} is not before end {self.end}. Swap or move them.")

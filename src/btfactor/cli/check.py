@@ -41,7 +41,8 @@ def command(
         checkup = check_spec(config.data, config.data_folder)
     else:
         from btfactor.data.files.roles import ROLES
-        from btfactor.data.files.spec import FundamentalsSource, validated
+        from btfactor.data.files.spec import FundamentalsSource
+        from btfactor.validation import validated
         from btfactor.workflow.config.document import Document
 
         if role is not None and role not in ROLES:

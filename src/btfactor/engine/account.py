@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.api.feed import Fields
-from btfactor.api.settings import Settings, build
+from btfactor.api.settings import Settings
 from btfactor.data.benchmark import benchmark_returns
 from btfactor.data.health.findings import flaws
 from btfactor.data.market import Market
@@ -54,7 +54,7 @@ def run_settings(market: Market, terms: Mapping[str, Any]) -> Settings:
     """Keyword arguments as checked settings for `market`. A run ends where its universe does."""
     if not isinstance(market, Market):
         raise InputError(f"market is a {type(market).__name__}. Build one with bf.Market.from_prices(...).")
-    settings = build(Settings, terms, "The run").on(market.clock)
+    settings = Settings(**terms).on(market.clock)
     first, last = settings.span(market.clock)
     if (final := _last_member_bar(market)) >= last:
         return settings

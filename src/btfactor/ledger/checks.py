@@ -1,4 +1,4 @@
-"""Checks of single settings. pydantic would do them, but its import would slow every start by a tenth."""
+"""Checks of a call's single arguments. A class of settings declares its bounds instead."""
 
 import math
 from numbers import Integral, Real
@@ -17,8 +17,3 @@ def require_number(value: Any, place: str, lowest: float = 0.0) -> None:
 def require_count(value: Any, place: str, lowest: int, highest: int = 10**6) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
         raise InputError(f"{place} is {value!r}. Give a whole number from {lowest} to {highest:,}.")
-
-
-def require_flag(value: Any, place: str) -> None:
-    if value not in (True, False):
-        raise InputError(f"{place} is {value!r}. Give true or false.")

@@ -66,7 +66,7 @@ def _group_ranges(market: Market, limit: ExposureLimit) -> tuple[np.ndarray, dic
     for label in own:
         if label not in groups and not market.truncated:
             raise InputError(f"{place}: no asset is in '{label}'. {did_you_mean(label, names)}")
-    ranges = {"" if label is None else label: as_range(own.get(label), place) for label in groups}
+    ranges = {"" if label is None else label: as_range(own.get(label)) for label in groups}
     return numbers % len(groups), ranges
 
 
@@ -188,14 +188,14 @@ class Coefficients:
         market = self._market
         bits = iter(codes.EXPOSURE_BITS)
         found = [
-            LinearLimit("", 0, ~market.self_financing, {"": as_range(None, "")}, 0),
+            LinearLimit("", 0, ~market.self_financing, {"": as_range(None)}, 0),
             LinearLimit("net", 0, 1.0, {"": limits.net_range}, codes.NET_BOUND),
         ]
         for limit in limits.group_limits:
             rows, ranges = _group_ranges(market, limit)
             found.append(LinearLimit(limit.key, rows, ~market.is_factor, ranges, next(bits)))
         for limit in limits.factor_limits:
-            ranges = {"": as_range(limit.bounds, f"limits.{limit.key}")}
+            ranges = {"": as_range(limit.bounds)}
             found.append(LinearLimit(limit.key, 0, 0.0, ranges, next(bits)))
         return found
 

@@ -12,50 +12,42 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from btfactor.ledger.checks import require_flag, require_number
 from btfactor.ledger.kernels.state import Charge
-from btfactor.signatures import documented
+from btfactor.validation import Size, settings_under
 
 if TYPE_CHECKING:  # it loads numba, which the pages that name costs do without
     from btfactor.ledger.inputs import FillInputs
 
 
-@documented
+@settings_under("costs")
 @dataclass(frozen=True, kw_only=True)
 class Costs:
     """What trading and holding cost. Nothing is charged unless it is set. A basis point is 0.01%."""
 
-    trade_bps: float = 0.0
+    trade_bps: Size = 0.0
     """Commission on the value of every purchase and sale."""
-    buy_bps: float | None = None
+    buy_bps: Size | None = None
     """In place of `trade_bps`, on purchases."""
-    sell_bps: float | None = None
+    sell_bps: Size | None = None
     """In place of `trade_bps`, on sales, short sales included."""
-    per_share: float = 0.0
+    per_share: Size = 0.0
     """Commission in currency per share, on top of the rate."""
-    minimum_commission: float = 0.0
+    minimum_commission: Size = 0.0
     """In currency per fill."""
-    sales_tax_bps: float = 0.0
+    sales_tax_bps: Size = 0.0
     """On the value of every sale, short sales included."""
-    half_spread_bps: float = 0.0
+    half_spread_bps: Size = 0.0
     """On the value of every purchase and sale."""
     quoted_spreads: bool = False
     """Pay the `half_spread` field, a fraction of the price, but no less than `half_spread_bps`."""
-    impact: float = 0.0
+    impact: Size = 0.0
     """A fill moves the price by this, usually about 1, times volatility * sqrt(amount / traded value)."""
-    borrow_bps_per_year: float = 0.0
+    borrow_bps_per_year: Size = 0.0
     """On the value of short positions at the previous close. Self-financing assets pay none."""
     quoted_borrow: bool = False
     """Pay the `borrow_bps_per_year` field, but no less than the setting of that name."""
-    financing_bps_per_year: float = 0.0
+    financing_bps_per_year: Size = 0.0
     """On negative cash, on top of the risk-free rate."""
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name.startswith("quoted_"):
-                require_flag(value, f"costs.{name}")
-            elif value is not None or name not in ("buy_bps", "sell_bps"):
-                require_number(value, f"costs.{name}")
 
     @property
     def commission_bps(self) -> tuple[float, float]:

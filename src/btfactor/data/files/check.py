@@ -12,7 +12,7 @@ from btfactor.data.exchanges import exchange
 from btfactor.data.files import units
 from btfactor.data.files.loader import Loader, fundamentals_of, groups_of
 from btfactor.data.files.reader import read_table
-from btfactor.data.files.spec import DataSpec, FundamentalsSource, Source, validated
+from btfactor.data.files.spec import DataSpec, FundamentalsSource, Source
 from btfactor.data.files.table import Table, is_timed, panels
 from btfactor.data.files.universe import universe_table
 from btfactor.data.health.findings import Health, availability, implausible_accounts
@@ -20,6 +20,7 @@ from btfactor.data.health.quotes import Finding
 from btfactor.data.market import Market
 from btfactor.data.names import first_few
 from btfactor.errors import InputError
+from btfactor.validation import validated
 from btfactor.words import counted, day
 
 # Prices rounded to the cent, or a dividend reinvested at another price, differ by less than this.

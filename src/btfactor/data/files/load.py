@@ -16,7 +16,7 @@ from btfactor.data.assembly.records import listed_names
 from btfactor.data.clock import Frequency
 from btfactor.data.files.loader import Loader
 from btfactor.data.files.reader import read_table
-from btfactor.data.files.spec import DataSpec, Source, validated
+from btfactor.data.files.spec import DataSpec, Source
 from btfactor.data.files.table import is_timed, panels, timed_columns
 from btfactor.data.files.universe import universe_table
 from btfactor.data.health.findings import flaws
@@ -24,6 +24,7 @@ from btfactor.data.market import Market
 from btfactor.data.screens import Screens
 from btfactor.errors import InputError
 from btfactor.signatures import suggesting
+from btfactor.validation import validated
 
 FilePath = str | os.PathLike[str]
 Files = FilePath | Sequence[FilePath] | Mapping[str, Any]

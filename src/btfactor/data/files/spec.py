@@ -4,27 +4,17 @@ import datetime
 import os
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Discriminator,
-    Field,
-    Tag,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from btfactor.data.assembly.assemble import BUILT_BENCHMARKS
 from btfactor.data.clock import Frequency
 from btfactor.data.files.paths import find_files, parts_of
 from btfactor.data.screens import Screens
-from btfactor.errors import InputError, did_you_mean
+from btfactor.errors import did_you_mean
+from btfactor.validation import CONFIG
 
-Model = TypeVar("Model", bound=BaseModel)
 # How far down a header is looked for.
 HEAD_LINES = 40
 
@@ -43,9 +33,7 @@ Texts = Annotated[list[Annotated[str, BeforeValidator(_text)]], BeforeValidator(
 class Strict(BaseModel):
     """A block of the YAML, which refuses unknown keys."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
-    )
+    model_config = CONFIG | {"frozen": True, "defer_build": True}
 
 
 class Source(Strict):
@@ -270,17 +258,3 @@ class DataSpec(Strict):
             for role, found in files.items()
             if found
         }
-
-
-def validated(model: type[Model], settings: dict[str, Any]) -> Model:
-    """The model of settings given in Python, with its first fault as an InputError."""
-    try:
-        return model.model_validate(settings)
-    except ValidationError as error:
-        fault = error.errors()[0]
-    place = ".".join(str(step) for step in fault["loc"] if step not in ("file", "held"))
-    message = fault["msg"].removeprefix("Value error, ")
-    if fault["type"] == "extra_forbidden":
-        known = model.model_fields if len(fault["loc"]) == 1 else Source.model_fields
-        message = f"there is no such setting. {did_you_mean(fault['loc'][-1], known)}"
-    raise InputError(f"{place}: {message}" if place else message)

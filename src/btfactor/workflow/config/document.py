@@ -11,12 +11,12 @@ import yaml
 
 from btfactor.errors import InputError
 from btfactor.plain import plain
+from btfactor.validation import Key
 
 MAX_BYTES = 200_000
 MAX_VALUES = 20_000
 MAX_DEPTH = 20
 
-Key = tuple[str, ...]
 Overrides = Mapping[str, Any] | Iterable[str]
 
 _TAG = "tag:yaml.org,2002:"

@@ -6,18 +6,28 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from btfactor.analysis.factors.options import StudyOptions
 from btfactor.api.settings import WalkForward
 from btfactor.api.strategy import Strategy
 from btfactor.data.files.spec import DataSpec, Source
 from btfactor.engine.blend import OWN_SETTINGS
 from btfactor.ledger.costs import Costs
-from btfactor.ledger.limits import Limits
+from btfactor.ledger.limits import ActiveLimits, Limits
 from btfactor.signatures import field_docs
 from btfactor.workflow.config.classes import Classes, built_in_folders
 from btfactor.workflow.config.schema import Configuration
 
 # The reader takes a number for its digits, so that a PERMNO needs no quotes.
 _TEXT = {"type": ["string", "number"]}
+_RESPELT = {
+    '{"type": "string"}': json.dumps(_TEXT),
+    # A short form may fit two branches of a union, which oneOf would refuse.
+    '"oneOf"': '"anyOf"',
+    # pydantic keeps its own names for the bounds of a number that has a validator.
+    '"ge":': '"minimum":',
+    '"gt":': '"exclusiveMinimum":',
+    '"le":': '"maximum":',
+}
 # What validators expand into the long form of a block.
 _SHORT_FORMS: dict[str, list[Any]] = {
     "Source": [_TEXT, {"type": "array", "items": _TEXT}],
@@ -72,20 +82,17 @@ def _add_built_ins(blocks: dict[str, Any]) -> None:
 
 
 def json_schema() -> dict[str, Any]:
-    text = json.dumps(TypeAdapter(Configuration).json_schema()).replace(
-        '{"type": "string"}', json.dumps(_TEXT)
-    )
-    # A short form may fit two branches of a union, which oneOf would refuse.
-    schema = json.loads(text.replace('"oneOf"', '"anyOf"'))
+    text = json.dumps(TypeAdapter(Configuration).json_schema())
+    for written, meant in _RESPELT.items():
+        text = text.replace(written, meant)
+    schema = json.loads(text)
     for name in schema["properties"].keys() - schema["required"]:
         schema["properties"][name] = {"anyOf": [schema["properties"][name], {"type": "null"}]}
-    for cost in schema["$defs"]["Costs"]["properties"].values():
-        cost["minimum"] = 0
     _describe(schema, Configuration)
-    for name in ("Costs", "Limits", "WalkForward"):  # their help goes on to list the keys
-        schema["$defs"][name]["description"] = schema["$defs"][name]["description"].partition("\n\n")[0]
-    for kind in (Costs, Limits, WalkForward, DataSpec, Source):
-        _describe(schema["$defs"][kind.__name__], kind)
+    for kind in (Costs, Limits, ActiveLimits, WalkForward, StudyOptions, DataSpec, Source):
+        block = schema["$defs"][kind.__name__]
+        block["description"] = block["description"].partition("\n\n")[0]  # its help goes on to list the keys
+        _describe(block, kind)
     schema["$defs"]["Sleeve"]["properties"] |= {name: schema["properties"][name] for name in OWN_SETTINGS}
     _allow_short_forms(schema["$defs"])
     _add_built_ins(schema["$defs"])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from btfactor.api.settings import Settings, build
+from btfactor.api.settings import Settings
 from btfactor.api.strategy import Strategy
 from btfactor.compute.parallel import global_seed
 from btfactor.data.market import Market
@@ -17,6 +17,7 @@ from btfactor.engine.backtest import backtest
 from btfactor.errors import InputError, did_you_mean
 from btfactor.parameters import Parameterised
 from btfactor.results.result import Result
+from btfactor.validation import validated
 from btfactor.workflow.config.document import Overrides
 from btfactor.workflow.config.load import Config, load_config
 
@@ -47,7 +48,7 @@ class Objects:
         except Exception as error:  # a constructor is the user's, and may refuse a value in any way
             raise InputError(f"varying {', '.join(values)}: {error}") from error
         strategy = parts.pop("strategy")
-        return Objects(f"{self.name}-{number}", strategy, build(Settings, parts, "The run"), self._market)
+        return Objects(f"{self.name}-{number}", strategy, Settings(**parts), self._market)
 
 
 Setup = Config | Objects
@@ -62,7 +63,8 @@ def as_setup(
 ) -> Setup:
     """What a call was given: a YAML file with `data` and `overrides`, or a strategy with the others."""
     if isinstance(subject, Strategy) and isinstance(market, Market) and data is None and not overrides:
-        return Objects(type(subject).__name__, subject, build(Settings, settings, "settings"), market)
+        terms = Settings(**settings) if isinstance(settings, Mapping) else settings or Settings()
+        return Objects(type(subject).__name__, subject, validated(Settings, terms, ("settings",)), market)
     if isinstance(subject, str | Path | Config) and market is None and settings is None:
         return subject if isinstance(subject, Config) else load_config(subject, data, overrides)
     raise InputError(
@@ -76,16 +78,14 @@ def _changed(holder: Any, values: Mapping[str, Any]) -> Any:
     inner: dict[str, dict[str, Any]] = {}
     for key, value in values.items():
         name, dot, rest = key.partition(".")
-        if dot and name not in parts:
+        if (dot or is_dataclass(holder)) and name not in parts:
             raise InputError(f"there is no '{name}'. {did_you_mean(name, parts)}")
         if dot:
             inner.setdefault(name, {})[rest] = value
         else:
             parts[name] = value.item() if isinstance(value, np.generic) else value
     parts |= {name: _changed(parts[name], own) for name, own in inner.items()}
-    if isinstance(holder, Parameterised):
-        return type(holder)(**parts)
-    return parts if isinstance(holder, Mapping | None) else build(type(holder), parts, type(holder).__name__)
+    return parts if isinstance(holder, Mapping | None) else type(holder)(**parts)
 
 
 def _parts(holder: Any) -> dict[str, Any]:
