@@ -1,5 +1,4 @@
 from .analysis.factors.scores import factor_table as factor_table
-from .analysis.keywords import SettingsKeywords as SettingsKeywords
 from .api.answers import Weights as Weights
 from .api.answers import adjust as adjust
 from .api.feature import Feature as Feature
@@ -7,6 +6,7 @@ from .api.history import History as History
 from .api.labels import Samples as Samples
 from .api.portfolio import Portfolio as Portfolio
 from .api.settings import Settings as Settings
+from .api.settings import SettingsKeywords as SettingsKeywords
 from .api.settings import WalkForward as WalkForward
 from .api.strategy import Strategy as Strategy
 from .api.strategy import Summary as Summary

@@ -103,7 +103,7 @@ class Parameterised:
         is_exact = all(
             type(value) is hints[name] and type(value) in _SCALARS for name, value in parameters.items()
         )
-        # pydantic takes a tenth of a second to start, and has nothing to say about such values.
+        # A model is slow to build, and has nothing to say about such values.
         if not (is_plain and is_exact):
             from btfactor.validation import validated
 

@@ -5,28 +5,61 @@ import inspect
 import textwrap
 from collections.abc import Callable, Iterator
 from functools import wraps
+from inspect import Parameter
 from itertools import pairwise
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
 from btfactor.errors import InputError, did_you_mean
 
 Arguments = ParamSpec("Arguments")
 Outcome = TypeVar("Outcome")
+Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 
 def suggesting(function: Callable[Arguments, Outcome]) -> Callable[Arguments, Outcome]:
     """Answer an unknown keyword with the closest one, where Python would raise a bare TypeError."""
-    names = list(inspect.signature(function).parameters)
+    names = inspect.signature(function).parameters
 
     @wraps(function)
     def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Outcome:
-        for name in keywords:
+        for name, value in list(keywords.items()):
             if name not in names:
                 raise InputError(f"{function.__name__} has no setting '{name}'. {did_you_mean(name, names)}")
+            if value is None and names[name].default is None:
+                del keywords[name]  # so that it stays the default where the call forwards it
         return function(*arguments, **keywords)
 
     return checked
+
+
+def taking(keywords: type, model: type) -> Callable[[Function], Function]:
+    """Spell out a call's `**keywords` for `help()` and notebooks, and suggest the closest to a wrong one.
+
+    `keywords` lists them, as type checkers need. Their defaults and descriptions are those of `model`.
+    """
+
+    def decorate(function: Any) -> Any:
+        signature = inspect.signature(function)
+        parameters = list(signature.parameters.values())[:-1]
+        described = {line.partition(":")[0]: text for line, text in field_docs(model)}
+        lines = [inspect.cleandoc(function.__doc__ or ""), ""]
+        for name, hint in get_type_hints(keywords).items():
+            default = getattr(model, name, None)
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
+            lines.append(f"{name}: {described.get(name, '')}".replace("\n", "\n    "))
+        function.__signature__ = signature.replace(parameters=parameters)
+        function.__doc__ = "\n".join(lines)
+        return suggesting(function)
+
+    return decorate
+
+
+def taking_fields(
+    model: Callable[Arguments, Any],
+) -> Callable[[Callable[..., Outcome]], Callable[Concatenate[Any, Any, Arguments], Outcome]]:
+    """`taking`, for a method whose one argument is followed by just the fields of the dataclass `model`."""
+    return taking(model, model)  # type: ignore[arg-type]
 
 
 def field_docs(cls: type) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache, wraps
 from numbers import Integral, Real
 from typing import Annotated, Any, TypeVar, get_args, get_type_hints
@@ -88,12 +89,18 @@ def settings_under(*at: str) -> Callable[[Class], Class]:
     return decorate
 
 
-def validated(model: type[Model], values: Any, at: Key = (), context: str | None = None) -> Model:
-    """`values` as an instance of `model`. The first fault is raised, with its key under `at`."""
+@contextmanager
+def retelling(model: type, values: Any, at: Key = ()) -> Iterator[None]:
+    """Raise the first fault of a block that makes a `model` of `values`, with its key under `at`."""
     try:
-        return adapter(model).validate_python(values, context=context)
+        yield
     except ValidationError as error:
         raise InputError(next(iter(faults(error, model, values, at).values()))) from None
+
+
+def validated(model: type[Model], values: Any, at: Key = (), context: str | None = None) -> Model:
+    with retelling(model, values, at):
+        return adapter(model).validate_python(values, context=context)
 
 
 def keys_under(hint: Any, key: Key = ()) -> dict[str, Any]:

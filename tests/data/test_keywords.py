@@ -34,7 +34,7 @@ def test_help_describes_every_keyword(name):
 
 
 def described(call):
-    heads = re.findall(r"^([\w, ]+): ", inspect.getdoc(call), re.MULTILINE)
+    heads = re.findall(r"^([\w, ]+): \S", inspect.getdoc(call), re.MULTILINE)
     return {name for head in heads for name in head.split(", ")}
 
 
@@ -55,7 +55,11 @@ def test_the_keywords_are_the_yamls_keys():
         "volume",
     }
     assert keywords(bf.read_holdings).items() <= keywords(bf.read_weights).items()
-    assert keywords(bf.read_weights)["encoding"].default == Source.model_fields["encoding"].default
+
+
+def test_none_leaves_a_setting_to_the_file(tmp_path):
+    (path := tmp_path / "weights.csv").write_text("date,A,B\n2020-01-31,0.4,0.6\n")
+    assert bf.read_weights(path, **dict.fromkeys(keywords(bf.read_weights))).equals(bf.read_weights(path))
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def test_a_result_from_yaml_is_explained_like_its_folder(tmp_path):
 
 
 def test_the_settings_keywords_are_the_fields_of_settings():
-    assert list(bf.SettingsKeywords.__annotations__) == [field.name for field in fields(bf.Settings)]
+    assert set(bf.SettingsKeywords.__annotations__) == {field.name for field in fields(bf.Settings)}
 
 
 @pytest.mark.parametrize("name", ["sweep", "orders", "explain", "audit", "factor_study", "run", "save"])

@@ -66,7 +66,9 @@ _SCHEDULE_FORMS = [
     {"type": "array", "items": {"type": "string"}, "minItems": 1},
 ]
 # pydantic would read `true` and 2.5 as some branch of the union, and complain once for each of the others.
-Schedule = Annotated[Rebalance, PlainValidator(checked_schedule), WithJsonSchema({"anyOf": _SCHEDULE_FORMS})]
+CheckedSchedule = Annotated[
+    Rebalance, PlainValidator(checked_schedule), WithJsonSchema({"anyOf": _SCHEDULE_FORMS})
+]
 
 
 def scheduled(rebalance: Rebalance, clock: Clock, opening: int) -> np.ndarray:

@@ -6,13 +6,13 @@ import dataclasses
 import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from btfactor.api.schedule import Schedule, scheduled
+from btfactor.api.schedule import CheckedSchedule, Rebalance, scheduled
 from btfactor.data.clock import Clock, as_date
 from btfactor.errors import InputError
 from btfactor.ledger.costs import Costs
@@ -73,7 +73,7 @@ class Settings:
     """The run opens on the last bar on or before this date. Earlier data is history."""
     end: Date | None = None
     """The run ends on the last bar on or before this date, month or year."""
-    rebalance: Schedule = "monthly"
+    rebalance: CheckedSchedule = "monthly"
     """When the strategy decides: on the last bar of each period ("daily" to "yearly", "2 weeks", "3 months"),
     on its first ("month start"), every so many bars, or on a list of dates."""
     delay: Annotated[Bars, Field(ge=0)] | None = None
@@ -83,17 +83,17 @@ class Settings:
     capital: Positive = 1_000_000.0
     """The opening cash, in the currency of the prices."""
     costs: Annotated[Costs, BeforeValidator(_as_dict)] = field(default_factory=Costs)
-    """Transaction and holding costs. Nothing is charged by default."""
+    """Transaction and holding costs, as `bf.Costs` or a dict. Nothing is charged by default."""
     limits: Annotated[Limits, BeforeValidator(_as_dict)] = field(default_factory=Limits)
-    """Constraints on positions and trades. None applies by default."""
+    """Constraints on positions and trades, as `bf.Limits` or a dict. None applies by default."""
     walk_forward: Annotated[WalkForward, BeforeValidator(_as_dict)] = field(default_factory=WalkForward)
-    """When `fit` is called, and on how much history."""
+    """When `fit` is called, and on how much history, as `bf.WalkForward` or a dict."""
     seed: Annotated[Whole, Field(ge=0, le=2**63)] = 0
     """For the generators of Python, numpy and torch."""
     stale_exit_return: Annotated[Number, Field(ge=-1)] = 0.0
     """The decimal return at which a name is closed when it leaves the market without a declared one."""
     formulas: Annotated[dict[str, str] | str | None, ANYTHING_IN_PYTHON] = None
-    """Fields for any strategy, each defined by a formula: {name: text}, or "alpha158"."""
+    """Fields for any strategy, each a formula: {name: text}, or "alpha158". See `bf.Formulas`."""
 
     def __post_init__(self) -> None:
         if self.fill == "open" and self.delay == 0:
@@ -135,3 +135,30 @@ class Settings:
         due = scheduled(self.rebalance, clock, first)
         due[first] |= isinstance(self.rebalance, str)
         return first + np.flatnonzero(due[first : last + 1])
+
+
+def settings_among(values: Mapping[str, Any]) -> Settings:
+    """From those of `values` that are fields of `Settings`."""
+    return Settings(**{name: values[name] for name in values.keys() & Settings.__dataclass_fields__})
+
+
+class ReplayKeywords(TypedDict, total=False):
+    """The settings that `bf.replay` takes."""
+
+    start: Date | None
+    end: Date | None
+    delay: int | None
+    fill: Fill
+    capital: float
+    costs: Costs | Mapping[str, Any] | None
+    limits: Limits | Mapping[str, Any] | None
+    walk_forward: WalkForward | Mapping[str, Any] | None
+    seed: int
+    stale_exit_return: float
+
+
+class SettingsKeywords(ReplayKeywords, total=False):
+    """The fields of `bf.Settings`, whose help gives their defaults and units, as a call's keywords."""
+
+    rebalance: Rebalance
+    formulas: dict[str, str] | str | None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,8 @@ import pandas as pd
 from btfactor.compiled import kernel
 from btfactor.data.assembly.assemble import assemble, entry_bars, entry_order
 from btfactor.data.assembly.fields import VOLUME_FIELDS
+from btfactor.data.assembly.inputs import Inputs
 from btfactor.data.assembly.records import listed_names, membership
-from btfactor.data.assembly.timing import Stamped
 from btfactor.data.clock import Clock, Frequency, as_date
 from btfactor.data.exits import Exits, find_exits
 from btfactor.data.fundamentals.published import Fundamentals
@@ -23,7 +23,7 @@ from btfactor.data.resampling import resampled
 from btfactor.data.restated import from_common_base
 from btfactor.data.silences import bridged, missed_bars
 from btfactor.errors import InputError, did_you_mean
-from btfactor.signatures import suggesting
+from btfactor.signatures import taking_fields
 
 # About 1e-12 of a level: more than decades of compounding lose, and far less than any tick.
 _TIED_ULPS = 1 << 12
@@ -88,85 +88,19 @@ class Market:
     restated: frozenset[str] = frozenset()
 
     @classmethod
-    @suggesting
-    def from_prices(
-        cls,
-        prices: pd.DataFrame,
-        *,
-        universe: pd.DataFrame | Sequence[str] | None = None,
-        benchmark: pd.Series | pd.DataFrame | str | None = None,
-        risk_free: pd.Series | float | None = None,
-        fields: Mapping[str, pd.DataFrame] | pd.DataFrame | None = None,
-        signals: Mapping[str, pd.DataFrame] | pd.DataFrame | None = None,
-        series: Mapping[str, pd.Series | pd.DataFrame] | pd.DataFrame | None = None,
-        stamped: Mapping[str, Stamped] | None = None,
-        factors: pd.DataFrame | None = None,
-        groups: pd.DataFrame | pd.Series | Mapping[str, str] | None = None,
-        delistings: pd.DataFrame | None = None,
-        fundamentals: Fundamentals | None = None,
-        self_financing: bool | None = None,
-        restated: Sequence[str] | None = None,
-        frequency: Frequency | None = None,
-        calendar: str | None = None,
-        bars_per_year: int | None = None,
-        sources: Mapping[str, str] | None = None,
-        notes: Sequence[str] = (),
-    ) -> Market:
+    @taking_fields(Inputs)
+    def from_prices(cls, prices: pd.DataFrame, **inputs: Any) -> Market:
         """A market from prices adjusted for splits and dividends. Every table aligns by date and name.
 
         prices: dates x assets, or a long table of `date, asset, price` whose other columns become fields.
-        universe: inclusive `asset, start, end` spells, a dates x assets mask, or names. Default: every asset.
-        benchmark: levels or decimal returns by date, "equal_weight", "cap_weight", or a wide or long table
-            of weights, which count from when they are known and drift with returns until the next row.
-        risk_free: decimal returns per period, or one annual decimal rate. Default: 0.
-        fields: more data on the market's bars, such as `volume` in shares: tables by name, or one long table.
-        signals: the same, but a row counts from its date or its `available_at`, and holds until the next.
-        series: one value a date for the whole market, by name or a column each. They count as signals do.
-        stamped: by signal, field, series or "universe": "start" if a row is dated at the start of the period
-            that it describes, or "end" if rows dated on the first of a month were known on their date.
-        factors: dates x factors, self-financing decimal returns that can be held as hedges. Monthly ones
-            on shorter bars serve only the factor study's alphas.
-        groups: by asset, a column for each grouping. A Series with no name, or a mapping, is the `sector`.
-        delistings: `asset, date, return`. The decimal return comes on top of that bar's own.
-        fundamentals: company accounts, whose items become fields.
-        self_financing: whether the assets need no cash. Default: only a known vendor's long-short factors.
-        restated: which of "prices" and the fields, such as "close" and "volume", are restated for later
-            splits, and so have no level. Default: all of them in a known vendor's table, and otherwise none.
-        frequency: "daily", "weekly" or "monthly". Default: what the dates say.
-        calendar: an exchange-calendars code, such as "XNYS", for the sessions and their closing times.
-        bars_per_year: for ratios and volatility. Default: what the dates say.
-        sources: file names by keyword, for messages.
-        notes: sentences to show with every result.
         """
-        return cls(**assemble(prices, "prices", locals()))
+        return cls(**assemble(prices, "prices", Inputs(**inputs)))
 
     @classmethod
-    @suggesting
-    def from_returns(
-        cls,
-        returns: pd.DataFrame,
-        *,
-        universe: pd.DataFrame | Sequence[str] | None = None,
-        benchmark: pd.Series | pd.DataFrame | str | None = None,
-        risk_free: pd.Series | float | None = None,
-        fields: Mapping[str, pd.DataFrame] | pd.DataFrame | None = None,
-        signals: Mapping[str, pd.DataFrame] | pd.DataFrame | None = None,
-        series: Mapping[str, pd.Series | pd.DataFrame] | pd.DataFrame | None = None,
-        stamped: Mapping[str, Stamped] | None = None,
-        factors: pd.DataFrame | None = None,
-        groups: pd.DataFrame | pd.Series | Mapping[str, str] | None = None,
-        delistings: pd.DataFrame | None = None,
-        fundamentals: Fundamentals | None = None,
-        self_financing: bool | None = None,
-        restated: Sequence[str] | None = None,
-        frequency: Frequency | None = None,
-        calendar: str | None = None,
-        bars_per_year: int | None = None,
-        sources: Mapping[str, str] | None = None,
-        notes: Sequence[str] = (),
-    ) -> Market:
-        """A market from decimal total returns, wide or long. `from_prices` describes each keyword."""
-        return cls(**assemble(returns, "returns", locals()))
+    @taking_fields(Inputs)
+    def from_returns(cls, returns: pd.DataFrame, **inputs: Any) -> Market:
+        """A market from decimal total returns, wide or long."""
+        return cls(**assemble(returns, "returns", Inputs(**inputs)))
 
     def __repr__(self) -> str:
         span = f"{self.dates[0]:%Y-%m-%d} to {self.dates[-1]:%Y-%m-%d}"

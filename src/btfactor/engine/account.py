@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -45,16 +45,11 @@ class Traded(NamedTuple):
     """By bar: the scores of the assets that were known then."""
 
 
-def settings_among(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a call's keywords that are fields of `Settings`."""
-    return {name: value for name, value in keywords.items() if name in Settings.__dataclass_fields__}
-
-
-def run_settings(market: Market, terms: Mapping[str, Any]) -> Settings:
-    """Keyword arguments as checked settings for `market`. A run ends where its universe does."""
+def run_settings(market: Market, settings: Settings) -> Settings:
+    """`settings` as they apply to `market`. A run ends where its universe does."""
     if not isinstance(market, Market):
         raise InputError(f"market is a {type(market).__name__}. Build one with bf.Market.from_prices(...).")
-    settings = Settings(**terms).on(market.clock)
+    settings = settings.on(market.clock)
     first, last = settings.span(market.clock)
     if (final := _last_member_bar(market)) >= last:
         return settings

@@ -1,26 +1,24 @@
 """A table of target weights, through the same ledger as a strategy."""
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from btfactor.api.settings import Date, WalkForward
+from btfactor.api.settings import ReplayKeywords, Settings
 from btfactor.data.assembly.timing import decided
 from btfactor.data.market import Market
 from btfactor.data.names import spelt_as
 from btfactor.data.panels import gather, numbers, refuse, tidy_panel, with_keys
-from btfactor.engine.account import Traded, close_ledger, open_ledger, run_settings, settings_among
+from btfactor.engine.account import Traded, close_ledger, open_ledger, run_settings
 from btfactor.errors import InputError, did_you_mean
-from btfactor.ledger.costs import Costs
-from btfactor.ledger.decisions import Decisions, Fill
+from btfactor.ledger.decisions import Decisions
 from btfactor.ledger.kernels.codes import ADJUST, REBALANCE
 from btfactor.ledger.ledger import Ledger
-from btfactor.ledger.limits import Limits
 from btfactor.results.result import Result
-from btfactor.signatures import suggesting
+from btfactor.signatures import taking
 from btfactor.words import day
 
 _REMEDY = "Give a finite weight; 0 holds none. If an empty cell leaves the name alone, set adjust=True."
@@ -58,24 +56,15 @@ def _step_through(decisions: Decisions, trades: Sequence[Any], ledger: Ledger) -
             ledger.trade(targets, queue[queue >= 0].tolist(), slots)
 
 
-@suggesting
+@taking(ReplayKeywords, Settings)
 def replay(
     weights: pd.DataFrame,
     market: Market,
     *,
-    start: Date | None = None,
-    end: Date | None = None,
-    delay: int | None = None,
-    fill: Fill = "close",
-    capital: float = 1_000_000.0,
-    costs: Costs | Mapping[str, Any] | None = None,
-    limits: Limits | Mapping[str, Any] | None = None,
-    walk_forward: WalkForward | Mapping[str, Any] | None = None,
-    seed: int = 0,
-    stale_exit_return: float = 0.0,
     adjust: bool = False,
     name: str = "replay",
     source: str = "weights",
+    **keywords: Unpack[ReplayKeywords],
 ) -> Result:
     """Backtest a table of target `weights`, fractions of equity: dates x assets, or `date, asset, weight`.
 
@@ -85,7 +74,7 @@ def replay(
     in errors, and the other keywords are those of `backtest`; with nothing to fit, `walk_forward` has no
     effect.
     """
-    settings = run_settings(market, settings_among(locals()))
+    settings = run_settings(market, Settings(**keywords))  # type: ignore[arg-type]
     first, last = settings.span(market.clock)
     adjust = adjust or getattr(weights, "attrs", {}).get("adjust", False)
     panel, values = _weight_panel(decided(weights, market.clock, source), source, adjust)

@@ -126,7 +126,7 @@ class Book:
         if self.left_out:
             shown = {name: str(value) for name, value in self.left_out.items()}
             view.record("In the ledger but not in the training loss", shown)
-        limits = dataclasses.replace(limits, **dict.fromkeys(NO_GRADIENT))
+        limits = dataclasses.replace(limits, **dict.fromkeys(NO_GRADIENT))  # type: ignore[arg-type]
 
         # A bar's interest is for the time since the bar before, so an account can open on a bar without any.
         uncovered = np.flatnonzero(np.isnan(view.risk_free(view.bar + 1)))

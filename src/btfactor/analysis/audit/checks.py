@@ -47,7 +47,7 @@ def audit_strategy(
         raise InputError(f"strategy is {strategy!r}. Give an instance of a bf.Strategy subclass.")
     if cuts is not None and not (isinstance(cuts, int) and 1 <= cuts <= 1000):
         raise InputError(f"cuts is {cuts!r}. Give a whole number from 1 to 1,000.")
-    settings = run_settings(market, terms)
+    settings = run_settings(market, Settings(**terms))
     name = name or type(strategy).__name__
     blind_spots = BLIND_SPOTS
     if strategy.learns and not all_fits:

@@ -1,7 +1,7 @@
 """Reruns of one strategy with the cache off, and where two of them first differ."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ class Rerun:
 
     def __call__(self, market: Market, on_copy: bool = True, **changes: Any) -> Result:
         # A summary may rightly look back over the whole run. Without it the raw records are left to compare.
-        settings = run_settings(market, vars(self.settings) | changes)
+        settings = run_settings(market, replace(self.settings, **changes))
         simulation = Simulation(cache=False, jobs=self.jobs, summaries=False)
         with self.copies.fresh() if on_copy else nullcontext(self.copies.original) as strategy:
             traded = simulation.run(strategy, market, settings)

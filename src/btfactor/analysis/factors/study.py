@@ -18,8 +18,8 @@ from btfactor.analysis.factors.multiple_testing import LEVEL, adjusted_p_values
 from btfactor.analysis.factors.options import Cuts, Weighting
 from btfactor.analysis.factors.scores import Factors, factor_scores
 from btfactor.analysis.factors.sorts import Sort, double_sort, fractions, sort_weights
-from btfactor.analysis.keywords import SettingsKeywords
 from btfactor.api.schedule import decisions_per_year
+from btfactor.api.settings import Settings, SettingsKeywords
 from btfactor.api.strategy import Strategy
 from btfactor.compute.cache import Cache
 from btfactor.compute.parallel import in_threads
@@ -199,7 +199,7 @@ class FactorTables:
         if isinstance(factors, Strategy):
             strategy = factors
             factors = None
-        terms = run_settings(market, settings)
+        terms = run_settings(market, Settings(**settings))  # type: ignore[arg-type]
         cuts = fractions(quantiles, "quantiles")
         control_cuts = inputs.control_cuts(control, control_quantiles, dependent, cuts)
         if lags is not None:

@@ -11,6 +11,7 @@ from btfactor.compiled import kernel
 from btfactor.data.assembly import market_wide, records, series, sessions
 from btfactor.data.assembly.columns import field_name, holds_factors, split_columns, without_back_adjusted
 from btfactor.data.assembly.fields import VOLUME_FIELDS, aligned_field, forget_unreported_volume, named_tables
+from btfactor.data.assembly.inputs import Inputs
 from btfactor.data.clock import BARS_PER_YEAR, Clock, Stamps, finished_bars, infer_frequency, period_stamps
 from btfactor.data.panels import checked_prices, first_bars, gather, tidy_panel, with_keys
 from btfactor.data.restated import SPLIT_FIELDS, undo_restatement
@@ -18,8 +19,6 @@ from btfactor.data.stamps import read_stamps
 from btfactor.errors import InputError, did_you_mean
 
 BUILT_BENCHMARKS = ("equal_weight", "cap_weight")
-# The keywords of `Market.from_prices` and `Market.from_returns`.
-Options = Mapping[str, Any]
 
 
 def entry_bars(
@@ -55,13 +54,13 @@ def _prices_to_returns(values: np.ndarray, is_price: np.ndarray) -> None:
             last[i] = last[i] if np.isnan(price) else price
 
 
-def _bars(dates: pd.DatetimeIndex, options: Options, source: str, notes: list[str]) -> Clock:
-    frequency = options["frequency"] or infer_frequency(dates, source)
+def _bars(dates: pd.DatetimeIndex, inputs: Inputs, source: str, notes: list[str]) -> Clock:
+    frequency = inputs.frequency or infer_frequency(dates, source)
     if frequency not in BARS_PER_YEAR:
         raise InputError(f"frequency: '{frequency}' is unknown. {did_you_mean(frequency, BARS_PER_YEAR)}")
-    stamped = options["stamped"] or {}
+    stamped = inputs.stamped or {}
     mondays_close = "end" in (stamped.get("prices"), stamped.get("returns"))
-    count = finished_bars(dates, frequency, options["calendar"], mondays_close) if len(dates) else 0
+    count = finished_bars(dates, frequency, inputs.calendar, mondays_close) if len(dates) else 0
     if count < 2:
         raise InputError(f"{source}: there are {count} finished {frequency} bars. Give at least two.")
     if count < len(dates):
@@ -73,10 +72,10 @@ def _bars(dates: pd.DatetimeIndex, options: Options, source: str, notes: list[st
             f"{source}: the bars are {frequency}, but {first:%Y-%m-%d} and {second:%Y-%m-%d} fall in one "
             "period. Give every asset the same date for a period."
         )
-    year = options["bars_per_year"]
+    year = inputs.bars_per_year
     if year is not None and (isinstance(year, bool) or year not in range(1, 367)):
         raise InputError(f"bars_per_year is {year!r}. Give a whole number from 1 to 366.")
-    return Clock.of(stamps, frequency, options["calendar"], year and int(year))
+    return Clock.of(stamps, frequency, inputs.calendar, year and int(year))
 
 
 def _benchmark(benchmark: Any, clock: Clock, panels: Mapping[str, np.ndarray], source: str) -> Any:
@@ -112,8 +111,8 @@ def _check_stamped(stamped: Mapping[str, str], tables: Sequence[str]) -> None:
             )
 
 
-def _self_financing(panel: pd.DataFrame, kind: str, options: Options, source: str, notes: list[str]) -> bool:
-    if (declared := options["self_financing"]) is not None:
+def _self_financing(panel: pd.DataFrame, kind: str, inputs: Inputs, source: str, notes: list[str]) -> bool:
+    if (declared := inputs.self_financing) is not None:
         return bool(declared)
     if kind != "returns" or not holds_factors(panel):
         return False
@@ -130,33 +129,48 @@ def _restated(declared: Sequence[str] | None, default: Sequence[str]) -> frozens
     return frozenset(declared)
 
 
-def _factors(table: pd.DataFrame, assets: pd.Index, source: str, notes: list[str]) -> pd.DataFrame:
+def _factors(
+    table: pd.DataFrame | None, clock: Clock, assets: pd.Index, source: str, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The returns of the factors that can be held, bars x names; and of those too slow for the bars."""
+    no_hedges = pd.DataFrame(np.empty((len(clock), 0)))
+    if table is None:
+        return no_hedges, None
     factors = tidy_panel(table, source).drop(columns="RF", errors="ignore")
     # CMA is both a Fama-French factor and Comerica.
     renamed = {name: f"{name} factor" for name in factors.columns.intersection(assets)}
     notes += [f"{old} is also an asset, so the factor is called '{new}'." for old, new in renamed.items()]
-    return factors.rename(columns=renamed)
+    factors = factors.rename(columns=renamed)
+    if (monthly := series.monthly_factors(factors, clock, source)) is not None:
+        factors = factors.drop(columns=monthly.columns).dropna(how="all")
+        notes.append(
+            f"{source}: monthly factors on {clock.frequency} bars ({', '.join(monthly)}) "
+            "serve only the factor study's alphas. A strategy can neither see nor hold them."
+        )
+        if factors.empty:
+            return no_hedges, monthly
+    return pd.DataFrame(series.factor_returns(factors, clock, source), columns=factors.columns), monthly
 
 
-def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: Options) -> dict[str, Any]:
+def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], inputs: Inputs) -> dict[str, Any]:
     """The attributes of a Market."""
-    given_sources = dict(options["sources"] or {})
-    sources = {role: role for role in (kind, *options)} | given_sources
+    given_sources = dict(inputs.sources or {})
+    sources = {role: role for role in (kind, *vars(inputs))} | given_sources
     source = sources[kind]
-    notes = list(options["notes"])
+    notes = list(inputs.notes)
     panel, fields, delistings, vendor_restates = split_columns(table, kind, source, notes)
-    restated = _restated(options["restated"], ["prices", *fields] if vendor_restates else [])
-    given = named_tables(without_back_adjusted(options["fields"], sources["fields"], notes), "fields")
+    restated = _restated(inputs.restated, ["prices", *fields] if vendor_restates else [])
+    given = named_tables(without_back_adjusted(inputs.fields, sources["fields"], notes), "fields")
     respelt = {name: field_name(name) for name in given if field_name(name) not in given}
     fields |= {respelt.get(name, name): each for name, each in given.items()}
-    signals = named_tables(options["signals"], "signals")
-    stamped = options["stamped"] or {}
-    wide = market_wide.named_series(options["series"], sources["series"])
+    signals = named_tables(inputs.signals, "signals")
+    stamped = inputs.stamped or {}
+    wide = market_wide.named_series(inputs.series, sources["series"])
     if shared := wide.keys() & {*fields, *signals}:
         raise InputError(f"{sources['series']}: '{min(shared)}' is also a field or a signal. Rename one.")
-    weights = market_wide.table_of_weights(options["benchmark"])
+    weights = market_wide.table_of_weights(inputs.benchmark)
     _check_stamped(stamped, ["universe", *fields, *signals, *wide, *["benchmark"] * (weights is not None)])
-    self_financing = _self_financing(panel, kind, options, source, notes)
+    self_financing = _self_financing(panel, kind, inputs, source, notes)
     if "RF" in panel and self_financing:
         panel = panel.drop(columns="RF")
     if kind == "prices":
@@ -169,21 +183,21 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
     if name := next((name for name in VOLUME_FIELDS if name in fields), ""):
         volume = fields[name] = tidy_panel(fields[name], source)
     quoted = ~np.isnan(values)
-    rows, found = sessions.session_rows(panel, values, quoted, volume, kind, options["calendar"], source)
+    rows, found = sessions.session_rows(panel, values, quoted, volume, kind, inputs.calendar, source)
     notes += found
-    clock = replace(_bars(panel.index[rows], options, source, notes), stamps=_timed_stamps(table, source))
+    clock = replace(_bars(panel.index[rows], inputs, source, notes), stamps=_timed_stamps(table, source))
     rows = rows[: len(clock)]
     assets = panel.columns
     quoted = quoted if len(rows) == len(quoted) else quoted[rows]
 
     member = np.ones(quoted.shape, bool)
-    if (universe := options["universe"]) is not None:
+    if (universe := inputs.universe) is not None:
         origin = sources["universe"]
         universe = records.universe_as_known(universe, clock, assets, origin, stamped.get("universe"), notes)
         member = records.membership(universe, clock, assets, origin)
         if not (member & quoted).any():
             raise InputError(f"{origin}: no member has a quote in {source}. Check names and dates.")
-    if (declared := options["delistings"]) is not None:
+    if (declared := inputs.delistings) is not None:
         delistings = declared
     if delistings is not None:
         delistings = records.declared_delistings(delistings, clock, assets, sources["delistings"], notes)
@@ -191,22 +205,11 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
             member[bar:, column] = False
 
     own = len(assets)
-    hedges = np.empty((len(clock), 0))
-    monthly_factors = None
-    if (factors := options["factors"]) is not None:
-        factors = _factors(factors, assets, sources["factors"], notes)
-        monthly_factors = series.monthly_factors(factors, clock, sources["factors"])
-    if monthly_factors is not None:
-        factors = factors.drop(columns=monthly_factors.columns).dropna(how="all")
-        notes.append(
-            f"{sources['factors']}: monthly factors on {clock.frequency} bars ({', '.join(monthly_factors)}) "
-            "serve only the factor study's alphas. A strategy can neither see nor hold them."
-        )
-    if factors is not None and (monthly_factors is None or factors.size):
-        hedges = series.factor_returns(factors, clock, sources["factors"])
-        quoted = np.hstack([quoted, ~np.isnan(hedges)])
+    hedges, monthly_factors = _factors(inputs.factors, clock, assets, sources["factors"], notes)
+    if len(hedges.columns):
+        quoted = np.hstack([quoted, hedges.notna().to_numpy()])
         member = np.hstack([member, np.zeros(hedges.shape, bool)])
-        assets = assets.append(factors.columns)
+        assets = assets.append(hedges.columns)
 
     if weights is not None:
         first_quotes = pd.Series(first_bars(quoted), assets)
@@ -220,7 +223,7 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
     is_factor = order >= own
     columns = np.where(is_factor, -1, order)
     returns = gather(values, rows, columns, np.empty(quoted.shape))
-    returns[:, is_factor] = hedges[:, order[is_factor] - own]
+    returns[:, is_factor] = hedges.to_numpy()[:, order[is_factor] - own]
     quoted = ~np.isnan(returns)
     first_prices = None
     if kind == "prices":
@@ -244,20 +247,19 @@ def assemble(table: pd.DataFrame, kind: Literal["prices", "returns"], options: O
     respelt = {name: ours for name, ours in respelt.items() if ours != "volume" and ours in panels}
     panels |= {name: panels[ours] for name, ours in respelt.items()}
     restated |= {name for name, ours in respelt.items() if ours in restated}
-    if (groups := options["groups"]) is not None:
+    if (groups := inputs.groups) is not None:
         groups = records.asset_groups(groups, assets, sources["groups"], notes, members)
-    if (fundamentals := options["fundamentals"]) is not None:
+    if (fundamentals := inputs.fundamentals) is not None:
         fundamentals = records.matched_accounts(fundamentals, assets, notes, members)
         fundamentals = fundamentals.with_splits(clock.dates, assets, returns, panels)
-    benchmark = options["benchmark"]
+    benchmark = inputs.benchmark
     if isinstance(benchmark, pd.Series) and benchmark.name is not None:
         given_sources["benchmark_series"] = str(benchmark.name)
     if weights is None:
         benchmark = _benchmark(benchmark, clock, panels, sources["benchmark"])
     else:
         benchmark = "given_weights"
-    rate = options["risk_free"]
-    if rate is None:
+    if (rate := inputs.risk_free) is None:
         notes.append("No risk-free rate was given: cash earns nothing, and the Sharpe ratio is over zero.")
     return {
         "clock": clock,

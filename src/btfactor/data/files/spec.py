@@ -50,7 +50,7 @@ class Source(Strict):
     column: str | None = None
     """The column that holds the values, or the one series to take from several."""
     columns: dict[str, str] = {}
-    """Our name for a column, then the file's."""
+    """Our name for a column, then the file's: {"date": "Tgl"}."""
     assets: Texts | None = None
     """Keep only these assets."""
     fields: list[str] | None = None
@@ -62,12 +62,18 @@ class Source(Strict):
     name: str | None = None
     """What to call a file's only asset or signal. Default: the file's name."""
     unit: Literal["decimal", "percent"] | None = None
+    """Whether a tenth is written 0.1 or 10."""
     rate: Literal["annual", "per_period"] | None = None
     decimal: Literal[".", ","] | None = None
+    """The decimal mark, "." or ","."""
     day_first: bool | None = None
+    """Whether 01/02/2024 is in February."""
     date_format: str | None = None
+    """How dates are written, such as "%y%m%d"."""
     timezone: str | None = None
+    """The exchange's, such as "Asia/Jakarta", for times that are stamped in another."""
     stamped: Literal["start", "end"] | None = None
+    """Whether a weekly or monthly row is dated at its period's start or end."""
     adjusted: bool | None = None
     """Whether the close includes dividends and splits already."""
     restated: bool | None = None
@@ -81,7 +87,9 @@ class Source(Strict):
     missing: Annotated[list[str | float], BeforeValidator(_listed)] = []
     """Further ways in which the file writes a missing number."""
     sheet: str | None = None
+    """Which sheet of a workbook to read."""
     encoding: str = "utf-8-sig"
+    """That of a text file, such as "cp1252"."""
 
     @model_validator(mode="before")
     @classmethod
@@ -194,29 +202,45 @@ class DataSpec(Strict):
     """Where a market comes from."""
 
     returns: Source | None = None
+    """Simple total returns. Other numeric columns become fields."""
     prices: Source | None = None
+    """Adjusted prices. Other numeric columns become fields."""
     synthetic: Annotated[Synthetic | None, BeforeValidator(lambda on: {} if on is True else on)] = None
+    """The arguments of `synthetic_market`, or true for its defaults."""
     actions: Source | None = None
+    """`date, asset, dividend, split_ratio` for raw prices: cash a share, and new shares per old share."""
     universe: Source | None = None
+    """`asset, start, end` spells, dated lists, or a dates x assets mask. Default: every asset."""
     benchmark: Benchmark | None = None
+    """Levels or returns, "equal_weight", "cap_weight", or `{"weights": file}`."""
     risk_free: RiskFree | None = None
-    """Files, or one annual decimal rate."""
+    """A file of rates, or one annual decimal rate. Default: 0."""
     factors: Source | None = None
+    """The self-financing returns of hedges."""
     groups: Source | None = None
+    """`asset`, and a column for each grouping, such as `sector`."""
     delistings: Source | None = None
+    """`asset, date, return`."""
     fundamentals: FundamentalsSource | None = None
+    """Company accounts. The mapping also takes the keywords of `Fundamentals`."""
     fields: Sources = []
+    """More data on the market's bars: long files, or `{name: file}`."""
     signals: Sources = []
+    """As `fields`, but a row holds from when it is known until the next."""
     series: Sources = []
-    """One value a date for the whole market, as `{name: file}`."""
+    """One value a date for the whole market, as `{name: file}`. Its rows count as a signal's do."""
     self_financing: bool | None = None
+    """Whether the returns need no cash. Default: what the file's vendor or title says."""
     frequency: Frequency | None = None
+    """"daily", "weekly" or "monthly". Default: what the dates say."""
     resample: Frequency | None = None
-    """Run daily data as weekly or monthly bars."""
+    """Run daily data as "weekly" or "monthly" bars."""
     bars_per_year: int | None = Field(default=None, ge=1, le=366)
-    """Overrides what the dates say."""
+    """For ratios and volatility, after any resampling. Default: what the dates say."""
     calendar: str | None = None
+    """An exchange-calendars code, such as "XNYS", for the sessions and their closing times."""
     screens: Screens | None = None
+    """Rules that narrow the universe."""
 
     @field_validator("benchmark", "risk_free", mode="before")
     @classmethod

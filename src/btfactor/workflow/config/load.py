@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from btfactor.analysis.factors.options import StudyOptions
-from btfactor.api.settings import Settings
+from btfactor.api.settings import settings_among
 from btfactor.api.strategy import Strategy
 from btfactor.compute.parallel import global_seed
 from btfactor.compute.source_files import SourceFile
 from btfactor.data.files.spec import DataSpec
 from btfactor.data.market import Market
-from btfactor.engine.account import settings_among
 from btfactor.engine.backtest import backtest
 from btfactor.engine.blend import OWN_SETTINGS, Blend
 from btfactor.errors import InputError
@@ -115,7 +114,7 @@ class Config:
         self.data_folder = path.parent / Path(self._checked.data_folder or "").expanduser()
         self.sweep: Space | None = self._checked.sweep
         self.study = self._checked.study or StudyOptions()
-        self.settings = Settings(**settings_among(vars(self._checked)))
+        self.settings = settings_among(vars(self._checked))
         if self.settings.formulas:
             self._check_formulas(self.settings.formulas)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, ValidationError
 
 from btfactor.analysis.factors.options import StudyOptions
-from btfactor.api.schedule import Schedule
+from btfactor.api.schedule import CheckedSchedule
 from btfactor.api.settings import Settings, WalkForward
 from btfactor.data.files.spec import DataSpec
 from btfactor.errors import InputError
@@ -36,7 +36,7 @@ class OwnSettings(BaseModel):
     """What one strategy of a blend may set for itself, in place of the run's."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
-    rebalance: Schedule | None = None
+    rebalance: CheckedSchedule | None = None
     walk_forward: WalkForward | None = None
     limits: Limits | None = None
 

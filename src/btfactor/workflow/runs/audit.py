@@ -6,7 +6,7 @@ from typing import Unpack
 
 from btfactor.analysis.audit.checks import audit_strategy
 from btfactor.analysis.audit.findings import Audit
-from btfactor.analysis.keywords import SettingsKeywords
+from btfactor.api.settings import SettingsKeywords
 from btfactor.api.strategy import Strategy
 from btfactor.data.market import Market
 from btfactor.errors import InputError

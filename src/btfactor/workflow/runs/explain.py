@@ -11,13 +11,12 @@ import pandas as pd
 from btfactor.api import memory
 from btfactor.api.arrays import Ranking, rankings
 from btfactor.api.portfolio import Portfolio
-from btfactor.api.settings import Date
+from btfactor.api.settings import Date, settings_among
 from btfactor.api.strategy import Strategy
 from btfactor.api.view import View
 from btfactor.compute.blame import blamed
 from btfactor.data.clock import as_date
 from btfactor.data.market import Market
-from btfactor.engine.account import settings_among
 from btfactor.engine.loop import Simulation
 from btfactor.engine.observer import Observer
 from btfactor.errors import BtfactorError, InputError
