@@ -4,6 +4,7 @@ Signatures are read from the source, so the page is the same with every version 
 """
 
 import ast
+import copy
 import importlib
 import inspect
 import re
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import btfactor as bf
+from btfactor.api.settings import ReplayKeywords
 from btfactor.parameters import Parameterised
 
 INTRODUCTION = """\
@@ -31,7 +33,7 @@ SECTIONS = {
     "Data": ["data"],
     "Strategies": ["api", "features", "engine.blend"],
     "Portfolio construction": ["portfolio", "api.portfolio"],
-    "Backtests": ["engine", "ledger", "api.settings", "analysis.keywords"],
+    "Backtests": ["engine", "ledger", "api.settings"],
     "Results and reports": ["results", "report"],
     "Research workflow": ["workflow", "analysis", "report.factor_page"],
     "Utilities and errors": [""],
@@ -77,6 +79,9 @@ INTERNAL = {
 }
 # Classes that users never construct, and whose docstrings describe their attributes.
 NOT_CONSTRUCTED = {"Comparison", "Explanation", "FactorStudy", "Market", "Orders", "Sweep", "View"}
+# Types that add only checks to a plain one.
+ALIASES = {"Label": "str", "StrictStr": "str", "CheckedSchedule": "Rebalance", "Bars": "int", "Whole": "int"}
+ALIASES |= dict.fromkeys(["Number", "Size", "Positive", "Fraction"], "float")
 WIDTH = 100
 # A docstring's line on some arguments, as in "start, end: the run opens ...".
 ARGUMENTS = re.compile(r"([a-z_]\w*(?:, [a-z_]\w*)*): (.*)")
@@ -94,6 +99,31 @@ def definition(thing: Any) -> Any:
     for name in thing.__qualname__.split("."):
         node: Any = [each for each in body if getattr(each, "name", None) == name][-1]
         body = node.body
+    return node
+
+
+def declared(cls: type) -> dict[str, ast.expr]:
+    """The type of each field of a class, and of its bases in the same module."""
+    node = definition(cls)
+    module = vars(inspect.getmodule(cls))
+    parents = [module[base.id] for base in node.bases if base.id != "TypedDict"]
+    own = {each.target.id: each.annotation for each in node.body if isinstance(each, ast.AnnAssign)}
+    return {name: kind for parent in parents for name, kind in declared(parent).items()} | own
+
+
+def spelt_out(owner: Any, node: ast.FunctionDef) -> ast.FunctionDef:
+    """A function of a class or module, with the keywords and descriptions that `taking` gives it."""
+    taken = [each for each in node.decorator_list if ast.unparse(each).startswith("taking")]
+    if not taken:
+        return node
+    function = getattr(owner, node.name)
+    shown = inspect.signature(function).parameters
+    node = copy.deepcopy(node)
+    node.args.kwarg = None
+    for name, kind in declared(getattr(inspect.getmodule(function), taken[0].args[0].id)).items():
+        node.args.kwonlyargs.append(ast.arg(name, kind))
+        node.args.kw_defaults.append(ast.Constant(shown[name].default))
+    node.body[0] = ast.Expr(ast.Constant(function.__doc__))
     return node
 
 
@@ -149,7 +179,8 @@ def hint(annotation: ast.expr) -> str:
         return hint(annotation.slice.elts[0])
     if isinstance(annotation, ast.BinOp):
         return f"{hint(annotation.left)} | {hint(annotation.right)}"
-    return annotation.value if isinstance(getattr(annotation, "value", 0), str) else ast.unparse(annotation)
+    text = annotation.value if isinstance(getattr(annotation, "value", 0), str) else ast.unparse(annotation)
+    return re.sub(r"\w+", lambda word: ALIASES.get(word[0], word[0]), text)
 
 
 def default(value: ast.expr | None) -> str:
@@ -189,7 +220,8 @@ def signature(name: str, function: ast.FunctionDef) -> str:
 
 def bases(cls: type) -> list[type]:
     """`cls` and its ancestors in btfactor, oldest first, without the machinery for parameters."""
-    ours = [base for base in reversed(cls.__mro__) if base.__module__.startswith("btfactor.")]
+    parents = [ReplayKeywords] if cls is bf.SettingsKeywords else []  # not in its __mro__
+    ours = [base for base in (*parents, *reversed(cls.__mro__)) if base.__module__.startswith("btfactor.")]
     return [base for base in ours if base is not Parameterised]
 
 
@@ -226,7 +258,7 @@ def members(cls: type) -> Iterator[str]:
     own = [base for base in bases(cls) if base is cls or base.__name__ not in bf.__all__]
     inherited = {name for base in cls.__mro__ if base not in own for name in vars(base)}
     functions = {
-        node.name: node
+        node.name: spelt_out(base, node)
         for base in own
         for node in definition(base).body
         if isinstance(node, ast.FunctionDef) and is_shown(cls, node.name)
@@ -263,7 +295,7 @@ def entry(module: str, name: str) -> Iterator[str]:
     if inspect.isclass(thing):
         yield from class_entry(name, thing)
     elif inspect.isroutine(thing):
-        node = definition(thing)
+        node = spelt_out(inspect.getmodule(thing), definition(thing))
         yield block(signature(name, node))
         yield markdown(ast.get_docstring(node) or "")
     else:
