@@ -1,5 +1,7 @@
 """Limits, as users write them."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Mapping
@@ -133,7 +135,7 @@ class Limits:
     def net_range(self) -> tuple[float, float]:
         return as_range(self.net)
 
-    def _by_prefix(self) -> "dict[str, Limits | ActiveLimits]":
+    def _by_prefix(self) -> dict[str, Limits | ActiveLimits]:
         return {"": self, "active.": self.active or ActiveLimits()}
 
     @property
@@ -159,7 +161,7 @@ class Limits:
         """The limits on groupings, beta and factors, in the order of `codes.EXPOSURE_BITS`."""
         return [limit.key for limit in (*self.group_limits, *self.factor_limits)]
 
-    def per_unit(self, capital: float) -> "Limits":
+    def per_unit(self, capital: float) -> Limits:
         """For books that are held `capital` times over in all: if each keeps these, their sum keeps ours.
 
         The active limits stay as they are, since each book follows the benchmark on its own.
@@ -169,6 +171,6 @@ class Limits:
         sizes = ("gross", "net", "position", "turnover", "groups", "beta", "factors")
         return dataclasses.replace(self, **{name: _divided(getattr(self, name), capital) for name in sizes})
 
-    def unrounded(self) -> "Limits":
+    def unrounded(self) -> Limits:
         """The limits that shape the weights, without those that round the orders."""
         return dataclasses.replace(self, lot_size=None, minimum_trade=None)

@@ -36,7 +36,7 @@ def folder(tmp_path):
         ({"returns": "a", "univers": "b"}, "Did you mean 'universe'"),
         (
             {"returns": "a", "benchmark": {"path": "b", "colum": "c"}},
-            r"benchmark\.colum: .*Did you mean 'column'",
+            r"'colum' under benchmark\. Did you mean 'column'",
         ),
         ({"returns": {"path": "a", "encoding": "hex"}}, "not a text encoding"),
     ],
