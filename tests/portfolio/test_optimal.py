@@ -290,7 +290,7 @@ def test_a_fund_is_stated_in_yaml(tmp_path):
         ({}, "no aim"),
         ({"volatility": 0.1, "risk_aversion": 2}, "risk_aversion and volatility"),
         ({"tracking_error": 3}, "0.03 for 3%"),
-        ({"volatility": -1.0}, "greater than 0"),
+        ({"volatility": -1.0}, "a number above 0"),
         ({"volatility": 0.1, "risk": {"modle": "fundamental"}}, "model"),
         ({"volatility": 0.1, "expected_returns": True, "ic": 0.1}, "need no `ic`"),
     ],

@@ -184,7 +184,7 @@ def test_exposures_show_the_market_in_a_long_only_book_without_factor_data():
         ({"cost_free_epochs": 5}, 420, "Set cost_aware"),
         ({"correlation_bars": 400}, 300, "Set a later start"),
         ({"epochs": 0}, 420, "epochs is 0"),
-        ({"lookback": 10**6}, 420, "less than or equal to 500"),
+        ({"lookback": 10**6}, 420, "a number of at most 500"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(reverting, settings, first, message):
