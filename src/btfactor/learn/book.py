@@ -24,7 +24,6 @@ from btfactor.ledger.checks import require_count, require_number
 from btfactor.ledger.costs import Costs
 from btfactor.ledger.ledger import NO_GRADIENT, Ledger
 from btfactor.ledger.limits import Limits
-from btfactor.validation import validated
 from btfactor.words import day
 
 # A standard deviation needs two returns, which lie between three decisions.
@@ -120,8 +119,8 @@ class Book:
         costs: Costs | Mapping[str, Any] | None = None,
         limits: Limits | Mapping[str, Any] | None = None,
     ) -> None:
-        costs = view.costs if costs is None else validated(Costs, costs, ("costs",))
-        limits = view.limits if limits is None else validated(Limits, limits, ("limits",))
+        costs = view.costs if costs is None else Settings(costs=costs).costs  # type: ignore[arg-type]
+        limits = view.limits if limits is None else Settings(limits=limits).limits  # type: ignore[arg-type]
         self.left_out = {f"limits.{name}": value for name in NO_GRADIENT if (value := getattr(limits, name))}
         if self.left_out:
             shown = {name: str(value) for name, value in self.left_out.items()}
