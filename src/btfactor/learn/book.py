@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from btfactor.api.settings import Settings, build
+from btfactor.api.settings import Settings
 from btfactor.api.view import Scope, View, scope_of
 from btfactor.data.benchmark import benchmark_returns
 from btfactor.engine.account import open_ledger
@@ -119,13 +119,13 @@ class Book:
         costs: Costs | Mapping[str, Any] | None = None,
         limits: Limits | Mapping[str, Any] | None = None,
     ) -> None:
-        costs = view.costs if costs is None else build(Costs, costs, "costs")
-        limits = view.limits if limits is None else build(Limits, limits, "limits")
+        costs = view.costs if costs is None else Settings(costs=costs).costs  # type: ignore[arg-type]
+        limits = view.limits if limits is None else Settings(limits=limits).limits  # type: ignore[arg-type]
         self.left_out = {f"limits.{name}": value for name in NO_GRADIENT if (value := getattr(limits, name))}
         if self.left_out:
             shown = {name: str(value) for name, value in self.left_out.items()}
             view.record("In the ledger but not in the training loss", shown)
-        limits = dataclasses.replace(limits, **dict.fromkeys(NO_GRADIENT))
+        limits = dataclasses.replace(limits, **dict.fromkeys(NO_GRADIENT))  # type: ignore[arg-type]
 
         # A bar's interest is for the time since the bar before, so an account can open on a bar without any.
         uncovered = np.flatnonzero(np.isnan(view.risk_free(view.bar + 1)))
