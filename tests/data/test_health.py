@@ -141,5 +141,5 @@ def test_findings_reach_the_notes_of_a_market_read_from_files(returns, tmp_path)
 )
 def test_the_known_flaws_of_the_real_data(real_data, data, flaws):
     checkup = check_spec(DataSpec(**data), real_data)
-    text = " ".join([*checkup.summary, *checkup.notes, *(finding.note for finding in checkup.findings)])
+    text = " ".join([*checkup.summary, *checkup.notes, *checkup.findings])
     assert [flaw for flaw in flaws if flaw not in text] == []

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -35,7 +35,7 @@ class Place(NamedTuple):
     last: pd.Timestamp | None = None
 
 
-class Scope(NamedTuple):
+class Concern(NamedTuple):
     """What a note concerns. With no `places` it is every date and name, and with no `fields` every run."""
 
     brief: str = ""
@@ -45,15 +45,30 @@ class Scope(NamedTuple):
     fields: Sequence[str] = ()
 
 
+_GENERAL = Concern()
+
+
 class Note(str):
-    """A note's full text, with its scope. Saved, it is the text alone."""
+    """What was assumed about the data, or found in it. As a string, it is the text with its first cases."""
 
-    scope: Scope
+    text: str
+    topic: str
+    """A finding's heading in `btfactor check`."""
+    cases: Sequence[str]
+    """Those behind a finding, worst first."""
+    bears_on_run: bool
+    concern: Concern
 
-    @classmethod
-    def of(cls, text: str, scope: Scope) -> "Note":
-        note = cls(text)
-        note.scope = scope
+    def __new__(
+        cls,
+        text: str,
+        topic: str = "",
+        cases: Sequence[str] = (),
+        bears_on_run: bool = True,
+        concern: Concern = _GENERAL,
+    ) -> Self:
+        note = super().__new__(cls, f"{text} For example: {'; '.join(cases[:3])}." if cases else text)
+        vars(note).update(text=text, topic=topic, cases=cases, bears_on_run=bears_on_run, concern=concern)
         return note
 
 
@@ -81,10 +96,10 @@ def briefly(notes: Iterable[str], run: Run, rest: str) -> list[str]:
     distinct = list(dict.fromkeys(notes))
     bearing = []
     for note in distinct:
-        scope = note.scope if isinstance(note, Note) else Scope()
-        places = [place for place in scope.places if run.meets(place)]
-        if run.reads(scope.fields) and (places or not scope.places):
-            bearing.append((scope.gravity, _line(note, scope.brief, places)))
+        concern = note.concern if isinstance(note, Note) else _GENERAL
+        places = [place for place in concern.places if run.meets(place)]
+        if run.reads(concern.fields) and (places or not concern.places):
+            bearing.append((concern.gravity, _line(note, concern.brief, places)))
     bearing.sort(key=lambda each: each[0])
     lines = list(dict.fromkeys(line for _, line in bearing))
     shown = lines[:_MOST_NOTES]

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from btfactor.data.notes import Note, Scope
+from btfactor.data.notes import Concern, Note
 from btfactor.data.panels import first_bars, positive
 from btfactor.data.vendors.layouts import key, spellings
 from btfactor.errors import InputError
@@ -42,7 +42,7 @@ def undo_restatement(
                 f"{source}: prices and volumes are restated for later splits, so strategies see each asset's "
                 "prices start from 1, with volumes to match."
             )
-            notes.append(Note.of(text, Scope(fields=names)))
+            notes.append(Note(text, concern=Concern(fields=names)))
         return frozenset(names) | ({"prices"} & set(declared))
     close = positive(panels["close"])
     for name in names:
@@ -51,7 +51,7 @@ def undo_restatement(
         # A volume of 0 marks a halt, where there may be no price.
         panels[name] = np.where(values == 0, 0.0, recovered)
     text = f"{source}: prices and volumes were restated for later splits. Its unadjusted close undoes that."
-    notes.append(Note.of(text, Scope(fields=names)))
+    notes.append(Note(text, concern=Concern(fields=names)))
     return frozenset()
 
 

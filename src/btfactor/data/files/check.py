@@ -16,9 +16,9 @@ from btfactor.data.files.spec import DataSpec, FundamentalsSource, Source, valid
 from btfactor.data.files.table import Table, is_timed, panels
 from btfactor.data.files.universe import universe_table
 from btfactor.data.health.findings import Health, availability, implausible_accounts
-from btfactor.data.health.quotes import Finding
 from btfactor.data.market import Market
 from btfactor.data.names import first_few
+from btfactor.data.notes import Note
 from btfactor.errors import InputError
 from btfactor.words import counted, day
 
@@ -32,7 +32,7 @@ class Checkup:
     tables: list[Table]
     summary: list[str]
     notes: list[str]
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Note] = field(default_factory=list)
     coverage: pd.DataFrame | None = None
     refusal: InputError | None = None
     """What would stop a run, and ends the check once the rest has been shown."""
@@ -127,7 +127,7 @@ def _summary(market: Market) -> list[str]:
     return lines
 
 
-def _against_calendar(dates: np.ndarray, calendar: str) -> list[Finding]:
+def _against_calendar(dates: np.ndarray, calendar: str) -> list[Note]:
     """Every missing and extra session. The notes name only the first few."""
     known = exchange(calendar, dates[0], dates[-1])
     missing = known.missing_from(dates)
@@ -136,10 +136,10 @@ def _against_calendar(dates: np.ndarray, calendar: str) -> list[Finding]:
         f"There is no quote on {counted(len(missing), 'session')} of {calendar}.": missing,
         f"There are quotes on {counted(len(extra), 'date')} on which {calendar} was closed.": extra,
     }
-    return [Finding("sessions", text, list(map(str, found))) for text, found in faults.items() if len(found)]
+    return [Note(text, "sessions", list(map(str, found))) for text, found in faults.items() if len(found)]
 
 
-def _against_raw_prices(source: Source, folder: Path, market: Market) -> list[Finding]:
+def _against_raw_prices(source: Source, folder: Path, market: Market) -> list[Note]:
     """Where a file has raw prices with actions too, compare their total returns with the adjusted prices'."""
     raw = source.model_copy(update={"column": "close", "adjusted": False})
     try:
@@ -157,4 +157,4 @@ def _against_raw_prices(source: Source, folder: Path, market: Market) -> list[Fi
         f"On {len(cases):,} bars the adjusted price disagrees with the raw close and its actions. A run uses "
         "the adjusted price, or the raw one with `column: close`."
     )
-    return [Finding("adjustments", text, cases)] if cases else []
+    return [Note(text, "adjustments", cases)] if cases else []

@@ -9,9 +9,8 @@ import pandas as pd
 
 from btfactor.data.assembly.records import listed_names, membership
 from btfactor.data.health import quotes
-from btfactor.data.health.quotes import Finding
 from btfactor.data.market import Market
-from btfactor.data.notes import Gravity, Place, Scope
+from btfactor.data.notes import Concern, Gravity, Note, Place
 from btfactor.data.panels import first_bars, last_bars
 from btfactor.words import counted, day
 
@@ -27,7 +26,7 @@ def flaws(market: Market) -> tuple[str, ...]:
     """The findings of `btfactor check` that bear on a run, unless the market's notes have them."""
     if market not in _FLAWS:
         findings = () if market.examined or market.synthetic else Health(market).findings()
-        _FLAWS[market] = tuple(finding.note for finding in findings if finding.bears_on_run)
+        _FLAWS[market] = tuple(finding for finding in findings if finding.bears_on_run)
     return _FLAWS[market]
 
 
@@ -48,7 +47,7 @@ class Health:
             self.names = listed_names(listed)
             self.members = membership(listed, market.clock, self.names, "universe")
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Note]:
         market = self.market
         found = [*self._unpriced(), *quotes.gaps(market), *quotes.stale(market)]
         if not market.self_financing.all():
@@ -82,7 +81,7 @@ class Health:
             life = pd.DateOffset(months=market.fundamentals.max_age_months)
             yield "fundamentals", (dates >= first.to_numpy()) & (dates <= (last + life).to_numpy())
 
-    def _unpriced(self) -> Iterator[Finding]:
+    def _unpriced(self) -> Iterator[Note]:
         if self.market.listed is None:
             return
         market = self.market
@@ -101,8 +100,8 @@ class Health:
             places = [Place("", None, pd.Timestamp(year, 1, 1), pd.Timestamp(year, 12, 31)) for year in thin]
             absences = market.dates[self.members[:, absent].any(axis=1)]
             places += [Place("", None, absences[0], absences[-1])] if len(absences) else []
-            scope = Scope("Some members have no prices, and cannot be held", Gravity.BIAS, places)
-            yield Finding("members without prices", text, list(self.names[order]), scope=scope)
+            concern = Concern("Some members have no prices, and cannot be held", Gravity.BIAS, places)
+            yield Note(text, "members without prices", list(self.names[order]), concern=concern)
         last = last_bars(self.members)
         left = (last >= 0) & (last < last.max())
         if left.sum() >= _CROWD:
@@ -115,17 +114,17 @@ class Health:
                     f"about {expected:.0f} would. The list seems to lack them, so earlier results show "
                     "survivors."
                 )
-                yield Finding("survivorship", text, scope=_survivors_until(market.dates[first_exit]))
+                yield Note(text, "survivorship", concern=_survivors_until(market.dates[first_exit]))
         lost = pd.Series(absent[left]).groupby(market.dates.year[last[left]]).agg(["sum", "size"])
         if len(years := lost[(lost["size"] >= 5) & (lost["sum"] > 0.5 * lost["size"])]):
             cases = [f"{missing} of {size} in {year}" for year, (missing, size) in years.iterrows()]
             text = (
                 "Most members that left in some years have no prices, so results up to then show survivors."
             )
-            scope = _survivors_until(pd.Timestamp(years.index.max(), 12, 31))
-            yield Finding("survivorship", text, cases, scope=scope)
+            concern = _survivors_until(pd.Timestamp(years.index.max(), 12, 31))
+            yield Note(text, "survivorship", cases, concern=concern)
 
-    def _endings(self) -> Iterator[Finding]:
+    def _endings(self) -> Iterator[Note]:
         market = self.market
         entered = self.priced.any(axis=0)
         years = len(market.dates) / market.clock.bars_per_year
@@ -137,7 +136,7 @@ class Health:
                 "at the end, the failures are missing and results are too good."
             )
             brief = "No asset ever stops: if they were chosen at the end, results are too good"
-            yield Finding("survivorship", text, scope=Scope(brief, Gravity.BIAS))
+            yield Note(text, "survivorship", concern=Concern(brief, Gravity.BIAS))
         unknown = stopped & ~market.assets.isin(declared.index)
         unknown |= market.assets.isin(declared.index[declared.isna()])
         if unknown.any():
@@ -147,9 +146,9 @@ class Health:
                 f"Quotes stop early with no delisting return for {counted(len(places), 'asset')}. Either the "
                 "source stopped, or it was a delisting, whose loss is then missed."
             )
-            yield Finding.at("delistings", text, "Quotes stop with no delisting return", places)
+            yield quotes.wrong_values("delistings", text, "Quotes stop with no delisting return", places)
 
-    def _survivors_only(self) -> Iterator[Finding]:
+    def _survivors_only(self) -> Iterator[Note]:
         """Data that exists mostly for those still there at the end, so that having it foretells survival."""
         market = self.market
         last = last_bars(self.priced)
@@ -178,8 +177,8 @@ class Health:
             # A run does not record whether it read the groups, so a note on those is for every run.
             brief = f"Known mostly for survivors, which flatters a run that uses it: {', '.join(partial)}"
             grouped = market.groups is not None and market.groups.columns.isin(partial).any()
-            scope = Scope(brief, Gravity.BIAS, fields=() if grouped else fields)
-            yield Finding("survivorship", text, cases, scope=scope)
+            concern = Concern(brief, Gravity.BIAS, fields=() if grouped else fields)
+            yield Note(text, "survivorship", cases, concern=concern)
 
     def _account_fields(self) -> tuple[str, ...]:
         return () if self.market.fundamentals is None else self.market.fundamentals.names
@@ -194,7 +193,7 @@ class Health:
         means = (sums / np.maximum(counts, 1))[(counts >= 5).all(axis=1)]
         return float((means[:, 0] - means[:, 1]).mean() * market.clock.bars_per_year) if len(means) else 0.0
 
-    def _spans(self) -> Iterator[Finding]:
+    def _spans(self) -> Iterator[Note]:
         market = self.market
         covered = {
             "The universe": market.universe.any(axis=1),
@@ -208,25 +207,26 @@ class Health:
                 dates = market.dates[mask]
                 span = f"from {day(dates[0])} to {day(dates[-1])}" if len(dates) else "none"
                 text = f"{name} covers {mask.sum():,} of the {len(mask):,} bars ({span}). Keep runs to those."
-                yield Finding("spans", text, bears_on_run=False)
+                yield Note(text, "spans", bears_on_run=False)
         if not market.clock.period_ends("monthly")[-1]:
             text = f"The data ends in the middle of a month, on {day(market.dates[-1])}."
-            yield Finding("spans", text, bears_on_run=False)
+            yield Note(text, "spans", bears_on_run=False)
 
-    def _accounts(self) -> Iterator[Finding]:
+    def _accounts(self) -> Iterator[Note]:
         if self.market.fundamentals is not None:
             rows = self.market.fundamentals.table
-            scope = Scope(gravity=Gravity.ERROR, fields=self._account_fields())
+            concern = Concern(gravity=Gravity.ERROR, fields=self._account_fields())
             for finding in (*availability(rows), *implausible_accounts(rows)):
-                yield finding._replace(scope=scope)
+                finding.concern = concern
+                yield finding
 
 
-def _survivors_until(date: pd.Timestamp) -> Scope:
+def _survivors_until(date: pd.Timestamp) -> Concern:
     brief = f"Members that left are missing up to {day(date)}, so results until then show survivors"
-    return Scope(brief, Gravity.BIAS, [Place(last=date)])
+    return Concern(brief, Gravity.BIAS, [Place(last=date)])
 
 
-def availability(rows: pd.DataFrame) -> Iterator[Finding]:
+def availability(rows: pd.DataFrame) -> Iterator[Note]:
     """Publication dates of fundamentals that come too soon after the period's end to be believed."""
     lag = (rows["available_at"] - rows["period_end"]).dt.days
     quick = lag.between(1, _QUICKEST_REPORT_DAYS)
@@ -238,10 +238,10 @@ def availability(rows: pd.DataFrame) -> Iterator[Finding]:
             some = rows.loc[found, ["asset", "period_end", "available_at"]].head(100)
             cases = [f"{asset}, {day(end)} on {day(known)}" for asset, end, known in some.to_numpy()]
             text = f"Fundamentals have {counted(found.sum(), 'row')} dated {when}."
-            yield Finding("availability", text, cases, found.mean() > 0.01)
+            yield Note(text, "availability", cases, found.mean() > 0.01)
 
 
-def implausible_accounts(rows: pd.DataFrame) -> Iterator[Finding]:
+def implausible_accounts(rows: pd.DataFrame) -> Iterator[Note]:
     """Sizes far from the firm's usual one, as a slip in the unit leaves them."""
     cases = []
     for item in rows.columns.intersection(_SIZES):
@@ -252,4 +252,4 @@ def implausible_accounts(rows: pd.DataFrame) -> Iterator[Finding]:
         text = (
             f"Fundamentals have {counted(len(cases), 'figure')} a thousand times off the firm's usual size."
         )
-        yield Finding("accounts", text, cases, len(cases) > 0.01 * len(rows))
+        yield Note(text, "accounts", cases, len(cases) > 0.01 * len(rows))

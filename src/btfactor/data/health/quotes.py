@@ -1,14 +1,13 @@
 """Faults in quotes: gaps, stale prices, splits, bad prints, twins, wrong caps and missing dividends."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from btfactor.data.health.caps import weighting_caps
 from btfactor.data.market import Market
-from btfactor.data.notes import Gravity, Note, Place, Scope
+from btfactor.data.notes import Concern, Gravity, Note, Place
 from btfactor.data.panels import first_bars, last_bars
 from btfactor.words import counted, day
 
@@ -31,39 +30,26 @@ _STALE_BARS = 5
 _LONGEST_CLOSURE_DAYS = {"daily": 14, "weekly": 15, "monthly": 45}
 
 
-class Finding(NamedTuple):
-    """One sentence about a fault, and the cases behind it, worst first."""
-
-    topic: str
-    text: str
-    cases: Sequence[str] = ()
-    bears_on_run: bool = True
-    scope: Scope = Scope()
-
-    @classmethod
-    def at(cls, topic: str, text: str, brief: str, places: list[Place], *fields: str) -> "Finding":
-        """Values that look wrong, with a case for each of their places."""
-        scope = Scope(brief, Gravity.ERROR, places, fields)
-        return cls(topic, text, [place.label for place in places], scope=scope)
-
-    @property
-    def note(self) -> Note:
-        text = f"{self.text} For example: {'; '.join(self.cases[:3])}." if self.cases else self.text
-        return Note.of(text, self.scope)
+def wrong_values(topic: str, text: str, brief: str, places: list[Place], *fields: str) -> Note:
+    """Values that look wrong, with a case for each of their places."""
+    concern = Concern(brief, Gravity.ERROR, places, fields)
+    return Note(text, topic, [place.label for place in places], concern=concern)
 
 
-def _minor(market: Market, topic: str, text: str, brief: str, found: np.ndarray, quotes: int) -> Finding:
+def _minor(market: Market, topic: str, text: str, brief: str, found: np.ndarray, quotes: int) -> Note:
     """A fault on the bars in `found`, worst asset first. It bears on runs if in over 0.1% of `quotes`."""
     counts = found.sum(axis=0)
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     cases = [f"{market.assets[column]} ({counted(counts[column], 'bar')})" for column in order]
     firsts = market.dates[first_bars(found)[order]]
     spells = zip(market.assets[order], firsts, market.dates[last_bars(found)[order]], strict=True)
-    scope = Scope(brief, Gravity.MINOR, [Place(asset, asset, first, last) for asset, first, last in spells])
-    return Finding(topic, text, cases, counts.sum() / quotes > 0.001, scope)
+    concern = Concern(
+        brief, Gravity.MINOR, [Place(asset, asset, first, last) for asset, first, last in spells]
+    )
+    return Note(text, topic, cases, counts.sum() / quotes > 0.001, concern)
 
 
-def gaps(market: Market) -> Iterator[Finding]:
+def gaps(market: Market) -> Iterator[Note]:
     first = first_bars(market.quoted)
     last = last_bars(market.quoted)
     bars = np.arange(len(market.dates))[:, None]
@@ -82,13 +68,13 @@ def gaps(market: Market) -> Iterator[Finding]:
         text = (
             f"There is no bar at all in {counted(len(closed), 'long period')}. A run counts each as one bar."
         )
-        yield Finding.at("gaps", text, "A long period has no bar", places)
+        yield wrong_values("gaps", text, "A long period has no bar", places)
     if market.frequency == "daily" and 0 < (weekend := dates.day_of_week >= 5).mean() < 0.02:
         text = f"Weekends hold {counted(weekend.sum(), 'bar')}. Check the dates."
-        yield Finding("gaps", text, [day(date) for date in dates[weekend]], False)
+        yield Note(text, "gaps", [day(date) for date in dates[weekend]], False)
 
 
-def stale(market: Market) -> Iterator[Finding]:
+def stale(market: Market) -> Iterator[Note]:
     quotes = int(np.count_nonzero(market.quoted & market.member))
     no_volume = market.quoted & market.member & ~market.tradable
     if untraded := np.count_nonzero(no_volume):
@@ -114,7 +100,7 @@ def stale(market: Market) -> Iterator[Finding]:
         )
 
 
-def jumps(market: Market) -> Iterator[Finding]:
+def jumps(market: Market) -> Iterator[Note]:
     """Members' large moves that are undone at once, match a split's ratio, or dwarf the asset's others."""
     limit = _LARGE_MOVE[market.frequency]
     returns = market.returns
@@ -149,10 +135,10 @@ def jumps(market: Market) -> Iterator[Finding]:
                 places.append(Place(label, asset, date, date))
             suspect, sign = _SUSPECTS[topic]
             text = f"Members make {counted(len(places), 'large move')} {sign} would be."
-            yield Finding.at(topic, text, f"Possible {suspect}", places)
+            yield wrong_values(topic, text, f"Possible {suspect}", places)
 
 
-def twins(market: Market) -> Iterator[Finding]:
+def twins(market: Market) -> Iterator[Note]:
     """Pairs of assets with the same returns for ten bars on end."""
     pairs: set[tuple[int, int]] = set()
     mix = np.sqrt(np.arange(2, 12))[:, None]
@@ -180,11 +166,11 @@ def twins(market: Market) -> Iterator[Finding]:
         text = (
             f"Returns are identical in {counted(len(cases), 'pair')} of assets, as after a change of ticker."
         )
-        scope = Scope("Two members have the same returns", Gravity.MINOR, places)
-        yield Finding("twins", text, cases, bool(places), scope)
+        concern = Concern("Two members have the same returns", Gravity.MINOR, places)
+        yield Note(text, "twins", cases, bool(places), concern)
 
 
-def caps(market: Market) -> Iterator[Finding]:
+def caps(market: Market) -> Iterator[Note]:
     """The spells in which a member's market cap is not fit to be a weight."""
     given = market.panels.get("market_cap")
     if given is None or given.dtype == object:
@@ -212,10 +198,10 @@ def caps(market: Market) -> Iterator[Finding]:
             f"Market caps jump far beyond their own returns in {counted(len(places), 'spell')}. Weights by "
             "cap leave such a jump out until it has lasted, but the market_cap field is as given."
         )
-        yield Finding.at("market caps", text, "Doubtful market caps", places, "market_cap")
+        yield wrong_values("market caps", text, "Doubtful market caps", places, "market_cap")
 
 
-def dividends(market: Market) -> Iterator[Finding]:
+def dividends(market: Market) -> Iterator[Note]:
     """A total return beats the change in the raw close on each ex-dividend date."""
     close = market.panels.get("close")
     if close is None or close.dtype == object or market.first_prices is not None:
@@ -225,9 +211,9 @@ def dividends(market: Market) -> Iterator[Finding]:
     years = np.count_nonzero(~np.isnan(extra)) / market.clock.bars_per_year
     paid = np.count_nonzero((extra > 0.001) & (extra < 0.2))
     if years > 50 and paid < 0.1 * years:
-        yield Finding(
-            "dividends",
+        yield Note(
             f"Returns exceed the change in the close on only {counted(paid, 'bar')} in {years:,.0f} "
             "asset-years. Unless that close is adjusted, they leave out cash dividends.",
-            scope=Scope("Returns seem to leave out cash dividends", Gravity.BIAS),
+            "dividends",
+            concern=Concern("Returns seem to leave out cash dividends", Gravity.BIAS),
         )
