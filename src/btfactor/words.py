@@ -4,6 +4,9 @@ from datetime import date
 from typing import SupportsInt
 from unicodedata import category
 
+MISSING = "\N{EN DASH}"
+MINUS = "\N{MINUS SIGN}"
+
 
 def counted(count: SupportsInt, noun: str) -> str:
     return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
@@ -11,6 +14,11 @@ def counted(count: SupportsInt, noun: str) -> str:
 
 def day(value: date) -> str:
     return f"{value:%Y-%m-%d}"
+
+
+def for_console(text: str) -> str:
+    """The same in characters that any console can print and any program can read."""
+    return "n/a" if text == MISSING else text.replace(MINUS, "-")
 
 
 def printable(text: str, keep: str = "") -> str:

@@ -5,7 +5,7 @@ import pytest
 from report_runs import block, holding, lines, random_returns, text
 
 import btfactor as bf
-from btfactor.report.formats import MISSING
+from btfactor.words import MISSING
 
 
 def coarser(returns, rule):

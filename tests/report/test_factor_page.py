@@ -45,7 +45,7 @@ def test_the_page_opens_with_its_verdict_and_stays_light_with_many_factors(marke
     blank = market.frame("return") * 0
     factors = {f"noise {number}": blank + random.normal(size=blank.shape) for number in range(30)}
     study = factor_study(factors, market)
-    assert study.page.sections[0].blocks[0].text.startswith("None of the 30 factors survives")
+    assert study.page.sections[0].blocks[0].startswith("None of the 30 factors survives")
     assert study.page.html.count(f">{study.ranking[-1]}<") == 1
     planted = factor_study(factors | {"planted": market.frame("return").shift(-1)}, market)
     assert planted.verdict.startswith(

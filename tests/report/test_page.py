@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from report_runs import text
 
 from btfactor.report.charts import histogram, line_chart
-from btfactor.report.formats import MISSING, show
-from btfactor.report.page import Page, Section, Text
+from btfactor.report.formats import show
+from btfactor.report.page import Page, Section
 from btfactor.report.tables import Table
+from btfactor.words import MISSING
 
 
 @pytest.mark.parametrize(
@@ -53,6 +54,6 @@ def test_a_log_scale_never_hides_ruin():
 
 
 def test_empty_sections_are_left_out_and_any_text_is_saved(tmp_path):
-    page = Page("Saham syariah 株", [Section("Empty", [None]), Section("Full", [Text("a < b")])])
+    page = Page("Saham syariah 株", [Section("Empty", [None]), Section("Full", ["a < b"])])
     assert page.save(tmp_path / "new" / "page.html").read_text(encoding="utf-8") == page.html
     assert "Saham syariah 株 Full a < b" in text(page)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from btfactor.cli.console import print_table, say
+from btfactor.blocks import Listing
+from btfactor.cli.console import say
 from btfactor.cli.options import DataFolder, Overrides, option
 from btfactor.errors import InputError, did_you_mean
 from btfactor.words import printable
@@ -60,12 +61,12 @@ def _print(checkup: "Checkup", cases: int) -> None:
     _section("Contents", checkup.summary)
     if (coverage := checkup.coverage) is not None:
         rows = [
-            [year, f"{row.iloc[0]:,.0f}", *(f"{share:.0%}" for share in row.iloc[1:])]
+            [str(year), f"{row.iloc[0]:,.0f}", *(f"{share:.0%}" for share in row.iloc[1:])]
             for year, row in coverage.iterrows()
         ]
         if len(rows) > 30:
             rows = [*rows[:-1:5], rows[-1]]
-        print_table(["year", *coverage], rows, "Coverage")
+        say(Listing(["year", *map(str, coverage)], rows, "Coverage"))
     _section("Notes", checkup.notes)
     lines = []
     for finding in checkup.findings:

@@ -42,7 +42,7 @@ def command(
 
 def write_comparison(results: "dict[str, Result]", out: Path) -> None:
     """Save the page, and print its table."""
-    from btfactor.cli.metrics import print_notices, print_runs
+    from btfactor.cli.metrics import print_runs
     from btfactor.report.comparison_page import compare
     from btfactor.workflow.disk import page_path
 
@@ -51,6 +51,5 @@ def write_comparison(results: "dict[str, Result]", out: Path) -> None:
     dates = comparison.returns.index
     say(f"{len(dates):,} common {comparison.frequency} returns, {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}")
     print_runs("Run", comparison.table.to_dict("index"))
-    say(*comparison.verdicts)
-    print_notices(comparison.notices())
+    say(*comparison.verdicts, *comparison.notices())
     say(f"Open {comparison.save(path)}")

@@ -5,14 +5,20 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from btfactor.blocks import Caution, Listing
 from btfactor.progress import showing
-from btfactor.words import printable
+from btfactor.words import for_console, printable
 
 
-def say(*lines: object, error: bool = False) -> None:
-    """Print each on a line of its own. Commands print by no other way, so no name can steer the terminal."""
+def say(*blocks: object, error: bool = False) -> None:
+    """Print each on lines of its own. Commands print by no other way, so no name can steer the terminal."""
     stream = sys.stderr if error else sys.stdout
-    stream.writelines(printable(str(line), keep="\n\t") + "\n" for line in lines)
+    for block in blocks:
+        if isinstance(block, Listing):
+            _print_table(block)
+        else:
+            text = for_console(f"{block.title}. {block.text}") if isinstance(block, Caution) else str(block)
+            stream.write(printable(text, keep="\n\t") + "\n")
     stream.flush()
 
 
@@ -31,23 +37,27 @@ def aligned_lines(columns: Mapping[str, Sequence[str]], right: Collection[str] =
     return ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
 
 
-def print_table(header: Sequence[object], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
-    """Print formatted cells: the first column to the left and the others to the right."""
+def _print_table(listing: Listing) -> None:
+    """The first column is to the left, and the others to the right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
+    if not listing.rows:
+        return
     table = Table(
-        title=title and printable(title),
+        title=printable(listing.title),
+        caption=printable(listing.note),
+        caption_justify="left",
         title_justify="left",
         box=box.SIMPLE_HEAD,
         pad_edge=False,
         collapse_padding=True,
     )
-    for position, name in enumerate(header):
-        table.add_column(printable(str(name)), justify="right" if position else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(printable(str(cell)) for cell in row))
+    for position, name in enumerate(listing.header):
+        table.add_column(printable(name), justify="right" if position else "left", overflow="fold")
+    for row in listing.rows:
+        table.add_row(*(printable(for_console(cell)) for cell in row))
     # A pipe has no width, and folding its rows would only hinder grep.
     width = None if sys.stdout.isatty() else 1000
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)

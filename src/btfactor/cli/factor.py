@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from btfactor.cli.console import print_table, say
+from btfactor.blocks import Listing
+from btfactor.cli.console import say
 from btfactor.cli.options import ConfigPath, DataFolder, Overrides, option
 from btfactor.errors import InputError
+from btfactor.words import for_console
 
 MOST_PRINTED = 40
 
@@ -60,7 +62,7 @@ def command(
     from btfactor.data.notes import Run, briefly
     from btfactor.report.brief import REST
     from btfactor.report.factor_page import COLUMNS, HEADLINE, factor_study
-    from btfactor.report.formats import for_console, show
+    from btfactor.report.formats import show
     from btfactor.workflow.config.load import load_config
     from btfactor.workflow.disk import default_output, page_path
     from btfactor.writing import spreadsheet_csv, write_whole
@@ -89,20 +91,19 @@ def command(
             market=market, strategy=strategy, name=config.name, **options, **vars(config.settings)
         )
     rows = [
-        [name, *(for_console(show(row[key], study.formats[key])) for key in HEADLINE)]
+        [str(name), *(show(row[key], study.formats[key]) for key in HEADLINE)]
         for name, row in study.summary.loc[study.ranking[:MOST_PRINTED]].iterrows()
     ]
     say(f"{study.name}: {study.subtitle}")
     say(for_console(study.verdict))
-    print_table(["Factor", *(COLUMNS[key][0] for key in HEADLINE)], rows)
+    say(Listing(["Factor", *(COLUMNS[key][0] for key in HEADLINE)], rows))
     say(f"The spread, its two sides and turnover are a {study.period}, before costs.")
     if len(rows) < len(study.summary):
         say(f"The page has the other {len(study.summary) - len(rows)}.")
     own = [note for note in study.notes if note not in market.notes]
     first, last = config.settings.on(market.clock).span(market.clock)
     on_data = briefly(market.notes, Run(market.dates[first], market.dates[last]), REST)
-    for line in [*(f"{notice.title}. {notice.text}" for notice in study.notices), *own, *on_data]:
-        say(line)
+    say(*study.notices, *own, *on_data)
     if tables is not None:
         for key, table in study.tables.items():
             if not table.empty:

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from btfactor.cli.console import print_table, say
+from btfactor.blocks import Caution, Listing
+from btfactor.cli.console import say
 from btfactor.report.brief import brief_notes
 from btfactor.report.caveats import DATA_NOTES, caveats
-from btfactor.report.formats import for_console, show
-from btfactor.report.page import Notice
+from btfactor.report.formats import show
 from btfactor.report.tearsheet.summary import PRICE_INDEX
 from btfactor.results.benchmark_names import names_a_price_index
 from btfactor.results.metrics import HEADLINE, METRICS
 from btfactor.results.result import Result
+from btfactor.words import for_console
 
 MOST_VARIANTS = 10
 # Short enough for six columns on a terminal.
@@ -21,7 +22,7 @@ HEADINGS = dict(
 
 
 def cell(metrics: Mapping[str, Any], key: str) -> str:
-    return for_console(show(metrics[key], METRICS[key][1]))
+    return show(metrics[key], METRICS[key][1])
 
 
 def print_run(result: Result) -> None:
@@ -32,28 +33,25 @@ def print_run(result: Result) -> None:
     say(f"{result.name}: {len(dates):,} {result.frequency} returns, {show(dates[0])} to {show(dates[-1])}")
     cells = {key: cell(result.metrics, key) for key in keys}
     if names_a_price_index(result.about["benchmark"]):
-        cells["information_ratio"] += f" (against a {PRICE_INDEX})"
-    print_table(["Metric", "Value"], [[METRICS[key][0], text] for key, text in cells.items()])
-    print_notices(caveats(result), brief_notes(result))
+        cells["information_ratio"] = f"{for_console(cells['information_ratio'])} (against a {PRICE_INDEX})"
+    say(Listing(["Metric", "Value"], [[METRICS[key][0], text] for key, text in cells.items()]))
+    print_cautions(caveats(result), brief_notes(result))
 
 
-def print_notices(notices: Iterable[Notice | None], data_notes: Sequence[str] = ()) -> None:
-    """Caveats as on the page. The lines of `data_notes` stand in place of the caveat that points to them."""
-    for notice in filter(None, notices):
-        text = f"{notice.title}. {notice.text}"
-        if notice.title == DATA_NOTES and data_notes:
-            text = "\n".join(data_notes)
-        say(for_console(text))
+def print_cautions(cautions: Iterable[Caution], data_notes: Sequence[str]) -> None:
+    """As on the page, but the lines of `data_notes` stand in place of the caution that points to them."""
+    for caution in cautions:
+        say(for_console("\n".join(data_notes)) if caution.title == DATA_NOTES and data_notes else caution)
 
 
 def print_runs(first_heading: str, rows: Mapping[Any, Mapping[str, Any]], ranked_by: str = "") -> None:
     """One line of annual figures for each run; its figure `ranked_by` first, if that is given."""
-    columns = {first_heading: list(rows)}
+    columns = {first_heading: list(map(str, rows))}
     if ranked_by:
-        columns["Ranked by"] = [for_console(show(each.get(ranked_by), ".2f")) for each in rows.values()]
+        columns["Ranked by"] = [show(each.get(ranked_by), ".2f") for each in rows.values()]
     for key, heading in HEADINGS.items():
         columns[heading] = [cell(each, key) for each in rows.values()]
-    print_table(list(columns), zip(*columns.values(), strict=True))
+    say(Listing(list(columns), list(zip(*columns.values(), strict=True))))
 
 
 def print_finished(result: Any) -> None:

@@ -36,7 +36,7 @@ def command(
     cluster: Cluster = None,
 ) -> None:
     """Try many variants, and test whether the best is luck. Rerun it to resume."""
-    from btfactor.cli.metrics import MOST_VARIANTS, print_notices, print_runs
+    from btfactor.cli.metrics import MOST_VARIANTS, print_cautions, print_runs
     from btfactor.report.sweep_page import best_facts, conclusion, notices, ranked_otherwise, values_of
     from btfactor.workflow.config.load import load_config
     from btfactor.workflow.disk import default_output
@@ -54,7 +54,7 @@ def command(
         rows["Chosen walk-forward"] = result.walk_forward.metrics
     print_runs("Variant", rows, result.common_column if ranked_otherwise(result) else "")
     say(conclusion(result))
-    print_notices(notices(result), best_facts(result).get("brief_notes", ()))
+    print_cautions(notices(result), best_facts(result).get("brief_notes", ()))
     if len(failed := result.table["error"].dropna()):
         say(
             f"{len(failed):,} of {len(result.table):,} variants failed; see variants.csv. "

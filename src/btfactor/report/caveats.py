@@ -3,8 +3,8 @@
 import pandas as pd
 
 from btfactor.analysis.performance import UNPRICED_STRESS, unpriced_positions
+from btfactor.blocks import Caution, those_that_hold
 from btfactor.report.formats import show
-from btfactor.report.page import Notice, those_that_hold
 from btfactor.results.benchmark_names import names_a_price_index
 from btfactor.results.cautions import TYPICAL_BORROW_BPS, TYPICAL_FINANCING_BPS, TYPICAL_TRADE_BPS, what_if
 from btfactor.results.result import Result
@@ -40,7 +40,7 @@ def flags(result: Result) -> list[str]:
     return [SYNTHETIC] * result.about["synthetic"] + ["Ruined"] * result.about["ruined"]
 
 
-def caveats(result: Result) -> list[Notice]:
+def caveats(result: Result) -> list[Caution]:
     about = result.about
     measured = result.measured
     breaches, misses, estimates = (
@@ -49,8 +49,7 @@ def caveats(result: Result) -> list[Notice]:
     )
     unpriced, unpriced_figures = _unpriced(result)
     returns = counted(len(measured), f"{result.frequency} return")
-    return those_that_hold(
-        *((True, *caution, caution.figures) for caution in result.cautions),
+    return result.cautions + those_that_hold(
         (
             names_a_price_index(about["benchmark"]),
             "Price index",

@@ -9,23 +9,12 @@ import pandas as pd
 
 from btfactor.analysis.comparison import ComparisonTables
 from btfactor.analysis.naming import distinct_names
+from btfactor.blocks import Caution, Line, listed, those_that_hold
 from btfactor.errors import InputError
 from btfactor.report.caveats import IN_GENERAL, SAME_CLOSE, SYNTHETIC, caveats
 from btfactor.report.charts import GREY, heat_chart, line_chart
 from btfactor.report.formats import NET_ANNUALISED, bases, interval, setting, span
-from btfactor.report.page import (
-    Block,
-    Bullets,
-    Line,
-    Notice,
-    Page,
-    Paged,
-    Row,
-    Section,
-    Text,
-    listed,
-    those_that_hold,
-)
+from btfactor.report.page import Block, Bullets, Page, Paged, Row, Section
 from btfactor.report.tables import Table
 from btfactor.report.tearsheet.record import data_notes
 from btfactor.report.tearsheet.sections import rolling_window
@@ -126,15 +115,15 @@ class Comparison(ComparisonTables, Paged):
         line = Line([text, *parts], list(self.results))
         return len(groups) > 1, title, line.text, "", [line]
 
-    def notices(self) -> list[Notice]:
+    def notices(self) -> list[Caution]:
         """Each caveat once, with the runs that it concerns."""
-        concerned: dict[str, dict[str, Notice]] = defaultdict(dict)
+        concerned: dict[str, dict[str, Caution]] = defaultdict(dict)
         for name, result in self.results.items():
             for notice in caveats(result):
                 concerned[notice.title][name] = notice
         return [*self._footing(), *(self._said_once(*each) for each in concerned.items())]
 
-    def _said_once(self, title: str, by_run: Mapping[str, Notice]) -> Notice:
+    def _said_once(self, title: str, by_run: Mapping[str, Caution]) -> Caution:
         """Where the runs' figures differ, they follow on a line each."""
         names = list(by_run)
         lines = [self._about(names, by_run[names[0]].text)]
@@ -144,9 +133,9 @@ class Comparison(ComparisonTables, Paged):
                 sharing[notice.figures or notice.text.removesuffix(".")].append(name)
             lines = [Line([IN_GENERAL.get(title, "")], names)]
             lines += [Line([*listed(runs), f": {figures}."], runs) for figures, runs in sharing.items()]
-        return Notice(title, "\n".join(line.text for line in lines), lines=lines)
+        return Caution(title, "\n".join(line.text for line in lines), lines=lines)
 
-    def _footing(self) -> list[Notice]:
+    def _footing(self) -> list[Caution]:
         """The ways in which the runs were not alike to begin with."""
         year = self.bars_per_year
         cut = []
@@ -261,7 +250,7 @@ class Comparison(ComparisonTables, Paged):
     def _configurations(self) -> Block:
         differences = self.differences.map(setting)
         if differences.empty:
-            return Text("The runs have the same settings.")
+            return "The runs have the same settings."
         title = "Settings that differ"
         note = "A dash marks a setting that the run does not have."
         names = list(self.results)

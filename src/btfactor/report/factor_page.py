@@ -8,6 +8,7 @@ from btfactor.analysis.factors.measures import FEWEST_SEPARATE_PERIODS
 from btfactor.analysis.factors.multiple_testing import LEVEL
 from btfactor.analysis.factors.study import SUSPECT_RANK_IC, FactorTables
 from btfactor.api.schedule import in_words
+from btfactor.blocks import Caution, those_that_hold
 from btfactor.report.caveats import SAME_CLOSE, SYNTHETIC
 from btfactor.report.charts import bar_chart, line_chart
 from btfactor.report.factor_tables import (
@@ -17,7 +18,7 @@ from btfactor.report.factor_tables import (
     regression_table,
 )
 from btfactor.report.formats import P_VALUE, show
-from btfactor.report.page import Block, Bullets, Notice, Page, Paged, Row, Section, Text, those_that_hold
+from btfactor.report.page import Block, Bullets, Page, Paged, Row, Section
 from btfactor.report.tables import Table
 from btfactor.words import counted
 
@@ -53,7 +54,7 @@ class FactorStudy(FactorTables, Paged):
     @cached_property
     def page(self) -> Page:
         sections = [
-            Section("Verdict", [Text(self.verdict), *self.notices, self._headline(), self._rules()]),
+            Section("Verdict", [self.verdict, *self.notices, self._headline(), self._rules()]),
             Section("Quantiles", self._quantiles()),
             Section("Alphas", alpha_tables(self, self.shown)),
             Section(
@@ -108,7 +109,7 @@ class FactorStudy(FactorTables, Paged):
         return self.ranking[:MOST_ROWS]
 
     @property
-    def notices(self) -> list[Notice]:
+    def notices(self) -> list[Caution]:
         """What a reader must know before trusting the figures."""
         suspected = (
             f"A mean rank IC beyond {SUSPECT_RANK_IC} usually means that a score contains the return "

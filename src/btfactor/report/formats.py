@@ -10,9 +10,8 @@ import pandas as pd
 
 from btfactor.analysis.differences import as_written
 from btfactor.results.metrics import METRICS
+from btfactor.words import MINUS, MISSING
 
-MISSING = "\N{EN DASH}"
-MINUS = "\N{MINUS SIGN}"
 NET_ANNUALISED = "net, annualised"
 # A format of our own: three decimals, and never a zero.
 P_VALUE = "p-value"
@@ -35,11 +34,6 @@ def show(value: Any, spec: str | None = None) -> str:
     if text == format(-0.0, spec):
         text = format(0.0, spec)
     return text.replace("-", MINUS)
-
-
-def for_console(text: str) -> str:
-    """The same in characters that any console can print and any program can read."""
-    return "n/a" if text == MISSING else text.replace(MINUS, "-")
 
 
 def label(key: Any) -> str:

@@ -2,7 +2,7 @@
 
     Page("Momentum", [Section("Growth", [line_chart("Equity", frame), Table("By year", years, ".1%")])])
 
-Every string is plain text, escaped here. A number format is a spec such as ".1%", ".2f" or ",.0f".
+A string is a paragraph. All text is escaped here. A number format is a spec such as ".1%", ".2f" or ",.0f".
 """
 
 from base64 import b64encode
@@ -11,60 +11,14 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from btfactor.blocks import Caution, Line
 from btfactor.report.charts import Chart
 from btfactor.report.tables import Table
 from btfactor.writing import write_whole
-
-
-@dataclass(frozen=True)
-class Text:
-    """A paragraph."""
-
-    text: str
-
-
-class Name(str):
-    """A run's name in a sentence. It is masked while that run is hidden."""
-
-
-def listed(names: Sequence[str], separator: str = ", ") -> list[str]:
-    """Runs' names as the parts of a `Line`."""
-    return [part for name in names for part in (separator, Name(name))][1:]
-
-
-@dataclass(frozen=True)
-class Line:
-    """A sentence, whose `parts` are texts and `Name`s. It is hidden when all of its `series` are."""
-
-    parts: Sequence[str]
-    series: Sequence[str] = ()
-
-    @property
-    def text(self) -> str:
-        return "".join(self.parts)
-
-
-@dataclass(frozen=True)
-class Notice:
-    """Something the reader must know before trusting the numbers.
-
-    `figures` are one run's numbers from the text, in brief. `lines` are the text by the runs concerned.
-    """
-
-    title: str
-    text: str
-    figures: str = ""
-    lines: Sequence[Line] = ()
-
-
-def those_that_hold(*possible: tuple[Any, ...]) -> list[Notice]:
-    """Notices from rows of a condition, a title, a text and any figures."""
-    return [Notice(*fields) for holds, *fields in possible if holds]
 
 
 @dataclass(frozen=True)
@@ -115,7 +69,7 @@ class Row:
     blocks: Sequence["Block | None"]
 
 
-Block = Text | Line | Notice | Tiles | Facts | Bullets | Picture | Row | Table | Chart
+Block = str | Line | Caution | Tiles | Facts | Bullets | Picture | Row | Table | Chart
 
 
 @dataclass(frozen=True)
@@ -141,7 +95,9 @@ class Page:
         # Read as a file, because importing plotly's Python side would take longer than building the page.
         plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
         sections = [section for section in self.sections if any(section.blocks)]
-        return render("page.html", page=self, sections=sections, plotly=Markup(plotly))
+        return (
+            _templates().get_template("page.html").render(page=self, sections=sections, plotly=Markup(plotly))
+        )
 
     def save(self, path: str | Path) -> Path:
         """Write the page, creating its folder, and return the path."""
@@ -166,10 +122,6 @@ class Paged:
 
     def _repr_html_(self) -> str:
         return self.page._repr_html_()
-
-
-def render(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(**values)
 
 
 @cache

@@ -10,7 +10,7 @@ import pandas as pd
 from btfactor.errors import InputError
 from btfactor.report.caveats import caveats, flags
 from btfactor.report.formats import bases
-from btfactor.report.page import Page, Picture, Row, Section, Text
+from btfactor.report.page import Page, Picture, Row, Section
 from btfactor.report.tables import Table
 from btfactor.report.tearsheet.record import assumptions_section
 from btfactor.report.tearsheet.sheet import require_result
@@ -31,7 +31,7 @@ def save_pyfolio(result: Result, path: str | Path) -> Path:
     # pyfolio warns of things that the user cannot act on, such as zipline being absent.
     with warnings.catch_warnings(action="ignore"):
         tables, pictures = _draw(result)
-    note = Text(
+    note = (
         "Returns are net of costs, and ratios are annualised. Some of pyfolio's figures differ from "
         "btfactor's. Its Sharpe ratio, Sortino ratio and alpha are measured against zero, not the risk-free "
         "rate, and it compounds alpha. It takes a year to be 252 bars, which moves every annual figure. It "

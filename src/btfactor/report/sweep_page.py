@@ -7,15 +7,16 @@ from typing import Any
 import pandas as pd
 
 from btfactor.analysis.trials import SweepTables
+from btfactor.blocks import Caution, Listing, those_that_hold
 from btfactor.report.caveats import SYNTHETIC
 from btfactor.report.charts import GREY, bar_chart, histogram
-from btfactor.report.formats import MISSING, NET_ANNUALISED, bases, setting, show, span
-from btfactor.report.page import Block, Notice, Page, Row, Section, Text, Tile, Tiles, those_that_hold
-from btfactor.report.tables import Detail, Listing, Table
+from btfactor.report.formats import NET_ANNUALISED, bases, setting, show, span
+from btfactor.report.page import Block, Page, Row, Section, Tile, Tiles
+from btfactor.report.tables import Detail, Table
 from btfactor.report.tearsheet.record import data_notes
 from btfactor.report.tearsheet.summary import growth_chart
 from btfactor.results.metrics import HEADLINE, METRICS
-from btfactor.words import counted
+from btfactor.words import MISSING, counted
 
 MOST_ROWS = 200
 MOST_MAPS = 6
@@ -32,7 +33,7 @@ _IN_A_SENTENCE = {
 def sweep_page(sweep: SweepTables) -> Page:
     dates = sweep.verdict.dates
     facts = best_facts(sweep)
-    verdict: list[Block] = [_tiles(sweep), Text(conclusion(sweep)), *notices(sweep)]
+    verdict: list[Block] = [_tiles(sweep), conclusion(sweep), *notices(sweep)]
     sections = [
         Section("Is the best variant more than luck?", verdict),
         Section("Parameters", _maps(sweep)),
@@ -50,13 +51,13 @@ def best_facts(sweep: SweepTables) -> Mapping[Any, Any]:
     return sweep.returns(sweep.best or sweep.table["first_date"].first_valid_index()).attrs
 
 
-def notices(sweep: SweepTables) -> list[Notice]:
+def notices(sweep: SweepTables) -> list[Caution]:
     """The sweep's own caveats, then those of its best variant."""
     whose = f" [variant {sweep.best}]" if sweep.best else ""
     caveats = best_facts(sweep)["caveats"]
     return [
         *_footing(sweep),
-        *(Notice(title, text + whose * (title != SYNTHETIC)) for title, text in caveats),
+        *(Caution(title, text + whose * (title != SYNTHETIC)) for title, text in caveats),
     ]
 
 
@@ -130,7 +131,7 @@ def ranked_otherwise(sweep: SweepTables) -> bool:
     return sweep.ranked_together and other_returns
 
 
-def _footing(sweep: SweepTables) -> list[Notice]:
+def _footing(sweep: SweepTables) -> list[Caution]:
     verdict = sweep.verdict
     ruined = int(sweep.table["ruined"].eq(True).sum())
     starts = sweep.table["first_date"].dropna()
@@ -198,7 +199,7 @@ def _maps(sweep: SweepTables) -> list[Block]:
     levels = [level for level in levels if level.nunique() > 1]
     if not levels or not ratios.count():
         return []
-    text = Text(
+    text = (
         f"The median {_IN_A_SENTENCE[sweep.rank_by]} ({NET_ANNUALISED}) of the variants with each value. "
         "Trust a broad plateau, not a lone peak. A cell names its best variant; choose it to list the others."
     )
@@ -279,7 +280,7 @@ def _walk_forward(sweep: SweepTables) -> list[Block]:
     basis = bases(result.frequency)
     figures = {METRICS[key][0]: show(result.metrics[key], METRICS[key][1]) for key in HEADLINE}
     tiles = Tiles([Tile(name, value, basis.get(name, "")) for name, value in figures.items()])
-    text = Text(
+    text = (
         "Out of sample: each choice used only earlier returns, and switching pays its costs. "
         "The full tear sheet is in the folder walk_forward."
     )
@@ -314,7 +315,7 @@ def _variants(sweep: SweepTables) -> list[Block]:
     if sweep.from_yaml:
         how = f"in the sweep's folder, btfactor run . --variant {sweep.best or 1}"
     blocks: list[Block] = [
-        Text(f"To open any variant as a full run: {how}"),
+        f"To open any variant as a full run: {how}",
         Table("", shown.rename_axis("Variant"), formats, note, sortable=True, units=units),
     ]
     if len(failed):

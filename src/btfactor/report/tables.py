@@ -11,21 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from btfactor.report.formats import MINUS, MISSING, fitting_format, label, show
+from btfactor.blocks import Listing
+from btfactor.report.formats import fitting_format, label, show
+from btfactor.words import MINUS, MISSING
 
 Formats = str | Mapping[Any, str] | None
 
 
 # The first figure of a text such as "-0.34 to 3.00", or "1,250 (2.1)".
 _LEADING_NUMBER = re.compile(f"[-+{MINUS}]?[0-9][0-9,]*(\\.[0-9]+)?(?=$|[ %])")
-
-
-class Listing(NamedTuple):
-    """A small table of formatted text, whose first column names its rows."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    has_total: bool = False
 
 
 class Detail(NamedTuple):

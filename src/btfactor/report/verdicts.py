@@ -5,8 +5,8 @@ import math
 import pandas as pd
 
 from btfactor.analysis.significance import LEVEL
+from btfactor.blocks import Line, Name, listed
 from btfactor.report.formats import NET_ANNUALISED, P_VALUE, interval
-from btfactor.report.page import Line, Name, listed
 from btfactor.report.tables import Table
 from btfactor.words import counted
 

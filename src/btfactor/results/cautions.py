@@ -1,12 +1,12 @@
 """What a run's own record says against its figures: unset costs, long stretches in cash, an early end."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from btfactor.blocks import Caution
 from btfactor.ledger.costs import BORROW, FINANCING, TRADING, Cost
 from btfactor.results.metrics import HOLDING_COSTS, METRICS, headline_metrics, periods
 from btfactor.words import day
@@ -28,18 +28,6 @@ _LARGE_DRIFT = 0.1
 _SLOW_LAUNCH = 0.75
 _LAUNCHED = 0.95
 _LARGE_CHANGE = 0.1
-
-
-@dataclass(frozen=True)
-class Caution:
-    """It unpacks as a title and a text. `figures` are the text's numbers in brief, for a list of runs."""
-
-    title: str
-    text: str
-    figures: str = ""
-
-    def __iter__(self) -> Iterator[str]:
-        return iter((self.title, self.text))
 
 
 class WhatIf(NamedTuple):

@@ -3,51 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from btfactor.results.cautions import Caution
+from btfactor.blocks import Caution, Curve, Listing
 from btfactor.results.curves import LINE_COLOURS, growth, suits_a_log_scale, underwater
 from btfactor.results.flags import flags
 from btfactor.results.metrics import HEADLINE, METRICS
+from btfactor.words import day
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _curve(equity: pd.Series) -> str:
-    values = equity.to_numpy()[np.linspace(0, len(equity) - 1, min(len(equity), 600)).astype(int)]
-    heights = 115 - 110 * (values - values.min()) / (np.ptp(values) or 1)
-    points = " ".join(
-        f"{x:.1f},{y:.1f}" for x, y in zip(np.linspace(0, 600, len(values)), heights, strict=True)
-    )
-    line = f'<polyline points="{points}" fill="none" stroke="#2b6cb0" stroke-width="1.5"/>'
-    return f'<svg viewBox="0 0 600 120" width="600" role="img" aria-label="Equity">{line}</svg>'
-
-
-def summary_html(
+def card(
     name: str,
     about: Mapping[str, Any],
     metrics: Mapping[str, float | None],
     equity: pd.Series,
     cautions: Sequence[Caution],
-) -> str:
-    span = f"{equity.index[0]:%Y-%m-%d} to {equity.index[-1]:%Y-%m-%d}"
-    facts = ", ".join([span, about["frequency"], *flags(about)])
-    head = "".join(f"<th>{METRICS[key][0]}</th>" for key in HEADLINE)
-    cells = "".join(
-        f"<td>{'n/a' if metrics[key] is None else format(metrics[key], METRICS[key][1])}</td>"
-        for key in HEADLINE
+) -> list[Listing | Caution | Curve]:
+    facts = ", ".join(
+        [f"{day(equity.index[0])} to {day(equity.index[-1])}", about["frequency"], *flags(about)]
     )
+    header = [METRICS[key][0] for key in HEADLINE]
+    cells = ["n/a" if metrics[key] is None else format(metrics[key], METRICS[key][1]) for key in HEADLINE]
     basis = f"Net of costs. Ratios are annualised, and the drawdown is at {about['frequency']} closes."
-    table = f"<table><tr>{head}</tr><tr>{cells}</tr></table><p><small>{escape(basis)}</small></p>"
-    warnings = "".join(f"<p><b>{escape(title)}.</b> {escape(text)}</p>" for title, text in cautions)
-    return (
-        f"<div><p><b>{escape(name)}</b> &middot; {escape(facts)}</p>{warnings}{table}{_curve(equity)}</div>"
-    )
+    sampled = equity.iloc[np.linspace(0, len(equity) - 1, min(len(equity), 600)).astype(int)]
+    figures = Listing(header, [cells], f"{name} \N{MIDDLE DOT} {facts}", basis)
+    return [figures, *cautions, Curve("Equity", sampled.tolist())]
 
 
 def plot_growth(

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import pandas as pd
 
+from btfactor.blocks import Caution, notebook_html
 from btfactor.data.clock import BARS_PER_YEAR, Frequency
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.decisions import Fill
 from btfactor.results.cautions import (
-    Caution,
     changed_by_limits,
     idle_stretches,
     large_drift,
@@ -23,7 +23,7 @@ from btfactor.results.cautions import (
 from btfactor.results.curves import return_lines
 from btfactor.results.diagnostics import Diagnostic
 from btfactor.results.metrics import headline_metrics, measured_periods, periods
-from btfactor.results.notebook import plot_growth, summary_html
+from btfactor.results.notebook import card, plot_growth
 from btfactor.results.provenance import Provenance
 from btfactor.signatures import documented
 from btfactor.words import day
@@ -259,4 +259,4 @@ class Result:
         return f"Result({self.name!r}, {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}, Sharpe {shown})"
 
     def _repr_html_(self) -> str:
-        return summary_html(self.name, self.about, self.metrics, self.equity, self.cautions)
+        return notebook_html(card(self.name, self.about, self.metrics, self.equity, self.cautions))

@@ -5,7 +5,7 @@ import pandas as pd
 from btfactor.analysis.attribution import break_even, factor_regression, other_books
 from btfactor.report.charts import BLUE, RED, Chart, line_chart, waterfall_chart
 from btfactor.report.formats import bases, show, words
-from btfactor.report.page import Block, Row, Section, Text
+from btfactor.report.page import Block, Row, Section
 from btfactor.report.tables import Table
 from btfactor.results.metrics import METRICS
 from btfactor.results.result import Result
@@ -31,7 +31,7 @@ def _bridge(result: Result) -> Block | None:
         return None
     used = steps.index.isin(["paper", "net"]) | (steps["total_return"] != 0)
     if used.sum() == 2:
-        return Text("No delay, limit, cost or delisting changed the result, so net is the paper return.")
+        return "No delay, limit, cost or delisting changed the result, so net is the paper return."
     shown = steps[used].rename(index=words, columns=NAMES).rename_axis(None)
     note = (
         "Paper is the requested weights, filled at once and for free. Each step adds one friction, and shows "
@@ -47,7 +47,7 @@ def _bridge(result: Result) -> Block | None:
     return Row([chart, Table("The bridge", shown, formats, note, totals=["Paper", "Net"], units=units)])
 
 
-def _break_even(result: Result) -> Text | None:
+def _break_even(result: Result) -> str | None:
     costs = break_even(result)
     if costs["paid"] is None:
         return None
@@ -57,7 +57,7 @@ def _break_even(result: Result) -> Text | None:
         for rival, limit in (("cash", costs["cash"]), ("the benchmark", costs["benchmark"]))
         if limit is not None
     ]
-    return Text(
+    return (
         f"Break-even cost, in basis points of each amount traded: {'; '.join(limits)}. "
         f"The run paid {costs['paid']:,.1f}, besides any borrow and financing."
     )

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from btfactor.analysis.performance import compound, monthly_contributions
+from btfactor.blocks import Listing
 from btfactor.report.formats import show
-from btfactor.report.tables import Detail, Listing, Table
+from btfactor.report.tables import Detail, Table
 from btfactor.results.result import Result
 from btfactor.words import counted
 
@@ -52,7 +53,7 @@ def _details(result: Result, returns: pd.Series) -> dict[tuple[int, str], Detail
             ("Net return", returns.iloc[row]),
         ]
         total = Listing(
-            ["In all", "Contribution"], [(name, show(value, ".2%")) for name, value in totals], True
+            ["In all", "Contribution"], [(name, show(value, ".2%")) for name, value in totals], has_total=True
         )
         title = f"{calendar.month_name[month]} {year}: {show(returns.iloc[row], '.2%')} net"
         details[year, calendar.month_abbr[month]] = Detail(

@@ -6,11 +6,12 @@ from typing import Any
 import pandas as pd
 
 from btfactor.analysis.differences import flatten
+from btfactor.blocks import Line
 from btfactor.ledger.costs import Costs
 from btfactor.ledger.kernels.codes import EXIT_KINDS
 from btfactor.ledger.limits import Limits
 from btfactor.report.formats import setting, show, words
-from btfactor.report.page import Bullets, Facts, Line, Section, Text
+from btfactor.report.page import Bullets, Facts, Section
 from btfactor.report.tables import Table
 from btfactor.results.metrics import annual_return
 from btfactor.results.result import Result
@@ -23,7 +24,7 @@ MOST_BREACHES = 10
 def events_section(result: Result) -> Section:
     events = result.events
     if events.empty:
-        quiet = Text("No order was blocked, no limit bound and no position was delisted.")
+        quiet = "No order was blocked, no limit bound and no position was delisted."
         return Section("Events", [quiet, _drift(result)])
     exits = events["kind"].isin(EXIT_KINDS)
     # An exit, or a value past a limit, has its own figures, so only the cause before them is shared.

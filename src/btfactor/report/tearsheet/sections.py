@@ -7,7 +7,7 @@ from btfactor.analysis import performance
 from btfactor.analysis.attribution import cost_measures
 from btfactor.report.charts import BLUE, GREY, RED, Chart, bar_chart, histogram, line_chart
 from btfactor.report.formats import NET_ANNUALISED, show, words
-from btfactor.report.page import Row, Section, Text
+from btfactor.report.page import Row, Section
 from btfactor.report.tables import Table
 from btfactor.report.tearsheet.months import months_table
 from btfactor.results.curves import LINE_COLOURS, return_lines, underwater
@@ -79,11 +79,11 @@ def rolling_window(periods: int, frequency: str, bars_per_year: float) -> int:
     return window if window >= 6 else 0
 
 
-def _rolling(result: Result) -> Row | Text:
+def _rolling(result: Result) -> Row | str:
     year = result.bars_per_year
     window = rolling_window(len(result.measured), result.frequency, year)
     if not window:
-        return Text("The run is too short for a rolling Sharpe ratio or beta.")
+        return "The run is too short for a rolling Sharpe ratio or beta."
     ratios = performance.rolling_ratios(result.measured, window, year).iloc[window - 1 :]
     note = f"Over the last {window} {result.frequency} net returns."
     sharpe, beta = (
@@ -173,7 +173,7 @@ def trading_section(result: Result) -> Section:
     )
     rates = performance.cost_rates(measured).rename(columns={"trading": "commission"}).rename(columns=words)
     if not rates.shape[1]:
-        return Section("Trading and costs", [turnover, Text("No costs were charged.")])
+        return Section("Trading and costs", [turnover, "No costs were charged."])
     yearly = rates.sum() / measured["years"].sum()
     kinds = ", ".join(f"{kind.lower()} {rate:.2%}" for kind, rate in yearly.items())
     note = f"As paid, and not compounded. In an average year: {kinds}."

@@ -6,7 +6,7 @@ function element(tag, className, ...children) {
   return made;
 }
 
-function listing([header, rows, hasTotal]) {
+function listing([header, rows, , , hasTotal]) {
   const row = (tag, texts) => element("tr", "", ...texts.map((text, at) => element(tag, at ? "" : "words", text)));
   const body = element("tbody", "", ...rows.map((texts) => row("td", texts)));
   if (hasTotal) body.lastChild.className = "total";

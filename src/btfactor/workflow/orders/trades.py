@@ -8,6 +8,7 @@ import pandas as pd
 
 from btfactor.api.settings import Date, Settings
 from btfactor.api.strategy import Strategy
+from btfactor.blocks import notebook_html
 from btfactor.data.files.load import read_holdings
 from btfactor.data.market import Market
 from btfactor.engine.blend import schedule_in_words
@@ -17,6 +18,7 @@ from btfactor.ledger import tables
 from btfactor.ledger.estimates import Estimates, has_prices
 from btfactor.ledger.events import events
 from btfactor.ledger.ledger import Ledger
+from btfactor.report.excerpts import events_table, excerpt, largest_first
 from btfactor.signatures import suggesting
 from btfactor.words import counted
 from btfactor.workflow.config.document import Overrides
@@ -60,10 +62,8 @@ class Orders:
         )
 
     def _repr_html_(self) -> str:
-        from btfactor.report.notebook import events_table, excerpt, largest_first, notebook_html
-
         largest = excerpt("Orders, the largest first", largest_first(self.table, "amount"), "table")
-        return notebook_html([self.summary, *self.notes], [largest, events_table(self.events)])
+        return notebook_html([self.summary, *self.notes, largest, events_table(self.events)])
 
     def to_csv(self) -> str:
         table = self.table.round({"amount": 2, "estimated_cost": 2, "price": 6, "weight_after": 6})

@@ -14,6 +14,7 @@ from btfactor.api.portfolio import Portfolio
 from btfactor.api.settings import Date
 from btfactor.api.strategy import Strategy
 from btfactor.api.view import View
+from btfactor.blocks import notebook_html
 from btfactor.compute.blame import blamed
 from btfactor.data.clock import as_date
 from btfactor.data.market import Market
@@ -23,6 +24,7 @@ from btfactor.engine.observer import Observer
 from btfactor.errors import BtfactorError, InputError
 from btfactor.ledger.kernels.codes import EXIT_KINDS
 from btfactor.portfolio.risk.model import RISK_FIELDS, RiskModel
+from btfactor.report.excerpts import MOST_ROWS, bridge_table, events_table, excerpt, first_rows, largest_first
 from btfactor.results.result import Result
 from btfactor.words import counted
 from btfactor.workflow.config.classes import Classes
@@ -82,24 +84,21 @@ class Explanation:
         return f"{verb} at the close of {self.decided:%Y-%m-%d}. {outcome}"
 
     def _repr_html_(self) -> str:
-        from btfactor.report.notebook import MOST_ROWS, events_table, excerpt, largest_first, notebook_html
-        from btfactor.report.tables import Table
-
-        summary = self.summary
-        if self.kind == "adjustment":
-            summary += " A name with no requested weight was left alone."
-        book = largest_first(self.assets[self.assets.fillna(0).any(axis=1)], "profit").rename_axis("Asset")
+        book = largest_first(self.assets[self.assets.fillna(0).any(axis=1)], "profit").rename_axis("asset")
         shown = book.index[:MOST_ROWS]
-        steps = self.bridge[self.bridge != 0].to_frame("Sum of returns").T
+        facts = {"Their signals": self.signals, "What was known of them": self.known}
         tables = [
             excerpt("Positions, the largest profit or loss first", book.reset_index(), "assets"),
-            Table("Their signals", self.signals.reindex(shown)),
-            Table("What was known of them", self.known.reindex(shown), {"return": ".2%"}),
+            *(
+                first_rows(title, table.reindex(shown).reset_index())
+                for title, table in facts.items()
+                if not table.empty
+            ),
             excerpt("Fills, the largest first", largest_first(self.fills, "amount"), "fills"),
             events_table(self.events),
-            Table("From paper to net", steps, ".2%"),
+            bridge_table(self.bridge),
         ]
-        return notebook_html([summary, *self.notes], tables)
+        return notebook_html([self.summary, *self.notes, *tables])
 
 
 @dataclass(eq=False)

@@ -1,0 +1,105 @@
+"""The blocks that need no script, and how a notebook shows them. A plain string is a paragraph.
+
+`cli/console.py` prints the same blocks, and `report/page.py` adds those that only a page can draw.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any, NamedTuple
+
+
+class Name(str):
+    """A run's name in a sentence. It is masked while that run is hidden."""
+
+
+def listed(names: Sequence[str], separator: str = ", ") -> list[str]:
+    """Runs' names as the parts of a `Line`."""
+    return [part for name in names for part in (separator, Name(name))][1:]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A sentence, whose `parts` are texts and `Name`s. It is hidden when all of its `series` are."""
+
+    parts: Sequence[str]
+    series: Sequence[str] = ()
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts)
+
+
+@dataclass(frozen=True)
+class Caution:
+    """What a reader must know before trusting the figures. It unpacks as a title and a text.
+
+    `figures` are one run's numbers from the text, in brief. `lines` are the text by the runs concerned.
+    """
+
+    title: str
+    text: str
+    figures: str = ""
+    lines: Sequence[Line] = ()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((self.title, self.text))
+
+
+def those_that_hold(*possible: tuple[Any, ...]) -> list[Caution]:
+    """Cautions from rows of a condition, a title, a text and any figures."""
+    return [Caution(*fields) for holds, *fields in possible if holds]
+
+
+class Listing(NamedTuple):
+    """A small table of formatted text, whose first column names its rows. Without rows it is left out."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    title: str = ""
+    note: str = ""
+    has_total: bool = False
+
+
+class Curve(NamedTuple):
+    """A line without axes, through evenly spaced values."""
+
+    label: str
+    values: Sequence[float]
+
+
+def notebook_html(blocks: Iterable[str | Caution | Listing | Curve]) -> str:
+    """In the notebook's own style."""
+    # The classes keep a notebook from typesetting a name with two dollar signs as maths.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_html, blocks))}</div>'
+
+
+def _html(block: str | Caution | Listing | Curve) -> str:
+    if isinstance(block, Caution):
+        return f"<p><b>{escape(block.title)}.</b> {escape(block.text)}</p>"
+    if isinstance(block, Listing):
+        return _table(block) if block.rows else ""
+    if isinstance(block, Curve):
+        return _svg(block)
+    return f"<p>{escape(block)}</p>"
+
+
+def _table(listing: Listing) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    body = "".join(row("td", cells) for cells in listing.rows)
+    table = f"<table><thead>{row('th', listing.header)}</thead><tbody>{body}</tbody></table>"
+    note = f"<p><small>{escape(listing.note)}</small></p>" if listing.note else ""
+    return f"<p><b>{escape(listing.title)}</b></p>{table}{note}"
+
+
+def _svg(curve: Curve) -> str:
+    low = min(curve.values)
+    rise = 110 / (max(curve.values) - low or 1)
+    step = 600 / max(len(curve.values) - 1, 1)
+    points = " ".join(f"{n * step:.1f},{115 - rise * (y - low):.1f}" for n, y in enumerate(curve.values))
+    line = f'<polyline points="{points}" fill="none" stroke="#2b6cb0" stroke-width="1.5"/>'
+    return (
+        f'<svg viewBox="0 0 600 120" width="600" role="img" aria-label="{escape(curve.label)}">{line}</svg>'
+    )
