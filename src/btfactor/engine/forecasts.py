@@ -53,12 +53,11 @@ def _judged(bars: np.ndarray, scores: np.ndarray, ledger: Ledger) -> tuple[pd.Da
     by_score = ranking.ordered(scores)
     by_return = ranking.ordered(returns)
     lags = range(min(DECAY_PERIODS, len(bars)))
-    ics = [
-        ranking.spearman(by_score.rows(slice(len(bars) - lag)), by_return.rows(slice(lag, None)))
-        for lag in lags
-    ]
+    score_ranks = ranking.Ranks.of(by_score)
+    return_ranks = ranking.Ranks.of(by_return)
+    ics = [ranking.rank_correlation(score_ranks, return_ranks, lag) for lag in lags]
     plain_ics = [ranking.pearson(by_score.values[: len(bars) - lag], by_return.values[lag:]) for lag in lags]
-    ranks = ranking.percentiles(by_score, np.empty(scores.shape))
+    ranks = ranking.percentiles(by_score)
     by_date = {
         "ic": ics[0],
         "plain_ic": plain_ics[0],
@@ -71,7 +70,7 @@ def _judged(bars: np.ndarray, scores: np.ndarray, ledger: Ledger) -> tuple[pd.Da
             "plain_ic": [pd.Series(each).mean() for each in plain_ics],
         }
     ).rename_axis("periods_later")
-    means = ranking.quantile_books(by_score, returns, QUANTILES)[0]
+    means = ranking.quantile_means(by_score, returns, QUANTILES)
     dates = market.dates[bars]
     quantiles = pd.DataFrame(means, dates, [f"Q{number + 1}" for number in range(QUANTILES)])
     return pd.DataFrame(by_date, dates), decay, quantiles

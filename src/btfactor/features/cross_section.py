@@ -13,7 +13,15 @@ import numpy as np
 import pandas as pd
 
 from btfactor.errors import InputError, did_you_mean
-from btfactor.features.ranking import as_rows, ordered, pearson, percentiles, quantile_books, spearman
+from btfactor.features.ranking import (
+    Ranks,
+    as_rows,
+    ordered,
+    pearson,
+    percentiles,
+    quantile_means,
+    rank_correlation,
+)
 
 Values = TypeVar("Values", np.ndarray, pd.Series, pd.DataFrame)
 Mask: TypeAlias = np.ndarray | pd.Series | pd.DataFrame | bool
@@ -59,7 +67,7 @@ def rank(values: Values, *, where: Mask) -> Values:
     Assets run along the last axis of `values`. Only those in the mask `where`, usually the universe, are
     compared. The others come back as NaN.
     """
-    return _across(lambda rows: percentiles(ordered(rows), np.empty(rows.shape)) - 0.5, values, where)
+    return _across(lambda rows: percentiles(ordered(rows)) - 0.5, values, where)
 
 
 def neutralise(values: Values, groups: pd.Series | np.ndarray, *, where: Mask) -> Values:
@@ -102,7 +110,10 @@ def correlation(first: np.ndarray, second: np.ndarray, rank: bool = False) -> np
     y = np.atleast_2d(second)
     if x.shape != y.shape or x.ndim != 2:
         raise InputError(f"correlation: the shapes are {x.shape} and {y.shape}. Give two of dates x assets.")
-    found = spearman(ordered(x), ordered(y)) if rank else pearson(as_rows(x), as_rows(y))
+    if rank:
+        found = rank_correlation(Ranks.of(ordered(x)), Ranks.of(ordered(y)), 0)
+    else:
+        found = pearson(as_rows(x), as_rows(y))
     return found.reshape(np.shape(first)[:-1])
 
 
@@ -115,7 +126,7 @@ def side_returns(scores: np.ndarray, returns: np.ndarray) -> tuple[np.ndarray, n
     if np.shape(scores) != np.shape(returns) or np.ndim(scores) != 2:
         shapes = f"{np.shape(scores)} and {np.shape(returns)}"
         raise InputError(f"side_returns: the shapes are {shapes}. Give two of dates x assets.")
-    fifths = quantile_books(ordered(scores), as_rows(returns), 5)[0]
+    fifths = quantile_means(ordered(scores), as_rows(returns), 5)
     mean = fifths.mean(axis=1)
     return fifths[:, -1] - mean, mean - fifths[:, 0]
 

@@ -4,14 +4,16 @@ A panel is sorted once. Its ranks among any subset of assets then take one pass,
 lag needs no further sort.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from btfactor.compiled import kernel, part, reordering
+from btfactor.compiled import kernel, part
 from btfactor.data.panels import row_blocks
 
 FEWEST_ASSETS = 3
+# Beyond this many assets to take out, one pass with a table of counts is faster than a pass for each.
+_FEW = 24
 
 
 class Ordered(NamedTuple):
@@ -24,9 +26,6 @@ class Ordered(NamedTuple):
     tied: np.ndarray
     """Along `order`: whether a value equals the next."""
     counts: np.ndarray
-
-    def rows(self, rows: slice) -> "Ordered":
-        return Ordered(*(each[rows] for each in self))
 
 
 def as_rows(values: np.ndarray) -> np.ndarray:
@@ -46,34 +45,6 @@ def ordered(values: np.ndarray) -> Ordered:
         keys.sort()
         tied[rows, :-1] = keys[:, :-1] == keys[:, 1:]
     return Ordered(values, present, order, tied, present.sum(axis=1))
-
-
-@part
-def _double_ranks(panel: Ordered, t: int, partner: np.ndarray, ranks: np.ndarray) -> int:
-    """Counts row t's assets that have a `partner`, and writes twice their mean place among those, plus 1."""
-    order = panel.order[t]
-    tied = panel.tied[t]
-    count = 0
-    start = 0
-    first = 0
-    ranks[:] = 0
-    for k in range(panel.counts[t]):
-        count += partner[order[k]]
-        if not tied[k]:
-            ranks[order[k]] = (start + count) * partner[order[k]]
-            for earlier in order[first:k]:
-                ranks[earlier] = (start + count) * partner[earlier]
-            start = count
-            first = k + 1
-    return count
-
-
-@reordering
-def _product(x: np.ndarray, y: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += np.float64(x[i]) * np.float64(y[i])
-    return total
 
 
 @part
@@ -108,45 +79,114 @@ def pearson(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.array([_correlate(x[t], y[t]) for t in range(len(x))])
 
 
+class Ranks(NamedTuple):
+    """A panel ranked once, to meet others at many horizons and lags. Each array has a row per date."""
+
+    doubled: np.ndarray
+    """Twice the count of lower values, plus the count of equal ones with itself. 0 without a value."""
+    present: np.ndarray
+    """Who has a value, eight assets to a byte."""
+
+    @classmethod
+    def of(cls, panel: Ordered) -> Self:
+        kind = np.int16 if 2 * panel.values.shape[1] <= np.iinfo(np.int16).max else np.int32
+        doubled = _doubled(panel, np.zeros(panel.values.shape, kind))
+        return cls(doubled, np.packbits(panel.present, axis=1, bitorder="little"))
+
+
 @kernel
-def percentiles(panel: Ordered, ranks: np.ndarray) -> np.ndarray:
-    """Fill `ranks` with each value's rank from 1, over its row's count. Ties share their mean rank."""
-    doubled = np.empty(ranks.shape[1], np.int32)
+def _doubled(panel: Ordered, ranks: np.ndarray) -> np.ndarray:
     for t in range(len(ranks)):
-        count = _double_ranks(panel, t, panel.present[t], doubled)
-        for i in range(len(doubled)):
-            ranks[t, i] = (doubled[i] + 1) / 2 / count if doubled[i] else np.nan
+        order = panel.order[t]
+        tied = panel.tied[t]
+        row = ranks[t]
+        low = 0
+        for high in range(1, panel.counts[t] + 1):
+            if not tied[high - 1]:
+                for k in range(low, high):
+                    row[order[k]] = low + high
+                low = high
     return ranks
 
 
+def percentiles(panel: Ordered) -> np.ndarray:
+    """Each value's rank from 1, over its row's count. Ties share their mean rank."""
+    ranks = _doubled(panel, np.full(panel.values.shape, np.nan))
+    ranks += 1
+    ranks /= 2.0 * panel.counts[:, None]
+    return ranks
+
+
+@part
+def _without(
+    ranks: np.ndarray, own: np.ndarray, other: np.ndarray, gone: np.ndarray, out: np.ndarray
+) -> None:
+    """Writes one row's ranks as if it had no asset that `other` lacks. Those assets' own are of no use."""
+    count = 0
+    for byte in range(len(own)):
+        alone = np.int64(own[byte]) & ~np.int64(other[byte])
+        if alone:
+            for bit in range(8):
+                if alone & (1 << bit):
+                    gone[count] = ranks[8 * byte + bit]
+                    count += 1
+    if count > _FEW:
+        lost = np.zeros(2 * len(ranks) + 1, np.int64)
+        for k in range(count):
+            lost[gone[k]] += 1
+            lost[gone[k] + 1] += 1
+        lost = np.cumsum(lost)
+        for i in range(len(ranks)):
+            out[i] = ranks[i] - lost[ranks[i]]
+        return
+    for i in range(len(ranks)):
+        out[i] = ranks[i]
+    for k in range(count):
+        rank = gone[k]
+        for i in range(len(ranks)):
+            out[i] -= np.int16(ranks[i] > rank) + np.int16(ranks[i] >= rank)
+
+
 @kernel
-def spearman(x: Ordered, y: Ordered) -> np.ndarray:
-    """Per row, ranking only the assets that have both values. Ties share their mean rank."""
-    found = np.empty(len(x.values))
-    ranks = np.empty((2, x.values.shape[1]), np.int32)
+def rank_correlation(x: Ranks, y: Ranks, lag: int) -> np.ndarray:
+    """Spearman's, of each row of `x` with the row of `y` that is `lag` later, as far as there is one.
+
+    Ranks count only the assets that both rows have. Few differ, so each is taken out of the ranks that are
+    already there. That is several times faster than ranking both rows again.
+    """
+    found = np.empty(min(len(x.doubled), len(y.doubled) - lag))
+    gone = np.empty_like(x.doubled[0])
+    left = np.empty_like(gone)
+    right = np.empty_like(gone)
     for t in range(len(found)):
-        count = _double_ranks(x, t, y.present[t], ranks[0])
-        _double_ranks(y, t, x.present[t], ranks[1])
-        # Both means are `count`. The sums are of whole numbers, and exact up to 100,000 assets.
-        centre = float(count) ** 3
-        spread = (_product(ranks[0], ranks[0]) - centre) * (_product(ranks[1], ranks[1]) - centre)
-        usable = count >= FEWEST_ASSETS and spread > 0
-        found[t] = (_product(ranks[0], ranks[1]) - centre) / np.sqrt(spread) if usable else np.nan
+        _without(x.doubled[t], x.present[t], y.present[t + lag], gone, left)
+        _without(y.doubled[t + lag], y.present[t + lag], x.present[t], gone, right)
+        count = sum_xx = sum_yy = sum_xy = 0
+        for i in range(len(left)):
+            both = (left[i] > 0) & (right[i] > 0)
+            a = left[i] * both
+            b = right[i] * both
+            count += both
+            sum_xx += a * a
+            sum_yy += b * b
+            sum_xy += a * b
+        # Both means are `count`.
+        centre = count**3
+        spread = float(sum_xx - centre) * float(sum_yy - centre)
+        found[t] = (sum_xy - centre) / np.sqrt(spread) if count >= FEWEST_ASSETS and spread > 0 else np.nan
     return found
 
 
 @kernel
-def quantile_books(score: Ordered, returns: np.ndarray, quantiles: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's mean return by quantile, lowest first, and weights 0.5 long the top and short the bottom.
+def quantile_means(score: Ordered, returns: np.ndarray, quantiles: int) -> np.ndarray:
+    """Each row's mean return by quantile, lowest first.
 
     Quantiles are equal in size: assets that straddle a cut, alone or as ties, are shared across it. They are
     formed on the score alone; an asset without a return is then left out of the mean. A row with fewer
-    assets than quantiles, or with no two distinct scores, has no means and no weights.
+    assets than quantiles, or with no two distinct scores, has no means.
     """
-    rows, assets = returns.shape
-    means = np.full((rows, quantiles), np.nan)
-    book = np.zeros((rows, assets))
-    for t in range(rows):
+    means = np.full((len(returns), quantiles), np.nan)
+    for t in range(len(returns)):
         count = score.counts[t]
         order = score.order[t]
         tied = score.tied[t]
@@ -163,11 +203,10 @@ def quantile_books(score: Ordered, returns: np.ndarray, quantiles: int) -> tuple
             for q in range(int(first), int(np.ceil(last))):
                 weight = (min(last, q + 1) - max(first, q)) / (high - low)
                 for i in order[low:high]:
-                    book[t, i] += 0.5 * weight * ((q == quantiles - 1) - (q == 0))
                     if np.isfinite(returns[t, i]):
                         earned[q] += weight * returns[t, i]
                         held[q] += weight
             low = high
         for q in range(quantiles):  # assigning a whole row takes numba three seconds to compile
             means[t, q] = earned[q] / held[q] if held[q] > 0 else np.nan
-    return means, book
+    return means

@@ -20,7 +20,7 @@ def sampled_rows(members: np.ndarray, factors: int) -> np.ndarray:
 def member_ranks(score: Ordered, members: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The centred ranks of the members on `rows`, one row after another. NaN without a score."""
     chosen = Ordered(*(each[rows] for each in score))
-    return (percentiles(chosen, np.empty(chosen.values.shape))[members[rows]] - 0.5).astype(np.float32)
+    return (percentiles(chosen)[members[rows]] - 0.5).astype(np.float32)
 
 
 def rank_correlations(ranks: Mapping[str, np.ndarray], members: np.ndarray, rows: np.ndarray) -> pd.DataFrame:

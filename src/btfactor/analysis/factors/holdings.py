@@ -8,14 +8,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from btfactor.analysis.factors.kernels.ranks import Ranks
 from btfactor.api.labels import forward_returns
 from btfactor.api.schedule import decisions_per_year, in_words, scheduled
 from btfactor.api.settings import Settings
 from btfactor.data.clock import BARS_PER_YEAR, as_dates, days, month_ends
 from btfactor.data.market import Market
 from btfactor.errors import InputError
-from btfactor.features.ranking import ordered
+from btfactor.features.ranking import Ranks, ordered
 
 # By the fewest periods a year: days, weeks, months, quarters and years.
 HORIZONS = {150: (1, 5, 21), 20: (1, 4, 13), 8: (1, 3, 6, 12), 2: (1, 2, 4), 0: (1,)}

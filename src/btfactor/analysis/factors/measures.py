@@ -8,9 +8,8 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from btfactor.analysis.factors.holdings import Holdings
-from btfactor.analysis.factors.kernels.ranks import Ranks, rank_correlation
 from btfactor.analysis.inference import NORMAL, Estimate, newey_west_mean
-from btfactor.features.ranking import Ordered, pearson
+from btfactor.features.ranking import Ordered, Ranks, pearson, rank_correlation
 
 DECAY_PERIODS = 12
 FEWEST_SEPARATE_PERIODS = 8

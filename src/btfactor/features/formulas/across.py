@@ -50,8 +50,7 @@ def mean(rows: Rows, x: np.ndarray) -> np.ndarray:
 
 
 def rank(rows: Rows, x: np.ndarray) -> np.ndarray:
-    values = rows.members(x)
-    return percentiles(ordered(values), np.empty(values.shape))
+    return percentiles(ordered(rows.members(x)))
 
 
 def zscore(rows: Rows, x: np.ndarray) -> np.ndarray:
