@@ -52,6 +52,22 @@ def test_a_decision_is_traced_from_its_signal_to_its_profit(run):
     assert bf.explain(run, "2024-02-29").assets.at["A", "held"] == pytest.approx(36_000 / 95_880)
 
 
+def test_scores_are_found_whatever_is_done_to_their_weights():
+    class Clipped(bf.Strategy):
+        def decide(self, view):
+            bf.long_only({"energy": 1, "banks": 2})
+            bf.long_only([1, 2])
+            return list(bf.long_short(view.latest("return"), where=view.assets != "B").clip(-0.1, 0.1))
+
+    days = pd.bdate_range("2024-01-01", periods=4)
+    prices = pd.DataFrame({"A": [1, 1, 2, 2], "B": [1, 2, 2, 2], "C": [1, 4, 2, 2]}, days)
+    market = bf.Market.from_prices(prices)
+    result = bf.backtest(Clipped(), market, rebalance="daily")
+    found = bf.explain(result, days[2], strategy=Clipped(), market=market)
+    assert list(found.signals) == ["Clipped: score", "Clipped: rank of 2"]
+    assert found.signals["Clipped: score"].dropna().to_dict() == {"A": 1, "C": -0.5}
+
+
 @pytest.mark.parametrize(
     "change",
     [lambda file: file.unlink(), lambda file: file.write_text(file.read_text().replace("50.0", "500"))],

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from btfactor.api.arrays import Traced, rankings
+from btfactor.api.arrays import AssetArray
 from btfactor.data.panels import as_names
 from btfactor.errors import InputError, StrategyError, did_you_mean
 
@@ -72,7 +72,7 @@ def _is_by_name(values: Any) -> bool:
 
 def along(values: Any, assets: pd.Index, count: int, what: str, absent: float) -> np.ndarray:
     """Numbers for the leading `assets`, of which `count` are known. A name left out or masked is `absent`."""
-    if type(values) in (np.ndarray, Traced) and values.shape == (count,):
+    if type(values) in (np.ndarray, AssetArray) and values.shape == (count,):
         return np.asarray(values, float)
     if not _is_by_name(values):
         if np.shape(values) != (count,):
@@ -85,7 +85,7 @@ def along(values: Any, assets: pd.Index, count: int, what: str, absent: float) -
     series = pd.Series(values, dtype=float)
     columns = _columns(series.index, assets, count, what)
     reordered = len(columns) == count and (np.diff(columns) < 0).any()
-    if reordered and any(ranking.by_position for ranking in rankings(values)):
+    if reordered and getattr(values, "attrs", {}).get("masked_by_position"):
         raise StrategyError(
             "its score is not in the order of view.assets, and where has no labels. Use "
             "score.reindex(view.assets), or give where as a Series."

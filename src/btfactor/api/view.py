@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.api.answers import ByAsset, along
-from btfactor.api.arrays import Traced
+from btfactor.api.arrays import AssetArray
 from btfactor.api.feed import LONGEST_WINDOW, Feed, Reads
 from btfactor.api.labels import Samples, forward_returns
 from btfactor.api.schedule import Rebalance, decisions_per_year, scheduled
@@ -145,7 +145,7 @@ class View:
     def benchmark_weights(self) -> np.ndarray:
         """What the benchmark holds at this close, per asset. They sum to 1, or to 0 before it begins."""
         self._scope.reads.series.add("benchmark weights")
-        weights = benchmark_weights(self._scope.feed.market)[self.bar, : self._count].view(Traced).copy()
+        weights = benchmark_weights(self._scope.feed.market)[self.bar, : self._count].view(AssetArray).copy()
         weights.assets = self.assets
         return weights
 
@@ -187,7 +187,7 @@ class View:
     @property
     def universe(self) -> np.ndarray:
         """A mask of the members that trade now, or have only just missed a bar or two."""
-        members = self._scope.feed.market.universe[self.bar, : self._count].view(Traced).copy()
+        members = self._scope.feed.market.universe[self.bar, : self._count].view(AssetArray).copy()
         members.assets = self.assets
         return members
 

@@ -1,15 +1,20 @@
 """From scores to weights."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from btfactor.api.arrays import Ranking, Traced
+from btfactor.api.arrays import AssetArray
 from btfactor.compiled import kernel
 from btfactor.data.panels import as_names
 from btfactor.errors import InputError
+
+Ranked = list[tuple[np.ndarray, pd.Index | None]]
+ranked_scores: ContextVar[Ranked | None] = ContextVar("ranked_scores", default=None)
+"""While `explain` watches: the scores that counted in each call, and their names if they had any."""
 
 
 @kernel
@@ -60,7 +65,7 @@ def _along(index: pd.Index, where: Any) -> Any:
     """`where` in the order of a Series of scores, which pandas may have sorted or shortened."""
     if isinstance(where, pd.Series):
         return where.reindex(index, fill_value=False)
-    if isinstance(where, Traced) and where.assets is not None:
+    if isinstance(where, AssetArray) and where.assets is not None:
         columns = where.assets.get_indexer(as_names(index))
         if (columns >= 0).any():
             return np.asarray(where)[columns] & (columns >= 0)
@@ -93,13 +98,14 @@ def _book(score: Any, fraction: float, where: Any, long: float, short: float) ->
     ranked.sort()  # numpy's vectorised sort is several times faster than numba's
     weights = np.zeros(len(values))
     _tails(values, mask, ranked, float(fraction), long, short, weights)
-    ranking = Ranking(values, mask, index, by_position)
+    if (kept := ranked_scores.get()) is not None:
+        kept.append((np.where(mask, values, np.nan), index))
     if index is None:
-        weights = weights.view(Traced)
-        weights.rankings = (ranking,)
         return weights
     series = pd.Series(weights, index)
-    series.attrs["rankings"] = (ranking,)
+    if by_position:
+        # The mask was right only if the scores were in the order of `view.assets`, which the engine checks.
+        series.attrs["masked_by_position"] = True
     return series
 
 

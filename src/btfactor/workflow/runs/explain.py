@@ -1,6 +1,6 @@
 """One decision of a saved run: what was known, what was asked for, what bound it and what it cost."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from btfactor.api import memory
-from btfactor.api.arrays import Ranking, rankings
 from btfactor.api.portfolio import Portfolio
 from btfactor.api.settings import Date
 from btfactor.api.strategy import Strategy
@@ -18,12 +17,15 @@ from btfactor.blocks import notebook_html
 from btfactor.compute.blame import blamed
 from btfactor.data.clock import as_date
 from btfactor.data.market import Market
+from btfactor.data.panels import as_names
 from btfactor.engine.account import settings_among
 from btfactor.engine.loop import Simulation
 from btfactor.engine.observer import Observer
 from btfactor.errors import BtfactorError, InputError
 from btfactor.ledger.kernels.codes import EXIT_KINDS
+from btfactor.ledger.ledger import Ledger
 from btfactor.portfolio.risk.model import RISK_FIELDS, RiskModel
+from btfactor.portfolio.tails import Ranked, ranked_scores
 from btfactor.report.excerpts import MOST_ROWS, bridge_table, events_table, excerpt, first_rows, largest_first
 from btfactor.results.result import Result
 from btfactor.words import counted
@@ -110,8 +112,12 @@ class _Witness(Observer):
     known: dict[str, pd.Series] = field(default_factory=dict)
     signals: dict[str, pd.Series] = field(default_factory=dict)
     has_scores: bool = False
+    ranked: Ranked = field(default_factory=list)
     _latest: dict[int, tuple[pd.Timestamp, list[pd.Series]]] = field(default_factory=dict)
     """By strategy: the date of its last scores, and those."""
+
+    def deciding(self, strategy: object, ledger: Ledger) -> None:
+        self.ranked.clear()
 
     def decided(self, strategy: object, view: View, answer: Any) -> None:
         calls = memory.calls(view)
@@ -121,9 +127,9 @@ class _Witness(Observer):
             return
         owner = type(strategy).__name__
         date, scores = self._latest.get(id(strategy), (view.date, []))
-        if not calls and rankings(answer):
+        if not calls and answer is not None and (ranked := list(_by_asset(self.ranked, view.assets))):
             date = view.date
-            scores = [_ranked_scores(ranking, view) for ranking in rankings(answer)]
+            scores = ranked
         for each in scores:
             self.add_scores(owner, each, None if date == view.date else date)
         for rule, _ in calls:
@@ -159,9 +165,13 @@ def _risk_fields(owners: Iterable[object]) -> set[str]:
     return {each.prefix + name for each in features if isinstance(each, RiskModel) for name in RISK_FIELDS}
 
 
-def _ranked_scores(ranking: Ranking, view: View) -> pd.Series:
-    names = view.assets if ranking.names is None else ranking.names
-    return pd.Series(np.where(ranking.counted, ranking.scores, np.nan), names)
+def _by_asset(ranked: Ranked, assets: pd.Index) -> Iterator[pd.Series]:
+    """Without the scores of other things, such as sectors."""
+    for scores, names in ranked:
+        if names is None and len(scores) == len(assets):
+            yield pd.Series(scores, assets)
+        elif names is not None and names.is_unique and as_names(names).isin(assets).any():
+            yield pd.Series(scores, as_names(names))
 
 
 def _saved_config(run: str | Path | Result, result: Result, data: str | Path | None) -> Config:
@@ -180,8 +190,12 @@ def _witnessed(config: Setup, result: Result, decided: pd.Timestamp) -> _Witness
     settings = config.settings.on(market.clock)
     witness = _Witness(market.clock.bar_on_or_before(decided), market.fields)
     simulation = Simulation(observer=witness, summaries=False)
-    with config.importing():
-        made = simulation.until(witness.bar, config.strategy, market, settings).decisions
+    token = ranked_scores.set(witness.ranked)
+    try:
+        with config.importing():
+            made = simulation.until(witness.bar, config.strategy, market, settings).decisions
+    finally:
+        ranked_scores.reset(token)
     again = pd.Series(made.targets[made.bars == witness.bar].sum(axis=0), market.assets)
     saved = result.requested.loc[decided]
     same = np.allclose(again.reindex(saved.index, fill_value=0.0), saved, 1e-6, 1e-9, equal_nan=True)
