@@ -33,7 +33,7 @@ SECTIONS = {
     "Portfolio construction": ["portfolio", "api.portfolio"],
     "Backtests": ["engine", "ledger", "api.settings", "analysis.keywords"],
     "Results and reports": ["results", "report"],
-    "Research workflow": ["workflow", "analysis", "report.factor_page"],
+    "Research workflow": ["workflow", "analysis"],
     "Utilities and errors": [""],
 }
 # The other modules that are offered to users, with the names to show. None is the module's `__all__`.
@@ -61,7 +61,7 @@ INTERNAL = {
     "Cache": "for_one_command forget path has opened header read write write_file",
     "Costs": "commission_bps configured",
     "Comparison": "page column",
-    "FactorStudy": "page subtitle shown measure formats",
+    "FactorStudy": "page measure",
     "Formulas": "over",
     "Fundamentals": "codes by_code with_table with_splits",
     "Limits": "net_range group_limits factor_limits exposure_names unrounded",

@@ -43,8 +43,6 @@ from .portfolio.tails import long_short as long_short
 from .portfolio.top_k import TopK as TopK
 from .report.comparison_page import Comparison as Comparison
 from .report.comparison_page import compare as compare
-from .report.factor_page import FactorStudy as FactorStudy
-from .report.factor_page import factor_study as factor_study
 from .report.pyfolio_sheet import save_pyfolio as save_pyfolio
 from .report.tearsheet.sheet import tear_sheet as tear_sheet
 from .results.diagnostics import Diagnostic as Diagnostic
@@ -52,6 +50,8 @@ from .results.provenance import Provenance as Provenance
 from .results.result import About as About
 from .results.result import Result as Result
 from .workflow.config.load import load_config as load_config
+from .workflow.factors import FactorStudy as FactorStudy
+from .workflow.factors import factor_study as factor_study
 from .workflow.orders.trades import orders as orders
 from .workflow.runs.audit import audit as audit
 from .workflow.runs.explain import explain as explain

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import btfactor as bf
-from btfactor.report.factor_page import factor_study
 from btfactor.report.formats import show
+from btfactor.workflow.factors import factor_study
 
 
 @pytest.fixture(scope="module")

@@ -61,10 +61,11 @@ def command(
     """
     from btfactor.data.notes import Run, briefly
     from btfactor.report.brief import REST
-    from btfactor.report.factor_page import COLUMNS, HEADLINE, factor_study
+    from btfactor.report.factor_page import COLUMNS, HEADLINE, column_formats, subtitle
     from btfactor.report.formats import show
     from btfactor.workflow.config.load import load_config
     from btfactor.workflow.disk import default_output, page_path
+    from btfactor.workflow.factors import factor_study
     from btfactor.writing import spreadsheet_csv, write_whole
 
     config = load_config(path, data, overrides)
@@ -90,11 +91,12 @@ def command(
         study = factor_study(
             market=market, strategy=strategy, name=config.name, **options, **vars(config.settings)
         )
+    formats = column_formats(study)
     rows = [
-        [str(name), *(show(row[key], study.formats[key]) for key in HEADLINE)]
+        [str(name), *(show(row[key], formats[key]) for key in HEADLINE)]
         for name, row in study.summary.loc[study.ranking[:MOST_PRINTED]].iterrows()
     ]
-    say(f"{study.name}: {study.subtitle}")
+    say(f"{study.name}: {subtitle(study)}")
     say(for_console(study.verdict))
     say(Listing(["Factor", *(COLUMNS[key][0] for key in HEADLINE)], rows))
     say(f"The spread, its two sides and turnover are a {study.period}, before costs.")

@@ -1,7 +1,5 @@
 """A factor study on one page."""
 
-from functools import cached_property
-
 import pandas as pd
 
 from btfactor.analysis.factors.measures import FEWEST_SEPARATE_PERIODS
@@ -11,14 +9,8 @@ from btfactor.api.schedule import in_words
 from btfactor.blocks import Caution, those_that_hold
 from btfactor.report.caveats import SAME_CLOSE, SYNTHETIC
 from btfactor.report.charts import bar_chart, line_chart
-from btfactor.report.factor_tables import (
-    alpha_tables,
-    correlation_table,
-    double_sort_tables,
-    regression_table,
-)
 from btfactor.report.formats import P_VALUE, show
-from btfactor.report.page import Block, Bullets, Page, Paged, Row, Section
+from btfactor.report.page import Block, Bullets, Page, Row, Section
 from btfactor.report.tables import Table
 from btfactor.words import counted
 
@@ -48,258 +40,350 @@ MOST_ROWS = 12
 MOST_NAMED = 3
 
 
-class FactorStudy(FactorTables, Paged):
-    __doc__ = FactorTables.__doc__
+def factor_page(study: FactorTables) -> Page:
+    sections = [
+        Section("Verdict", [verdict(study), *notices(study), _headline(study), _rules(study)]),
+        Section("Quantiles", _quantiles(study)),
+        Section("Alphas", _alphas(study, _shown(study))),
+        Section("Double sorts", _double_sorts(study)),
+        Section("Fama-MacBeth", [_regression(study)]),
+        Section("Information coefficient", _information(study)),
+        Section("Correlations", [_correlations(study, _shown(study))]),
+        Section("Turnover and coverage", _upkeep(study)),
+        Section("All factors", [_everything(study), _statistics(study)]),
+    ]
+    return Page(study.name, sections, subtitle(study), "Factor study", [SYNTHETIC] * study.about["synthetic"])
 
-    @cached_property
-    def page(self) -> Page:
-        sections = [
-            Section("Verdict", [self.verdict, *self.notices, self._headline(), self._rules()]),
-            Section("Quantiles", self._quantiles()),
-            Section("Alphas", alpha_tables(self, self.shown)),
-            Section(
-                "Double sorts", double_sort_tables(self, self._charted, self.period, self._return_format)
-            ),
-            Section("Fama-MacBeth", [regression_table(self, self.period)]),
-            Section("Information coefficient", self._information()),
-            Section("Correlations", [correlation_table(self, self.shown)]),
-            Section("Turnover and coverage", self._upkeep()),
-            Section("All factors", [self._everything(), self._statistics()]),
-        ]
-        return Page(self.name, sections, self.subtitle, "Factor study", [SYNTHETIC] * self.about["synthetic"])
 
-    @property
-    def subtitle(self) -> str:
-        first, last = self.coverage.index[[0, -1]]
-        return (
-            f"{counted(len(self.coverage), 'decision')}, {in_words(self.about['rebalance'])}, from "
-            f"{show(first)} to {show(last)}, on an average of {self.about['members']:,.0f} names"
+def subtitle(study: FactorTables) -> str:
+    first, last = study.coverage.index[[0, -1]]
+    return (
+        f"{counted(len(study.coverage), 'decision')}, {in_words(study.about['rebalance'])}, from "
+        f"{show(first)} to {show(last)}, on an average of {study.about['members']:,.0f} names"
+    )
+
+
+def verdict(study: FactorTables) -> str:
+    tried = len(study.summary)
+    best = study.summary.loc[study.ranking[0]]
+    if pd.isna(best["adjusted_p"]):
+        return f"There is no verdict: no factor has a spread in {FEWEST_SEPARATE_PERIODS} periods or more."
+    figures = (
+        f"{show(best['spread'], _return_format(study))} a {study.period} before costs "
+        f"(t {show(best['spread_t'], '.1f')}, {'adjusted ' * (tried > 1)}p "
+        f"{show(best['adjusted_p'], P_VALUE)})"
+    )
+    if tried == 1:
+        finding = "is" if study.survivors else "is not"
+        return f"The spread of {best.name} {finding} beyond luck at the {LEVEL:.0%} level: {figures}."
+    count = len(study.survivors)
+    named = ", ".join(study.survivors[:MOST_NAMED]) + f" and {count - MOST_NAMED} more" * (count > MOST_NAMED)
+    return (
+        f"{count or 'None'} of the {tried} factors {'survive' if count > 1 else 'survives'} the count of "
+        f"those tried, at the {LEVEL:.0%} level{f': {named}' * bool(count)}. The best is {best.name}, "
+        f"whose top quantile less its bottom earned {figures}."
+    )
+
+
+def _shown(study: FactorTables) -> list[str]:
+    """The factors that get a row in every table, the best first."""
+    return study.ranking[:MOST_ROWS]
+
+
+def notices(study: FactorTables) -> list[Caution]:
+    suspected = (
+        f"A mean rank IC beyond {SUSPECT_RANK_IC} usually means that a score contains the return "
+        f"it is meant to predict. Check the dates of: {', '.join(study.suspects)}."
+    )
+    same_close = "Returns start at the very close that gave the score. Real orders fill later."
+    return those_that_hold(
+        (study.suspects, "Suspected look-ahead", suspected),
+        (study.about["delay"] == 0, SAME_CLOSE.capitalize(), same_close),
+    )
+
+
+def _return_format(study: FactorTables) -> str:
+    return ".3%" if study.about["periods_per_year"] > 100 else ".2%"
+
+
+def column_formats(study: FactorTables) -> dict[str, str]:
+    """By column of `summary`."""
+    return {key: spec for key, (_, spec) in COLUMNS.items()} | dict.fromkeys(RETURNS, _return_format(study))
+
+
+def _charted(study: FactorTables) -> list[str]:
+    return _shown(study)[:MOST_LINES]
+
+
+def _lines(study: FactorTables, title: str, lines: pd.DataFrame, spec: str, note: str, y_title: str) -> Block:
+    if len(_charted(study)) < len(study.summary):
+        note += f" The best {MOST_LINES} factors, chosen with hindsight."
+    return line_chart(title, lines[_charted(study)], spec, note=note, y_title=y_title, linked=True)
+
+
+def _figures(study: FactorTables, title: str, table: pd.DataFrame, note: str) -> Table:
+    formats = {COLUMNS[key][0]: spec for key, spec in column_formats(study).items()}
+    units = {COLUMNS[key][0]: f"a {study.period}, before costs" for key in RETURNS}
+    units["Turnover"] = f"a {study.period}"
+    units |= dict.fromkeys(("ICIR", "Rank ICIR"), "not annualised")
+    return Table(
+        title,
+        table.rename(columns=lambda key: COLUMNS[key][0]),
+        formats,
+        note,
+        sortable=True,
+        units=units,
+        row_series=list(table.index),
+    )
+
+
+def _headline(study: FactorTables) -> Table:
+    note = (
+        f"Means over holdings of one {study.period}, before costs. Spread is the top quantile's return "
+        "less the bottom's. Long is the top's less the mean of all names, and Short is that mean less "
+        "the bottom's. IC is the correlation of score and return. A rank IC can be high while nothing is "
+        "earned. Adjusted p is the chance that luck gives so large a spread to any factor of "
+        "this study, allowing for how alike they are. It does not count those tried elsewhere."
+    )
+    title = ""
+    if len(_shown(study)) < len(study.summary):
+        title = f"The best {len(_shown(study))} of {len(study.summary)}"
+        note += " The tables below show these, which were chosen with hindsight. All are listed at the end."
+    return _figures(study, title, study.summary.loc[_shown(study), list(HEADLINE)], note)
+
+
+def _everything(study: FactorTables) -> Table:
+    note = (
+        "IC is the Pearson correlation of score and return across names, and ICIR its mean over its "
+        "standard deviation."
+    )
+    return _figures(study, "", study.summary.loc[study.ranking, list(COLUMNS)], note)
+
+
+def _rules(study: FactorTables) -> Bullets:
+    about = study.about
+    text = (
+        f"Members are scored at the close, {in_words(about['rebalance'])}, and bought at the "
+        f"{about['fill']} "
+        "after a delay of "
+        f"{counted(about['delay'], about['frequency'] + ' bar')}. A blocked order waits. A delisting "
+        f"ends a holding at its declared return, or else at {show(about['stale_exit_return'], '.0%')}."
+    )
+    if about["neutralise"]:
+        text += f" Scores are winsorised and measured from the mean of their {about['neutralise']}."
+    text += (
+        " Quantiles are value-weighted."
+        if about["weighting"] == "value"
+        else " Quantiles are equal-weighted."
+    )
+    if about["breakpoints"]:
+        text += f" Their cuts come from these names only: {about['breakpoints']}."
+    return Bullets("Notes", [text, *study.notes])
+
+
+def _information(study: FactorTables) -> list[Block]:
+    note = (
+        f"Holdings that overlap widen the errors. A dash for t means under {FEWEST_SEPARATE_PERIODS} "
+        "separate holdings."
+    )
+    horizons = []
+    for key, title in (("rank_ic", "Rank IC"), ("ic", "Pearson IC")):
+        cells = study.by_horizon[key].map(show, spec=".3f") + study.by_horizon[f"{key}_t"].map(
+            lambda t: f" ({show(t, '.1f')})"
         )
-
-    @property
-    def verdict(self) -> str:
-        """The best factors, and whether any survives the count of those tried."""
-        tried = len(self.summary)
-        best = self.summary.loc[self.ranking[0]]
-        if pd.isna(best["adjusted_p"]):
-            return (
-                f"There is no verdict: no factor has a spread in {FEWEST_SEPARATE_PERIODS} periods or more."
-            )
-        figures = (
-            f"{show(best['spread'], self._return_format)} a {self.period} before costs "
-            f"(t {show(best['spread_t'], '.1f')}, {'adjusted ' * (tried > 1)}p "
-            f"{show(best['adjusted_p'], P_VALUE)})"
-        )
-        if tried == 1:
-            finding = "is" if self.survivors else "is not"
-            return f"The spread of {best.name} {finding} beyond luck at the {LEVEL:.0%} level: {figures}."
-        count = len(self.survivors)
-        named = ", ".join(self.survivors[:MOST_NAMED]) + f" and {count - MOST_NAMED} more" * (
-            count > MOST_NAMED
-        )
-        return (
-            f"{count or 'None'} of the {tried} factors {'survive' if count > 1 else 'survives'} the count of "
-            f"those tried, at the {LEVEL:.0%} level{f': {named}' * bool(count)}. The best is {best.name}, "
-            f"whose top quantile less its bottom earned {figures}."
-        )
-
-    @cached_property
-    def shown(self) -> list[str]:
-        """The factors that get a row in every table, the best first."""
-        return self.ranking[:MOST_ROWS]
-
-    @property
-    def notices(self) -> list[Caution]:
-        """What a reader must know before trusting the figures."""
-        suspected = (
-            f"A mean rank IC beyond {SUSPECT_RANK_IC} usually means that a score contains the return "
-            f"it is meant to predict. Check the dates of: {', '.join(self.suspects)}."
-        )
-        same_close = "Returns start at the very close that gave the score. Real orders fill later."
-        return those_that_hold(
-            (self.suspects, "Suspected look-ahead", suspected),
-            (self.about["delay"] == 0, SAME_CLOSE.capitalize(), same_close),
-        )
-
-    @property
-    def _return_format(self) -> str:
-        return ".3%" if self.about["periods_per_year"] > 100 else ".2%"
-
-    @property
-    def formats(self) -> dict[str, str]:
-        """By column of `summary`."""
-        return {key: spec for key, (_, spec) in COLUMNS.items()} | dict.fromkeys(RETURNS, self._return_format)
-
-    @property
-    def _charted(self) -> list[str]:
-        return self.shown[:MOST_LINES]
-
-    def _lines(self, title: str, lines: pd.DataFrame, spec: str, note: str, y_title: str) -> Block:
-        if len(self._charted) < len(self.summary):
-            note += f" The best {MOST_LINES} factors, chosen with hindsight."
-        return line_chart(title, lines[self._charted], spec, note=note, y_title=y_title, linked=True)
-
-    def _figures(self, title: str, table: pd.DataFrame, note: str) -> Table:
-        formats = {COLUMNS[key][0]: spec for key, spec in self.formats.items()}
-        units = {COLUMNS[key][0]: f"a {self.period}, before costs" for key in RETURNS}
-        units["Turnover"] = f"a {self.period}"
-        units |= dict.fromkeys(("ICIR", "Rank ICIR"), "not annualised")
-        return Table(
-            title,
-            table.rename(columns=lambda key: COLUMNS[key][0]),
-            formats,
-            note,
-            sortable=True,
-            units=units,
-            row_series=list(table.index),
-        )
-
-    def _headline(self) -> Table:
-        note = (
-            f"Means over holdings of one {self.period}, before costs. Spread is the top quantile's return "
-            "less the bottom's. Long is the top's less the mean of all names, and Short is that mean less "
-            "the bottom's. IC is the correlation of score and return. A rank IC can be high while nothing is "
-            "earned. Adjusted p is the chance that luck gives so large a spread to any factor of "
-            "this study, allowing for how alike they are. It does not count those tried elsewhere."
-        )
-        title = ""
-        if len(self.shown) < len(self.summary):
-            title = f"The best {len(self.shown)} of {len(self.summary)}"
-            note += (
-                " The tables below show these, which were chosen with hindsight. All are listed at the end."
-            )
-        return self._figures(title, self.summary.loc[self.shown, list(HEADLINE)], note)
-
-    def _everything(self) -> Table:
-        note = (
-            "IC is the Pearson correlation of score and return across names, and ICIR its mean over its "
-            "standard deviation."
-        )
-        return self._figures("", self.summary.loc[self.ranking, list(COLUMNS)], note)
-
-    def _rules(self) -> Bullets:
-        about = self.about
-        text = (
-            f"Members are scored at the close, {in_words(about['rebalance'])}, and bought at the "
-            f"{about['fill']} "
-            "after a delay of "
-            f"{counted(about['delay'], about['frequency'] + ' bar')}. A blocked order waits. A delisting "
-            f"ends a holding at its declared return, or else at {show(about['stale_exit_return'], '.0%')}."
-        )
-        if about["neutralise"]:
-            text += f" Scores are winsorised and measured from the mean of their {about['neutralise']}."
-        text += (
-            " Quantiles are value-weighted."
-            if about["weighting"] == "value"
-            else " Quantiles are equal-weighted."
-        )
-        if about["breakpoints"]:
-            text += f" Their cuts come from these names only: {about['breakpoints']}."
-        return Bullets("Notes", [text, *self.notes])
-
-    def _information(self) -> list[Block]:
-        note = (
-            f"Holdings that overlap widen the errors. A dash for t means under {FEWEST_SEPARATE_PERIODS} "
-            "separate holdings."
-        )
-        horizons = []
-        for key, title in (("rank_ic", "Rank IC"), ("ic", "Pearson IC")):
-            cells = self.by_horizon[key].map(show, spec=".3f") + self.by_horizon[f"{key}_t"].map(
-                lambda t: f" ({show(t, '.1f')})"
-            )
-            table = cells.unstack().loc[self.shown].rename(columns=lambda h: counted(h, self.period))
-            horizons.append(
-                Table(
-                    f"{title} (t) by holding",
-                    table.rename_axis(columns=None),
-                    note=note,
-                    row_series=self.shown,
-                )
-            )
-        sums: list[Block | None] = []
-        decays = []
-        for name, by_date, decay in ("rank IC", self.rank_ic, self.decay), ("IC", self.ic, self.plain_decay):
-            running = by_date.xs(1, axis=1, level="horizon").cumsum()
-            steady = "A steady slope is a steady factor."
-            sums.append(self._lines(f"Running sum of the {name}", running, ".2f", steady, f"Sum of {name}s"))
-            note = f"The mean {name} with the return of the first, second, ... {self.period} after the score."
-            decays.append(
-                Table(
-                    f"Decay of the {name}",
-                    decay.loc[self.shown],
-                    ".3f",
-                    note,
-                    centre=0,
-                    row_series=self.shown,
-                )
-            )
-        return [Row(sums), *decays, *horizons]
-
-    def _quantiles(self) -> list[Block]:
-        means = self.quantile_means.loc[self.shown]
-        title = f"Mean return per {self.period}, over the mean of all quantiles"
-        note = (
-            f"{self.about['weighting'].capitalize()} weights, before costs. Quantile 1 has the lowest scores."
-        )
-        spec = self._return_format
-        return [
-            self._lines(
-                "Running sum of the spread",
-                self.spread.cumsum(),
-                ".0%",
-                "Before costs.",
-                "Summed return, top less bottom",
-            ),
-            bar_chart(
-                title,
-                means.iloc[0],
-                spec,
+        table = cells.unstack().loc[_shown(study)].rename(columns=lambda h: counted(h, study.period))
+        horizons.append(
+            Table(
+                f"{title} (t) by holding",
+                table.rename_axis(columns=None),
                 note=note,
-                x_title="Quantile",
-                y_title=f"Mean return a {self.period}",
+                row_series=_shown(study),
             )
-            if len(means) == 1
-            else Table(title, means, spec, note, centre=0, row_series=self.shown),
-        ]
+        )
+    sums: list[Block | None] = []
+    decays = []
+    for name, by_date, decay in ("rank IC", study.rank_ic, study.decay), ("IC", study.ic, study.plain_decay):
+        running = by_date.xs(1, axis=1, level="horizon").cumsum()
+        steady = "A steady slope is a steady factor."
+        sums.append(_lines(study, f"Running sum of the {name}", running, ".2f", steady, f"Sum of {name}s"))
+        note = f"The mean {name} with the return of the first, second, ... {study.period} after the score."
+        decays.append(
+            Table(
+                f"Decay of the {name}",
+                decay.loc[_shown(study)],
+                ".3f",
+                note,
+                centre=0,
+                row_series=_shown(study),
+            )
+        )
+    return [Row(sums), *decays, *horizons]
 
-    def _upkeep(self) -> list[Block]:
-        names = {"turnover": "Turnover", "autocorrelation": "Rank autocorrelation"}
-        table = self.summary.loc[self.shown, list(names)].rename(columns=names)
-        table["Break-even cost, bp"] = self.break_even_bps
+
+def _quantiles(study: FactorTables) -> list[Block]:
+    means = study.quantile_means.loc[_shown(study)]
+    title = f"Mean return per {study.period}, over the mean of all quantiles"
+    note = f"{study.about['weighting'].capitalize()} weights, before costs. Quantile 1 has the lowest scores."
+    spec = _return_format(study)
+    return [
+        _lines(
+            study,
+            "Running sum of the spread",
+            study.spread.cumsum(),
+            ".0%",
+            "Before costs.",
+            "Summed return, top less bottom",
+        ),
+        bar_chart(
+            title,
+            means.iloc[0],
+            spec,
+            note=note,
+            x_title="Quantile",
+            y_title=f"Mean return a {study.period}",
+        )
+        if len(means) == 1
+        else Table(title, means, spec, note, centre=0, row_series=_shown(study)),
+    ]
+
+
+def _upkeep(study: FactorTables) -> list[Block]:
+    names = {"turnover": "Turnover", "autocorrelation": "Rank autocorrelation"}
+    table = study.summary.loc[_shown(study), list(names)].rename(columns=names)
+    table["Break-even cost, bp"] = study.break_even_bps
+    note = (
+        f"Turnover is trades over equity per {study.period}, for a book 0.5 long the top quantile and "
+        "0.5 short the bottom. The break-even cost per trade uses up that book's mean return, held "
+        "whichever way round paid."
+    )
+    formats = dict(zip(table, (".2f", ".2f", ",.0f"), strict=True))
+    year = max(round(study.about["periods_per_year"]), 1)
+    turnover = study.turnover[_charted(study)].rolling(year, min_periods=1).mean()
+    charts = [
+        _lines(
+            study,
+            "Turnover",
+            turnover,
+            ".2f",
+            "The mean over the last year." if year > 1 else "",
+            f"Traded over equity, a {study.period}",
+        ),
+        _lines(
+            study,
+            "Coverage",
+            study.coverage,
+            ".0%",
+            "The share of the universe that has a score.",
+            "% of the universe",
+        ),
+    ]
+    return [Row(charts), Table("", table, formats, note, sortable=True, row_series=_shown(study))]
+
+
+def _statistics(study: FactorTables) -> Table:
+    table = study.statistics.loc[_shown(study)].map(show).rename(columns=lambda key: key.replace("_", " "))
+    return Table(
+        "Descriptive statistics",
+        table,
+        note="Raw scores of all members on all dates.",
+        row_series=_shown(study),
+    )
+
+
+def _alphas(study: FactorTables, factors: list[str]) -> list[Block]:
+    if study.alphas.empty:
+        return []
+    rows = {}
+    for factor in factors:
+        fits = study.alphas.loc[factor]
+        rows[factor] = {
+            str(label).capitalize(): f"{show(fit['alpha'], '.1%')} ({show(fit['alpha_t'], '.1f')})"
+            for label, fit in fits.iterrows()
+        }
+    spreads = study.alphas.xs("spread", level="quantile").loc[factors]
+    betas = spreads.filter(regex="^beta_").rename(columns=lambda name: name.removeprefix("beta_"))
+    over = "calendar months" if study.about["monthly_alphas"] else "the holding periods"
+    note = (
+        f"Returns over the risk-free rate, regressed on {', '.join(betas)} over {over}. Errors are "
+        "Newey-West's, and these t do not allow for the count of factors."
+    )
+    alphas = pd.DataFrame(rows).T
+    units = dict.fromkeys(alphas, "alpha a year")
+    loadings = betas.assign(**{"R²": spreads["r_squared"], "Periods": spreads["periods"]})
+    return [
+        Table("Alpha a year (t), by quantile", alphas, note=note, units=units, row_series=factors),
+        Table(
+            "Betas of the spread",
+            loadings,
+            dict.fromkeys(loadings, ".2f") | {"Periods": ",.0f"},
+            row_series=factors,
+        ),
+    ]
+
+
+def _double_sorts(study: FactorTables) -> list[Block]:
+    if study.double_sort.empty:
+        return []
+    control = study.about["control"]
+    how = f"within each group of {control}" if study.about["dependent"] else "independently"
+    means = study.double_sort_means
+    tables: list[Block] = []
+    for factor in _charted(study):
+        periods = means.loc[factor, "periods"].iloc[0]
+        table = (
+            means.loc[factor]
+            .drop(columns="periods")
+            .rename(index={"mean": "Mean"}, columns={"spread": "Spread"})
+        )
+        fewest = study.double_sort_names[factor].mean().min()
         note = (
-            f"Turnover is trades over equity per {self.period}, for a book 0.5 long the top quantile and "
-            "0.5 short the bottom. The break-even cost per trade uses up that book's mean return, held "
-            "whichever way round paid."
+            f"Mean return per {study.period}. Rows are {control} and columns {factor}, cut {how}; 1 is lowest. "
+            f"The thinnest cell has {fewest:,.1f} names on average."
         )
-        formats = dict(zip(table, (".2f", ".2f", ",.0f"), strict=True))
-        year = max(round(self.about["periods_per_year"]), 1)
-        turnover = self.turnover[self._charted].rolling(year, min_periods=1).mean()
-        charts = [
-            self._lines(
-                "Turnover",
-                turnover,
-                ".2f",
-                "The mean over the last year." if year > 1 else "",
-                f"Traded over equity, a {self.period}",
-            ),
-            self._lines(
-                "Coverage",
-                self.coverage,
-                ".0%",
-                "The share of the universe that has a score.",
-                "% of the universe",
-            ),
-        ]
-        return [Row(charts), Table("", table, formats, note, sortable=True, row_series=self.shown)]
-
-    def _statistics(self) -> Table:
-        table = self.statistics.loc[self.shown].map(show).rename(columns=lambda key: key.replace("_", " "))
-        return Table(
-            "Descriptive statistics",
-            table,
-            note="Raw scores of all members on all dates.",
-            row_series=self.shown,
+        if periods < len(study.double_sort):
+            note += (
+                f" Only {periods:,.0f} of the {len(study.double_sort):,} periods count, as the rest have an "
+                "empty cell. Fewer groups, or a dependent sort, would keep more."
+            )
+        formats = dict.fromkeys(table, _return_format(study)) | {"t": ".1f"}
+        tables.append(
+            Table(
+                f"{factor} by {control}",
+                table.rename_axis(index=control, columns="quantile"),
+                formats,
+                note,
+                totals=["Mean"],
+                row_series=[factor] * len(table),
+            )
         )
+    return tables
 
 
-factor_study = FactorStudy.measure
+def _regression(study: FactorTables) -> Table | None:
+    if study.fama_macbeth.empty:
+        return None
+    fit = study.about["fama_macbeth"]
+    names = {"slope": "Slope", "error": "Error", "p_value": "p", "periods": "Periods"}
+    formats = {"Slope": ".3g", "Error": ".3g", "t": ".1f", "p": P_VALUE, "Periods": ",.0f"}
+    note = (
+        f"A slope is the return per {study.period} for one unit of the score, with the others held fixed. Errors "
+        f"are Newey-West's. The mean regression has {fit['names']:,.0f} names and an R² of "
+        f"{show(fit['r_squared'], '.1%')}."
+    )
+    return Table(
+        "", study.fama_macbeth.rename(columns=names), formats, note, row_series=list(study.fama_macbeth.index)
+    )
+
+
+def _correlations(study: FactorTables, factors: list[str]) -> Table | None:
+    if len(factors) < 2:
+        return None
+    table = study.correlations.loc[factors, factors]
+    # A formula is too long to head a column.
+    table.index = [f"{number}. {name}" for number, name in enumerate(factors, 1)]
+    table.columns = range(1, len(factors) + 1)
+    note = (
+        "The correlation of two factors' ranks across names: the mean of "
+        f"{study.about['correlation_dates']:,} dates."
+    )
+    return Table("", table, ".2f", note, centre=0, row_series=factors, column_series=factors)
