@@ -1,7 +1,8 @@
 """Small pieces of messages."""
 
+from collections.abc import Sequence
 from datetime import date
-from typing import SupportsInt
+from typing import Any, SupportsInt
 from unicodedata import category
 
 MISSING = "\N{EN DASH}"
@@ -10,6 +11,18 @@ MINUS = "\N{MINUS SIGN}"
 
 def counted(count: SupportsInt, noun: str) -> str:
     return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(values: Any, count: int = 8) -> str:
+    """The start of a list of names or dates, for a message."""
+    shown = ", ".join(map(str, values[:count]))
+    return f"{shown}, ..." if len(values) > count else shown
+
+
+def and_more(names: Sequence[str], count: int) -> str:
+    """The first names, and the number of the others."""
+    shown = ", ".join(names[:count])
+    return f"{shown} and {len(names) - count} more" if len(names) > count else shown
 
 
 def day(value: date) -> str:

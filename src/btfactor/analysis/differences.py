@@ -88,7 +88,7 @@ def _excerpt(text: str, shared: int) -> str:
     """A long value is shown from shortly before the place where it parts from the others."""
     start = max(min(shared - _LONGEST_VALUE // 2, len(text) - _LONGEST_VALUE), 0)
     end = start + _LONGEST_VALUE
-    return "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
+    return ("..." if start > 0 else "") + text[start:end] + ("..." if end < len(text) else "")
 
 
 def _short_key(key: str, keys: Collection[str]) -> str:

@@ -10,6 +10,7 @@ import typer
 from btfactor.cli.console import say
 from btfactor.cli.options import option
 from btfactor.errors import InputError
+from btfactor.words import first_few
 
 
 class Publisher(StrEnum):
@@ -66,6 +67,6 @@ def command(
     if failed:
         raise fetch.DownloadError(
             f"Yahoo gave no prices for {len(failed)} of {len(failed) + len(saved)} tickers: "
-            f"{', '.join(failed[:20])}{', ...' * (len(failed) > 20)}. Check the network and the spelling. "
+            f"{first_few(failed, 20)}. Check the network and the spelling. "
             "Yahoo drops delisted firms, and a study without them looks too good."
         )

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from btfactor.cli.console import print_data, say
 from btfactor.cli.options import ConfigPath, DataFolder, Overrides, option
+from btfactor.words import and_more
 
 _MOST_NAMES = 10
 
@@ -47,13 +48,11 @@ def command(
         found.save(out)
     lines = list(found.notes)
     for (kind, detail), rows in found.events.groupby(["kind", "detail"], sort=False):
-        names = [name for name in rows["asset"] if name]
-        shown = ", ".join(names[:_MOST_NAMES])
-        if len(names) > _MOST_NAMES:
-            shown += f" and {len(names) - _MOST_NAMES} more"
-        lines.append(
-            f"Limit that bound: {detail}." if kind == "limit" else f"{detail}{': ' * bool(names)}{shown}."
-        )
+        names = and_more([name for name in rows["asset"] if name], _MOST_NAMES)
+        if kind == "limit":
+            lines.append(f"Limit that bound: {detail}.")
+        else:
+            lines.append(f"{detail}: {names}." if names else f"{detail}.")
     lines.append(found.summary + (f" Wrote {out}" if out else ""))
     # Standard output is kept for the CSV.
     say(*lines, error=True)

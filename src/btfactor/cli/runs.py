@@ -87,7 +87,7 @@ def _print(found: Listing) -> None:
     if found.matches > len(rows):
         say(f"The first {len(rows):,} of {found.matches:,} runs. --limit shows more.")
     basis = "Net of costs, with the Sharpe ratio and return annualised."
-    say(basis + " The dates differ: `btfactor compare` uses the common ones." * unlike)
+    say(f"{basis} The dates differ: `btfactor compare` uses the common ones." if unlike else basis)
 
 
 def _print_fitted(columns: Mapping[str, Sequence[str]], right: Collection[str]) -> None:

@@ -109,7 +109,7 @@ def users_files(name: str, own: set[str]) -> Iterator[tuple[str, str]]:
         return
     if spec is None:
         return
-    for place in spec.submodule_search_locations or [str(spec.origin)] * spec.has_location:
+    for place in spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else []):
         if built_in or top in own or not is_library(place):
             path = Path(place, *name.removeprefix(top).split("."))
             yield from ((name, str(each)) for each in (path.with_suffix(".py"), path / "__init__.py"))

@@ -1,7 +1,5 @@
 """Matching the names in a table to the market's."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -11,11 +9,6 @@ from btfactor.errors import InputError
 _ENOUGH = 0.9
 # An id that a spreadsheet or a float column has been at: 004321 as 4321 or 4321.0.
 _NUMBER = r"^0*(\d+)(?:\.0)?$"
-
-
-def first_few(values: Any, count: int = 8) -> str:
-    """The start of a list of names or dates, for a message."""
-    return ", ".join(map(str, values[:count])) + ", ..." * (len(values) > count)
 
 
 def _among(names: pd.Index, others: pd.Index) -> np.ndarray:

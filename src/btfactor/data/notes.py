@@ -119,4 +119,5 @@ def _line(note: str, brief: str, places: Sequence[Place]) -> str:
     labels = list(dict.fromkeys(place.label for place in places if place.label))
     if not labels:
         return f"{brief}."
-    return f"{brief}: {labels[0]}" + f", and {len(labels) - 1:,} more" * (len(labels) > 1) + "."
+    others = f", and {len(labels) - 1:,} more" if len(labels) > 1 else ""
+    return f"{brief}: {labels[0]}{others}."

@@ -37,7 +37,8 @@ IN_GENERAL = {
 
 def flags(result: Result) -> list[str]:
     """The caveats that belong beside a run's name."""
-    return [SYNTHETIC] * result.about["synthetic"] + ["Ruined"] * result.about["ruined"]
+    found = {SYNTHETIC: result.about["synthetic"], "Ruined": result.about["ruined"]}
+    return [text for text, holds in found.items() if holds]
 
 
 def caveats(result: Result) -> list[Caution]:

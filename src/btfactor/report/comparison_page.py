@@ -64,7 +64,7 @@ class Comparison(ComparisonTables, Paged):
             Section("Correlations", [self._correlations()]),
             Section("Configurations", [self._configurations(), self._notes()]),
         ]
-        badges = [SYNTHETIC] * any(result.about["synthetic"] for result in self.results.values())
+        badges = [SYNTHETIC] if any(result.about["synthetic"] for result in self.results.values()) else []
         subtitle = span(self.opening, self.returns.index[-1], self.frequency)
         title = counted(len(self.results), "run")
         if len(self.results) == 2:
@@ -143,8 +143,10 @@ class Comparison(ComparisonTables, Paged):
         for name, result in self.results.items():
             dates = result.measured.index
             shared = int(((dates > self.opening) & (dates <= self.returns.index[-1])).sum())
-            cut += [name] * (shared < len(dates))
-            merged += [name] * (shared > len(self.returns))
+            if shared < len(dates):
+                cut.append(name)
+            if shared > len(self.returns):
+                merged.append(name)
         rates = self.risk_free_rates
         return those_that_hold(
             self._notice_of_groups(

@@ -12,7 +12,7 @@ from btfactor.report.charts import bar_chart, line_chart
 from btfactor.report.formats import P_VALUE, show
 from btfactor.report.page import Block, Bullets, Page, Row, Section
 from btfactor.report.tables import Table
-from btfactor.words import counted
+from btfactor.words import and_more, counted
 
 COLUMNS = {
     "rank_ic": ("Rank IC", ".3f"),
@@ -52,7 +52,8 @@ def factor_page(study: FactorTables) -> Page:
         Section("Turnover and coverage", _upkeep(study)),
         Section("All factors", [_everything(study), _statistics(study)]),
     ]
-    return Page(study.name, sections, subtitle(study), "Factor study", [SYNTHETIC] * study.about["synthetic"])
+    badges = [SYNTHETIC] if study.about["synthetic"] else []
+    return Page(study.name, sections, subtitle(study), "Factor study", badges)
 
 
 def subtitle(study: FactorTables) -> str:
@@ -70,17 +71,17 @@ def verdict(study: FactorTables) -> str:
         return f"There is no verdict: no factor has a spread in {FEWEST_SEPARATE_PERIODS} periods or more."
     figures = (
         f"{show(best['spread'], _return_format(study))} a {study.period} before costs "
-        f"(t {show(best['spread_t'], '.1f')}, {'adjusted ' * (tried > 1)}p "
+        f"(t {show(best['spread_t'], '.1f')}, {'adjusted p' if tried > 1 else 'p'} "
         f"{show(best['adjusted_p'], P_VALUE)})"
     )
     if tried == 1:
         finding = "is" if study.survivors else "is not"
         return f"The spread of {best.name} {finding} beyond luck at the {LEVEL:.0%} level: {figures}."
     count = len(study.survivors)
-    named = ", ".join(study.survivors[:MOST_NAMED]) + f" and {count - MOST_NAMED} more" * (count > MOST_NAMED)
+    named = f": {and_more(study.survivors, MOST_NAMED)}" if count else ""
     return (
         f"{count or 'None'} of the {tried} factors {'survive' if count > 1 else 'survives'} the count of "
-        f"those tried, at the {LEVEL:.0%} level{f': {named}' * bool(count)}. The best is {best.name}, "
+        f"those tried, at the {LEVEL:.0%} level{named}. The best is {best.name}, "
         f"whose top quantile less its bottom earned {figures}."
     )
 

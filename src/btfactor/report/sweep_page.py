@@ -43,7 +43,7 @@ def sweep_page(sweep: SweepTables) -> Page:
     ]
     subtitle = span(dates[0], dates[-1], facts["frequency"]) if len(dates) else ""
     kind = f"Sweep of {counted(len(sweep.table), 'variant')}"
-    return Page(sweep.name, sections, subtitle, kind, [SYNTHETIC] * facts["synthetic"])
+    return Page(sweep.name, sections, subtitle, kind, [SYNTHETIC] if facts["synthetic"] else [])
 
 
 def best_facts(sweep: SweepTables) -> Mapping[Any, Any]:
@@ -57,7 +57,7 @@ def notices(sweep: SweepTables) -> list[Caution]:
     caveats = best_facts(sweep)["caveats"]
     return [
         *_footing(sweep),
-        *(Caution(title, text + whose * (title != SYNTHETIC)) for title, text in caveats),
+        *(Caution(title, text if title == SYNTHETIC else text + whose) for title, text in caveats),
     ]
 
 
@@ -66,7 +66,7 @@ def conclusion(sweep: SweepTables) -> str:
     if sweep.deflated is None or sweep.overfitting_probability is None:
         return f"Not tested. {sweep.verdict.untested}"
     test = sweep.deflated
-    over = " over the common dates" * sweep.dates_differ
+    over = " over the common dates" if sweep.dates_differ else ""
     ratio = _IN_A_SENTENCE[sweep.rank_by]
     return (
         f"Variant {test.best} has the best {ratio}{over}, {test.sharpe:.2f}. "
@@ -157,7 +157,7 @@ def _footing(sweep: SweepTables) -> list[Caution]:
         (
             sweep.dates_differ and len(verdict.dates),
             "Common dates",
-            f"The variants trade over different dates. {ranked}{latest * (starts.nunique() > 1)}",
+            f"The variants trade over different dates. {ranked}{latest if starts.nunique() > 1 else ''}",
         ),
         (
             len(idle),
@@ -302,7 +302,7 @@ def _variants(sweep: SweepTables) -> list[Block]:
     failed = sweep.table["error"].dropna()
     unranked = sweep.table.index.difference(sweep.ranking.index).difference(failed.index)
     rows = sweep.table.loc[[*sweep.ranking.index, *unranked][:MOST_ROWS]]
-    common = [sweep.common_column] * ranked_otherwise(sweep)
+    common = [sweep.common_column] if ranked_otherwise(sweep) else []
     labels = {key: METRICS[key][0] for key in HEADLINE} | {sweep.common_column: "Ranked by"}
     shown = rows[[*sweep.keys, *common, *HEADLINE]].dropna(axis=1, how="all").rename(columns=labels)
     formats = dict(METRICS.values()) | {"Ranked by": ".2f"} | dict.fromkeys(sweep.keys, ".12g")

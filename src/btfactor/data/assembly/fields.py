@@ -9,9 +9,10 @@ import pandas as pd
 from btfactor.data.assembly.columns import RESERVED_FIELDS, availability_column
 from btfactor.data.assembly.timing import Stamped, known_panel
 from btfactor.data.clock import BARS_PER_YEAR, DAY, Clock, days, typical_gap_days
-from btfactor.data.names import coverage, first_few, spelt_as
+from btfactor.data.names import coverage, spelt_as
 from btfactor.data.panels import on_clock, tidy_panel, with_keys
 from btfactor.errors import InputError
+from btfactor.words import first_few
 
 VOLUME_FIELDS = ("volume", "traded_value")
 # These describe a session, so a time of day only says which.

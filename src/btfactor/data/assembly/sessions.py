@@ -7,8 +7,7 @@ import pandas as pd
 
 from btfactor.data.clock import DAY, days, period_stamps, typical_gap_days
 from btfactor.data.exchanges import exchange
-from btfactor.data.names import first_few
-from btfactor.words import counted
+from btfactor.words import counted, first_few
 
 # A date with no more than this share of the usual quotes is no session.
 _STRAY_SHARE = 0.1

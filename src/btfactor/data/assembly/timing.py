@@ -63,7 +63,7 @@ def known_panel(
     if (known > own).any() and not stamps.in_utc:
         notes.append(
             f"{source}: rows stamped after the close count from the next session."
-            + " Set `calendar` if the exchange closes later than 13:30." * (clock.exchange is None)
+            + (" Set `calendar` if the exchange closes later than 13:30." if clock.exchange is None else "")
         )
     if (column := availability_column(table)) is not None:
         published = _published(table[column], own[codes], clock, source)

@@ -17,10 +17,9 @@ from btfactor.data.files.table import Table, is_timed, panels
 from btfactor.data.files.universe import universe_table
 from btfactor.data.health.findings import Health, availability, implausible_accounts
 from btfactor.data.market import Market
-from btfactor.data.names import first_few
 from btfactor.data.notes import Note
 from btfactor.errors import InputError
-from btfactor.words import counted, day
+from btfactor.words import counted, day, first_few
 
 # Prices rounded to the cent, or a dividend reinvested at another price, differ by less than this.
 _VENDOR_TOLERANCE = 0.002
@@ -120,7 +119,7 @@ def _summary(market: Market) -> list[str]:
     if market.fundamentals is not None:
         items = market.fundamentals.items
         lacking = [item for item in _MAIN_ITEMS if item not in items]
-        lines.append(f"fundamentals: {', '.join(items)}" + f" (no {', '.join(lacking)})" * bool(lacking))
+        lines.append(f"fundamentals: {', '.join(items)}" + (f" (no {', '.join(lacking)})" if lacking else ""))
     if np.nansum(np.abs(market.risk_free)):
         rate = (1 + np.nanmean(market.risk_free)) ** market.clock.bars_per_year - 1
         lines.append(f"risk-free rate: {rate:.2%} a year on average")

@@ -16,10 +16,9 @@ from btfactor.data.files.naming import pick
 from btfactor.data.files.parsing.sheets import Sheet, refuse_cells
 from btfactor.data.files.paths import QLIB_CALENDAR, QLIB_INSTRUMENTS, QLIB_SUFFIX
 from btfactor.data.files.spec import Source
-from btfactor.data.names import first_few
 from btfactor.data.vendors.layouts import find_layout
 from btfactor.errors import InputError
-from btfactor.words import day
+from btfactor.words import day, first_few
 
 Bars = dict[str, np.ndarray]
 """One instrument's fields, each with a value for the same sessions."""

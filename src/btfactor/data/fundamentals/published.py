@@ -208,7 +208,7 @@ class Fundamentals:
 def _fields(items: tuple[str, ...]) -> dict[str, tuple[str, bool, bool]]:
     """By field: its item, whether it is for twelve months, and whether it is of the year before."""
     return {
-        item + "_ttm" * trailing + "_year_ago" * year_ago: (item, trailing, year_ago)
+        item + ("_ttm" if trailing else "") + ("_year_ago" if year_ago else ""): (item, trailing, year_ago)
         for item in items
         for trailing in ([False] if item in BALANCES or item.endswith("_ttm") else [False, True])
         for year_ago in (False, True)

@@ -15,6 +15,7 @@ from btfactor.features.formulas.names import Names
 from btfactor.features.formulas.operators import ALIASES, IN_UNITS_OF_X, OURS, QLIB, Operator, hint_for, step
 from btfactor.features.formulas.syntax import Formula
 from btfactor.features.formulas.windows import Window
+from btfactor.words import counted
 
 LONGEST_WINDOW = 10_000
 MOST_REGRESSORS = 30
@@ -76,7 +77,7 @@ class Call:
 
     def _expect(self, parameters: str, least: int, most: float) -> None:
         if not least <= (count := len(self.node.args)) <= most:
-            given = f"{count} argument{'s' * (count != 1)}"
+            given = counted(count, "argument")
             self._fail(f"{self.name} is given {given}. Write {self.name}({parameters}).")
 
     def _bound(self, operator: Operator) -> Value:

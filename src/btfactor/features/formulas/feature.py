@@ -13,6 +13,7 @@ from btfactor.features.formulas.characteristics import DEFINITIONS
 from btfactor.features.formulas.source import Source
 from btfactor.features.formulas.store import Store
 from btfactor.features.formulas.translation import BUILT_IN, lacking, parse, texts_of
+from btfactor.words import and_more
 
 _USUAL = {"open", "high", "low", "vwap", "benchmark", "sector", UNADJUSTED_CLOSE}.union(
     re.findall(r"\w+", " ".join([*DEFINITIONS, *DEFINITIONS.values()]))
@@ -49,7 +50,7 @@ class Formulas(OnDemand):
             texts = {name: text for name, text in texts.items() if name not in absent}
             if absent:
                 needs = ", ".join(dict.fromkeys(error.field for error in absent.values()))
-                shown = ", ".join(list(absent)[:8]) + f" and {len(absent) - 8} more" * (len(absent) > 8)
+                shown = and_more(list(absent), 8)
                 whole = self.formulas if is_built_in else "the formulas"
                 notes.append(f"Left out of {whole}, as the data has no {needs}: {shown}.")
         return Store(texts, fields, due)

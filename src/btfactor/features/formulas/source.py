@@ -88,7 +88,7 @@ class Source:
         if "close" in numbers and "close" in market.panels:
             numbers["close"] = market.bridged("close")
         masks = market.quoted, market.tradable, market.missed
-        names = [*market.series] + ["benchmark"] * (market.benchmark is not None)
+        names = list(market.series) if market.benchmark is None else [*market.series, "benchmark"]
         series = {name: partial(_series, market, name) for name in names}
         return cls(shape, numbers, groups, series, *masks, market.clock, market.truncated, market.restated)
 

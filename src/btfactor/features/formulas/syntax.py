@@ -88,8 +88,8 @@ class Formula:
     def message(self, place: ast.expr | ast.keyword | int, problem: str) -> str:
         at = place if isinstance(place, int) else self._token_at(place.col_offset).start()
         first = max(at - _SHOWN, 0)
-        before = "..." * (first > 0) + self.text[first:at]
-        after = self.text[at : at + _SHOWN] + "..." * (at + _SHOWN < len(self.text))
+        before = ("..." if first > 0 else "") + self.text[first:at]
+        after = self.text[at : at + _SHOWN] + ("..." if at + _SHOWN < len(self.text) else "")
         line = re.sub(r"\s", " ", before + after)
         title = "The formula" if self.name == self.text else f"Formula '{self.name}'"
         return f"{title}, character {at + 1}: {problem}\n    {line}\n    {' ' * len(before)}^"
