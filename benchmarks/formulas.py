@@ -19,7 +19,7 @@ import numpy as np
 import btfactor as bf
 from benchmarks.timing import show
 from btfactor.api.feed import Fields
-from btfactor.features.formulas import Source, evaluate
+from btfactor.features.formulas import PanelSource, evaluate
 
 PEERS = Path(__file__).parent / "peers"
 PEER_PYTHON = os.environ.get("BTFACTOR_PEERS", sys.executable)
@@ -58,11 +58,13 @@ def beside_kunquant() -> None:
 
     def ours(keep: np.ndarray) -> np.ndarray:
         # A new source each time, so that parsing and adjusting the prices are timed too.
-        return seconds(lambda: evaluate("alpha158", Source.of(Fields(market)), market.universe, keep=keep))
+        return seconds(
+            lambda: evaluate("alpha158", PanelSource.of(Fields(market)), market.universe, keep=keep)
+        )
 
     fields = {name: f"${name}" for name in ("open", "close", "high", "low", "volume", "amount")}
     with tempfile.TemporaryDirectory() as folder:
-        for name, values in evaluate(fields, Source.of(Fields(market)), everywhere).items():
+        for name, values in evaluate(fields, PanelSource.of(Fields(market)), everywhere).items():
             np.save(Path(folder) / name, values[:, :ASSETS])
         command = [PEER_PYTHON, PEERS / "kunquant_alpha158.py", folder, str(numba.config.NUMBA_NUM_THREADS)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchmarks.formulas import PEER_PYTHON, PEERS, csi300
 from btfactor.api.feed import Fields
-from btfactor.features.formulas import BUILT_IN, Source, evaluate
+from btfactor.features.formulas import BUILT_IN, PanelSource, evaluate
 
 FIELDS = ("open", "high", "low", "close", "volume", "vwap")
 TOLERANCE = 1e-4
@@ -24,7 +24,7 @@ TOLERANCE = 1e-4
 def main() -> None:
     market = csi300()
     adjusted = evaluate(
-        {name: f"${name}" for name in FIELDS}, Source.of(Fields(market)), np.ones_like(market.quoted)
+        {name: f"${name}" for name in FIELDS}, PanelSource.of(Fields(market)), np.ones_like(market.quoted)
     )
     panels = {name: values[:, ::16] for name, values in adjusted.items()}
     quoted = market.quoted[:, ::16]
@@ -37,7 +37,7 @@ def main() -> None:
         subprocess.run([PEER_PYTHON, PEERS / "qlib_alpha158.py", folder], check=True, cwd=folder)
         peer = dict(np.load(folder / "qlib.npz"))
 
-    source = Source(quoted.shape, panels, quoted=quoted)
+    source = PanelSource(quoted.shape, panels, quoted=quoted)
     traded = np.isfinite(panels["close"])
     ours = evaluate("alpha158", source, traded)
     pasted = evaluate(dict(zip(peer["names"].tolist(), peer["texts"].tolist(), strict=True)), source, traded)
@@ -66,7 +66,7 @@ def main() -> None:
 
     # Qlib rounds every step to float32. A ratio near 1 keeps few digits of the move that way.
     ratio = panels["close"] / pd.DataFrame(panels["close"]).shift().to_numpy()
-    source = Source(quoted.shape, panels | {"ratio": ratio}, quoted=quoted)
+    source = PanelSource(quoted.shape, panels | {"ratio": ratio}, quoted=quoted)
     texts = {name: text for name, text in BUILT_IN["alpha158"].items() if name.startswith("CORD")}
     rounded = {name: text.replace("$close / Ref($close, 1)", "$ratio") for name, text in texts.items()}
     errors = [

@@ -5,7 +5,7 @@ import pandas as pd
 
 import btfactor as bf
 from btfactor.api.feed import Fields
-from btfactor.features.formulas import Source, evaluate
+from btfactor.features.formulas import PanelSource, evaluate
 
 
 def awkward(seed, bars=300, assets=37):
@@ -26,11 +26,11 @@ def computed(text, universe=None, groups=None, **fields):
     arrays = {name: np.asarray(values) for name, values in fields.items()}
     shape = arrays["x"].shape
     universe = np.ones(shape, bool) if universe is None else np.asarray(universe)
-    return evaluate({"f": text}, Source(shape, arrays, groups or {}), universe)["f"]
+    return evaluate({"f": text}, PanelSource(shape, arrays, groups or {}), universe)["f"]
 
 
 def on_market(formulas, market, bars=None, **options):
-    return evaluate(formulas, Source.of(Fields(market)), market.universe, bars, **options)
+    return evaluate(formulas, PanelSource.of(Fields(market)), market.universe, bars, **options)
 
 
 def assert_close(found, expected, tolerance=1e-6, name=""):

@@ -94,7 +94,7 @@ def test_a_sweep_in_which_nothing_works_is_an_error(tmp_path):
 
 def test_a_rerun_does_only_what_is_missing_damaged_or_out_of_date(tmp_path, monkeypatch):
     path, out = project(tmp_path), tmp_path / "out"
-    whole, write_variant = bf.sweep(path, GRID, jobs=1).table, variants.Store.write
+    whole, write_variant = bf.sweep(path, GRID, jobs=1).table, variants.VariantStore.write
     runs = counting(monkeypatch, variants, "backtest")
 
     def rerun():
@@ -107,7 +107,7 @@ def test_a_rerun_does_only_what_is_missing_damaged_or_out_of_date(tmp_path, monk
         write_variant(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(variants.Store, "write", interrupt)
+        patch.setattr(variants.VariantStore, "write", interrupt)
         rerun()
     next((out / "variants").iterdir()).write_bytes(b"damaged")
     resumed, count = rerun()

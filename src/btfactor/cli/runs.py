@@ -16,7 +16,7 @@ from btfactor.cli.options import option
 from btfactor.words import printable
 
 if TYPE_CHECKING:
-    from btfactor.workflow.runs.listing import Listing
+    from btfactor.workflow.runs.listing import RunList
 
 _ROWS_ON_SCREEN = 30
 _LONGEST_NOTE = 60
@@ -65,7 +65,7 @@ def command(
         say(printable(f"Not listed: {problem}"), error=True)
 
 
-def _print(found: Listing) -> None:
+def _print(found: RunList) -> None:
     from btfactor.analysis.differences import in_words
 
     rows = found.rows

@@ -53,7 +53,7 @@ def module_of(definition: Any) -> str:
     return definition.__name__ if isinstance(definition, ModuleType) else str(definition.__module__)
 
 
-class Code:
+class UserCode:
     """The user's definitions that were met. The packages of the `owners` are theirs even when installed."""
 
     def __init__(self, owners: Iterable[type]) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from cloudpickle.cloudpickle import _extract_code_globals as globals_named_by
 
-from btfactor.compute.code import Code, module_of
+from btfactor.compute.code import UserCode, module_of
 from btfactor.data.market import Market
 from btfactor.parameters import Parameterised
 
@@ -61,7 +61,7 @@ class Contents:
         """The strategies, features and rules."""
         self.definitions: dict[str, Any] = {}
         """The user's classes, functions and modules, by digest."""
-        self.code = Code(type(root) for root in roots if isinstance(root, Parameterised))
+        self.code = UserCode(type(root) for root in roots if isinstance(root, Parameterised))
         self.data: list[tuple[str, Any]] = []
         """The tables, arrays and computed numbers, each with the name that leads to it."""
         self.texts: set[str] = set()

@@ -338,8 +338,8 @@ def _double_sorts(study: FactorTables) -> list[Block]:
         )
         fewest = study.double_sort_names[factor].mean().min()
         note = (
-            f"Mean return per {study.period}. Rows are {control} and columns {factor}, cut {how}; 1 is lowest. "
-            f"The thinnest cell has {fewest:,.1f} names on average."
+            f"Mean return per {study.period}. Rows are {control} and columns {factor}, cut {how}; 1 is "
+            f"lowest. The thinnest cell has {fewest:,.1f} names on average."
         )
         if periods < len(study.double_sort):
             note += (
@@ -367,8 +367,8 @@ def _regression(study: FactorTables) -> Table | None:
     names = {"slope": "Slope", "error": "Error", "p_value": "p", "periods": "Periods"}
     formats = {"Slope": ".3g", "Error": ".3g", "t": ".1f", "p": P_VALUE, "Periods": ",.0f"}
     note = (
-        f"A slope is the return per {study.period} for one unit of the score, with the others held fixed. Errors "
-        f"are Newey-West's. The mean regression has {fit['names']:,.0f} names and an R² of "
+        f"A slope is the return per {study.period} for one unit of the score, with the others held fixed. "
+        f"Errors are Newey-West's. The mean regression has {fit['names']:,.0f} names and an R² of "
         f"{show(fit['r_squared'], '.1%')}."
     )
     return Table(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from formula_panels import assert_close
 
-from btfactor.features.formulas import Source, evaluate
+from btfactor.features.formulas import PanelSource, evaluate
 
 BARS = 200
 TINY = 1e-12
@@ -94,7 +94,7 @@ def test_alpha158_agrees_with_pandas():
     stocks = [stock(seed) for seed in range(3)]
     fields = {name: pd.concat([each[name] for each in stocks], axis=1).to_numpy() for name in stocks[0]}
     quoted = np.arange(BARS)[:, None] >= [each.index[0] for each in stocks]
-    found = evaluate("alpha158", Source(quoted.shape, fields, quoted=quoted), quoted)
+    found = evaluate("alpha158", PanelSource(quoted.shape, fields, quoted=quoted), quoted)
     assert len(found) == 158
     for asset, table in enumerate(stocks):
         expected = in_pandas(table)

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from btfactor.errors import InputError
-from btfactor.features.formulas import FormulaError, Source, evaluate, evaluation
+from btfactor.features.formulas import FormulaError, PanelSource, evaluate, evaluation
 
 ONES = np.ones((30, 4))
-SOURCE = Source(ONES.shape, {"return": ONES, "close": ONES, "volume": ONES}, {"sector": np.array([*"AABB"])})
+SOURCE = PanelSource(
+    ONES.shape, {"return": ONES, "close": ONES, "volume": ONES}, {"sector": np.array([*"AABB"])}
+)
 UNIVERSE = np.ones(ONES.shape, bool)
 
 

@@ -6,7 +6,7 @@ import pytest
 from formula_panels import assert_close, awkward, candle_market, computed, on_market
 
 from btfactor.api.feed import Fields
-from btfactor.features.formulas import Source, evaluate, inputs, lacking
+from btfactor.features.formulas import PanelSource, evaluate, inputs, lacking
 from btfactor.features.formulas.translation import translate
 
 X = awkward(1, bars=210)
@@ -136,7 +136,7 @@ def test_series_groups_odd_names_and_earlier_formulas():
     rate = np.linspace(0, 1, len(X))
     sector = np.resize(np.array(["Energy", "Health", None], object), X.shape[1])
     fields = {"yield": X.to_numpy(), "größe": Y.to_numpy()}
-    source = Source(X.shape, fields, {"sector": sector}, {"Mkt-RF": rate})
+    source = PanelSource(X.shape, fields, {"sector": sector}, {"Mkt-RF": rate})
     formulas = {
         "_excess": "yield - `Mkt-RF`",
         "smooth": "ts_mean(_excess, 3)",
@@ -154,7 +154,7 @@ def test_a_constant_and_a_long_sum():
 
 
 def test_equal_terms_are_computed_once():
-    source = Source(X.shape, {"x": X.to_numpy()})
+    source = PanelSource(X.shape, {"x": X.to_numpy()})
     alone, _ = translate({"a": "ts_std(x, 60)"}, source)
     together, _ = translate({"a": "ts_std(x, 60)", "b": "stddev(X, 60.5)", "c": "ts_mean(x, 30)"}, source)
     steps = [sum(bool(term.operands) for term in graph.terms) for graph in (alone, together)]
@@ -162,7 +162,7 @@ def test_equal_terms_are_computed_once():
 
 
 def test_what_formulas_read_and_what_the_data_lacks():
-    source = Source.of(Fields(candle_market()))
+    source = PanelSource.of(Fields(candle_market()))
     formulas = {"a": "first_available(book / cap, close)", "b": "neutralise(cap, sector)"}
     assert set(inputs(formulas, source)) == {"close", "return", "market_cap", "sector"}
     errors = lacking({**formulas, "_c": "book / cap", "d": "rank(_c)", "e": "first_available(_c, 1)"}, source)

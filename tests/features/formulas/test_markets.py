@@ -10,7 +10,7 @@ from formula_panels import assert_close, candle_market, on_market
 import btfactor as bf
 from btfactor.api.feed import Fields, Sampled
 from btfactor.api.labels import forward_returns
-from btfactor.features.formulas import BUILT_IN, Source, evaluate, evaluation
+from btfactor.features.formulas import BUILT_IN, PanelSource, evaluate, evaluation
 
 MARKET = candle_market(assets=70, years=3)
 MIXED = BUILT_IN["alpha158"] | {
@@ -150,7 +150,7 @@ def test_fundamentals_series_and_earlier_features():
     accounts = pd.DataFrame({"asset": MARKET.assets, "period_end": MARKET.dates[60], "available_at": public})
     market = MARKET.replace(fundamentals=bf.Fundamentals(accounts.assign(book_equity=6.0), period_months=12))
     earlier = Sampled(np.array([0]), np.full((1, 5), 2.0))
-    source = Source.of(Fields(market, features={"two": earlier}))
+    source = PanelSource.of(Fields(market, features={"two": earlier}))
     source = replace(source, series={"level": np.arange(len(market.dates))})
     found = evaluate(
         {"f": "book_equity / two + delay(level, 1)"}, source, market.universe, np.array([99, 100])
@@ -163,7 +163,7 @@ def test_a_series_called_index_leaves_the_assets_own_within_reach():
     level = np.arange(len(MARKET.dates), dtype=float)
     found = evaluate(
         {"f": "raw(index) - index"},
-        replace(Source.of(Fields(MARKET)), series={"index": level}),
+        replace(PanelSource.of(Fields(MARKET)), series={"index": level}),
         MARKET.universe,
     )
     assert_close(found["f"], np.where(MARKET.universe, MARKET.bridged("index") - level[:, None], np.nan))

@@ -22,7 +22,7 @@ from btfactor.data.restated import SPLIT_FIELDS
 from btfactor.engine.jobs import Runner
 from btfactor.engine.windowed import with_features
 from btfactor.errors import InputError, did_you_mean
-from btfactor.features.formulas import BUILT_IN, Source, Values, lacking
+from btfactor.features.formulas import BUILT_IN, PanelSource, Values, lacking
 from btfactor.features.formulas.characteristics import CHARACTERISTICS, FAMILIES
 from btfactor.features.formulas.evaluation import MOST_VALUES
 from btfactor.features.formulas.feature import Formulas
@@ -187,7 +187,7 @@ def _add_named(
         wanted = [*fields.computed] or [*fields.signals, *columns] or [*expand()]
     names, sets = _sorted(wanted, fields)
     # A strategy's features may be slow, so they are computed only if something is lacking without them.
-    if strategy is not None and any(lacking(each.formulas, Source.of(fields)) for each in sets):
+    if strategy is not None and any(lacking(each.formulas, PanelSource.of(fields)) for each in sets):
         fields = with_features(strategy.fresh().features(), fields, last, runner)
         names, sets = _sorted(wanted, fields)
     _require_known(wanted, names, fields)
@@ -256,7 +256,7 @@ def _require_known(wanted: Iterable[str | Formulas], names: list[str], fields: F
         if (
             word not in fields.names
             and word.lower() not in BUILT_IN
-            and lacking({"word": word}, Source.of(fields))
+            and lacking({"word": word}, PanelSource.of(fields))
         ):
             raise InputError(f"'{word}' is no field or characteristic. {did_you_mean(word, choices)}")
 

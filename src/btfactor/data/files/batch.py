@@ -25,7 +25,7 @@ from btfactor.errors import InputError
 _UNNAMED = re.compile(r"^Unnamed: \d+$")
 
 
-class Batch:
+class FileBatch:
     """`plan` says which column is which, and `parse` reads them as dates, labels and numbers."""
 
     def __init__(self, sheets: Sequence[Sheet], source: Source, role: str) -> None:

@@ -13,7 +13,7 @@ from btfactor.data.files import units
 from btfactor.data.files.loader import Loader, fundamentals_of, groups_of
 from btfactor.data.files.reader import read_table
 from btfactor.data.files.spec import DataSpec, FundamentalsSource, Source, validated
-from btfactor.data.files.table import Table, is_timed, panels
+from btfactor.data.files.table import FileTable, is_timed, panels
 from btfactor.data.files.universe import universe_table
 from btfactor.data.health.findings import Health, availability, implausible_accounts
 from btfactor.data.market import Market
@@ -28,7 +28,7 @@ _MAIN_ITEMS = ("revenue", "ebitda", "ebit", "net_income", "total_assets", "book_
 
 @dataclass
 class Checkup:
-    tables: list[Table]
+    tables: list[FileTable]
     summary: list[str]
     notes: list[str]
     findings: list[Note] = field(default_factory=list)
@@ -37,7 +37,7 @@ class Checkup:
     """What would stop a run, and ends the check once the rest has been shown."""
 
 
-def check_spec(spec: DataSpec, folder: Path, main: Table | None = None) -> Checkup:
+def check_spec(spec: DataSpec, folder: Path, main: FileTable | None = None) -> Checkup:
     """Load the market of a `data:` block, and examine it."""
     loader = Loader(spec, folder)
     market = loader.market(main)

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.clock import period_numbers, typical_gap_days
-from btfactor.data.files.table import Table
+from btfactor.data.files.table import FileTable
 from btfactor.data.files.vendor import FIRST_DELISTING_CODE
 from btfactor.errors import InputError
 
 
-def joined_delistings(main: Table, given: Table, values: pd.DataFrame) -> pd.DataFrame:
+def joined_delistings(main: FileTable, given: FileTable, values: pd.DataFrame) -> pd.DataFrame:
     """`asset, date, return` from both tables. `values` is the main table's panel."""
     frame = given.frame
     if "delisting_code" in frame:
@@ -42,7 +42,7 @@ def _refuse_booked(frame: pd.DataFrame, returns: pd.DataFrame, main: str, given:
         )
 
 
-def book_partial_months(values: pd.DataFrame, delistings: pd.DataFrame, main: Table) -> list[str]:
+def book_partial_months(values: pd.DataFrame, delistings: pd.DataFrame, main: FileTable) -> list[str]:
     """In place: move `partial_return` into monthly bars. Daily bars hold those days already."""
     partial = delistings.assign(partial=delistings.pop("partial_return")).dropna(subset="partial")
     partial = partial[partial["asset"].isin(values.columns)].drop_duplicates("asset")

@@ -10,7 +10,7 @@ from btfactor.data.files import paths, units
 from btfactor.data.files.delistings import book_partial_months, joined_delistings
 from btfactor.data.files.reader import read_table
 from btfactor.data.files.spec import BenchmarkWeights, DataSpec, FundamentalsSource, Source, Synthetic
-from btfactor.data.files.table import Table, is_timed, panels, timed_columns
+from btfactor.data.files.table import FileTable, is_timed, panels, timed_columns
 from btfactor.data.files.universe import universe_table
 from btfactor.data.fundamentals.accounts import CONSERVATIVE_LAG_MONTHS, months_after
 from btfactor.data.fundamentals.published import Fundamentals
@@ -29,7 +29,7 @@ class Loader:
     def __init__(self, spec: DataSpec, folder: Path) -> None:
         self.spec = spec
         self.folder = folder
-        self.tables: list[Table] = []
+        self.tables: list[FileTable] = []
         self.notes: list[str] = []
         self.sources: dict[str, str] = {}
         self.stamped: dict[str, str] = {}
@@ -38,7 +38,7 @@ class Loader:
         self.quoted_dates = pd.DatetimeIndex([])
         """With a `calendar`: the main table's dates that have a value, sessions or not."""
 
-    def market(self, main: Table | None = None) -> Market:
+    def market(self, main: FileTable | None = None) -> Market:
         """The market before screens. `main` is the prices or returns, if they are read already."""
         spec = self.spec
         if spec.synthetic is not None:
@@ -87,10 +87,10 @@ class Loader:
         build = Market.from_returns if main.kind == "return" else Market.from_prices
         return build(values, **options, sources=self.sources, notes=list(dict.fromkeys(self.notes)))
 
-    def read(self, role: str, source: Source | None = None) -> Table:
+    def read(self, role: str, source: Source | None = None) -> FileTable:
         return self.record(read_table(source or getattr(self.spec, role), role, self.folder))
 
-    def _about(self, assets: pd.Index, role: str) -> Table:
+    def _about(self, assets: pd.Index, role: str) -> FileTable:
         """A table of facts about `assets`. It often has several ids, of which another may be the market's."""
         table = self.read(role)
         try:
@@ -99,7 +99,7 @@ class Loader:
             raise InputError(f"{error} If another column has them, set `columns: {{asset: ...}}`.") from None
         return table
 
-    def record(self, table: Table) -> Table:
+    def record(self, table: FileTable) -> FileTable:
         self.tables.append(table)
         self.notes += table.notes
         self.sources[table.role] = table.label
@@ -107,7 +107,9 @@ class Loader:
             self.stamped[table.role] = table.stamped
         return table
 
-    def _adjusted(self, prices: pd.DataFrame, fields: dict[str, pd.DataFrame], table: Table) -> pd.DataFrame:
+    def _adjusted(
+        self, prices: pd.DataFrame, fields: dict[str, pd.DataFrame], table: FileTable
+    ) -> pd.DataFrame:
         events = dict(fields)
         for name in REFERENCES:
             fields.pop(name, None)
@@ -141,7 +143,7 @@ class Loader:
             )
         return events
 
-    def _series(self, table: Table, found: dict[str, pd.DataFrame]) -> pd.Series:
+    def _series(self, table: FileTable, found: dict[str, pd.DataFrame]) -> pd.Series:
         panel = found["value"]
         if panel.shape[1] != 1:
             raise InputError(
@@ -204,7 +206,7 @@ class Loader:
                 self.dated_fields += found
         return named
 
-    def _add(self, found: dict[str, pd.DataFrame], named: dict[str, pd.DataFrame], table: Table) -> None:
+    def _add(self, found: dict[str, pd.DataFrame], named: dict[str, pd.DataFrame], table: FileTable) -> None:
         if repeated := found.keys() & named.keys():
             raise InputError(
                 f"{table.label}: two {table.role} are called '{min(repeated)}'. Give one a `name:`."
@@ -221,7 +223,7 @@ class Loader:
             self.sources["series"] = " and ".join(dict.fromkeys(source.label for source in sources))
         return named
 
-    def _delistings(self, main: Table, values: pd.DataFrame) -> pd.DataFrame | None:
+    def _delistings(self, main: FileTable, values: pd.DataFrame) -> pd.DataFrame | None:
         delistings = main.delistings
         if self.spec.delistings is not None:
             given = _spelt_as(self.read("delistings"), values.columns)
@@ -239,7 +241,7 @@ class Loader:
         return universe
 
 
-def _is_restated(table: Table, source: Source) -> bool:
+def _is_restated(table: FileTable, source: Source) -> bool:
     if source.restated is not None:
         return source.restated
     adjusted = (
@@ -248,14 +250,14 @@ def _is_restated(table: Table, source: Source) -> bool:
     return adjusted or any(layout.restated for layout in table.layouts)
 
 
-def _spelt_as(table: Table, assets: pd.Index) -> Table:
+def _spelt_as(table: FileTable, assets: pd.Index) -> FileTable:
     """In place: give ids that lost or gained leading zeros the market's spelling."""
     column = table.frame["asset"].cat
     table.frame["asset"] = column.rename_categories(spelt_as(column.categories, assets))
     return table
 
 
-def _series_in(table: Table, name: str | None) -> dict[str, pd.DataFrame]:
+def _series_in(table: FileTable, name: str | None) -> dict[str, pd.DataFrame]:
     """Each series of a table under its own name, or else the one that `name` is for."""
     columns = timed_columns(table)
     assets = table.frame["asset"].unique()
@@ -285,7 +287,7 @@ def _series_in(table: Table, name: str | None) -> dict[str, pd.DataFrame]:
     return {name: found[chosen[0]]}
 
 
-def groups_of(table: Table) -> pd.DataFrame:
+def groups_of(table: FileTable) -> pd.DataFrame:
     groups = table.frame.drop(columns="date", errors="ignore").drop_duplicates()
     if "date" in table.frame and len(changed := groups["asset"][groups["asset"].duplicated()]):
         raise InputError(
@@ -295,7 +297,7 @@ def groups_of(table: Table) -> pd.DataFrame:
     return groups.astype(object)
 
 
-def fundamentals_of(table: Table, source: FundamentalsSource) -> Fundamentals:
+def fundamentals_of(table: FileTable, source: FundamentalsSource) -> Fundamentals:
     settings = source.model_dump(include={"lag_months", "max_age_months", "period_months"}, exclude_none=True)
     if table.layout.max_age_months and "available_at" not in source.columns:
         settings.setdefault("max_age_months", table.layout.max_age_months)

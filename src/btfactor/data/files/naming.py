@@ -39,7 +39,7 @@ LOG_OF_CHANGES = (
 
 
 @dataclass(frozen=True)
-class Plan:
+class ColumnPlan:
     """The columns to read, by the names that they will have."""
 
     dates: dict[str, Column]
@@ -242,7 +242,7 @@ def _returns_of(layout: Layout) -> set[str]:
 
 def plan_columns(
     columns: Sequence[Column], layout: Layout, name: str, source: Source, file: str, files: int
-) -> Plan:
+) -> ColumnPlan:
     """How to read the columns of `files` files for the role `name`."""
     # A file of total returns has no better prices than those returns.
     has_returns = layout.wide or any(key(column.name) in _returns_of(layout) for column in columns)
@@ -258,7 +258,7 @@ def plan_columns(
         weighted = "weight" in map(key, (*required, *optional))
         amounts = spellings("holdings", *SIZES) - set(map(key, source.columns)) if weighted else set()
         groupings = {ours: each for ours, each in (required | optional).items() if key(ours) not in amounts}
-        return Plan(dates, labels | groupings, {}, {})
+        return ColumnPlan(dates, labels | groupings, {}, {})
     if name == "universe":
         if not named:
             raise InputError(
@@ -268,9 +268,9 @@ def plan_columns(
         if "asset" in labels:
             _refuse_unread_membership(named, others, source)
         if dates.keys() != {"date"} or "members" in labels or dates["date"].name == AS_OF:
-            return Plan(dates, labels, {}, {})
+            return ColumnPlan(dates, labels, {}, {})
         if "weight" in required and source.column is None:
-            return Plan(dates, labels, required, {})
+            return ColumnPlan(dates, labels, required, {})
 
     per_ticker = (
         files > 1 and (source.column or len(optional) == 1) and "date" in dates and dates["date"].repeats
@@ -279,7 +279,7 @@ def plan_columns(
     only_dates = "date" in named and named.keys() <= set(_WIDE_KEYS)
     if only_dates and (guessed_wide or source.shape in ("wide", "transposed")):
         series = _series(optional, layout, name, source, file)
-        return Plan(dates, {}, {}, {name: optional[name] for name in series}, wide=True)
+        return ColumnPlan(dates, {}, {}, {name: optional[name] for name in series}, wide=True)
 
     value = _value(required | optional, labels, role, name, source, file)
     if value in optional:
@@ -293,11 +293,11 @@ def plan_columns(
         choices |= {column.name: ours for ours, column in required.items()}
         fields = {choices[pick(field, list(choices), "fields", file)] for field in source.fields}
         optional = {ours: column for ours, column in optional.items() if ours in fields}
-        return Plan(dates, labels, required, optional | hints, value=value, fields=fields)
+        return ColumnPlan(dates, labels, required, optional | hints, value=value, fields=fields)
     if not role.keeps_others or (source.column and name not in ("prices", "returns")):
         checked = set(layout.positions) - {"volume"}
         required = {ours: column for ours, column in required.items() if ours in (*essential, *checked)}
-        return Plan(dates, labels, required, hints, value=value, fields=set())
+        return ColumnPlan(dates, labels, required, hints, value=value, fields=set())
     # A table of nothing else was given for the sake of these columns.
     numeric = required | optional
     restated = [
@@ -308,4 +308,4 @@ def plan_columns(
     required = {ours: column for ours, column in required.items() if ours not in restated}
     optional = {ours: column for ours, column in optional.items() if ours not in restated}
     written = tuple(numeric[ours].name for ours in restated)
-    return Plan(dates, labels, required, optional | hints, value=value, restated=written)
+    return ColumnPlan(dates, labels, required, optional | hints, value=value, restated=written)

@@ -6,13 +6,13 @@ import pandas as pd
 from btfactor.data.assembly.timing import ends_of_periods, start_months
 from btfactor.data.clock import as_dates, days, typical_gap_days, usual_weekday
 from btfactor.data.files.roles import SNAPSHOTS
-from btfactor.data.files.table import Table
+from btfactor.data.files.table import FileTable
 from btfactor.errors import InputError
 
 _MONDAY = 0
 
 
-def restamp(table: Table, stamped: str | None) -> None:
+def restamp(table: FileTable, stamped: str | None) -> None:
     """Move the table's dates to where the market's clock expects them."""
     frame = table.frame
     dates = days(np.sort(frame["date"].unique()))

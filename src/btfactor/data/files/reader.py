@@ -11,7 +11,7 @@ from pandas.api.types import union_categoricals
 from btfactor.data.assembly.columns import NOT_FIELDS, refuse_fields_as_assets, unused_factor_note
 from btfactor.data.assembly.series import are_levels
 from btfactor.data.files import units, vendor
-from btfactor.data.files.batch import Batch
+from btfactor.data.files.batch import FileBatch
 from btfactor.data.files.naming import MARKET_FACTOR, pick
 from btfactor.data.files.parsing.dates import STAMPS
 from btfactor.data.files.parsing.formats import read_sheets
@@ -21,7 +21,7 @@ from btfactor.data.files.qlib import qlib_sheet
 from btfactor.data.files.roles import guess_role
 from btfactor.data.files.shapes import check_unnamed_bar
 from btfactor.data.files.spec import Source
-from btfactor.data.files.table import Table
+from btfactor.data.files.table import FileTable
 from btfactor.data.vendors.layouts import ACTIONS, PRICES, REFERENCES, is_log_return
 from btfactor.errors import InputError
 from btfactor.progress import track
@@ -36,7 +36,7 @@ _ONE_COLUMN_EACH = (
 )
 
 
-def read_table(source: Source, role: str | None, folder: Path = Path()) -> Table:
+def read_table(source: Source, role: str | None, folder: Path = Path()) -> FileTable:
     """Every file of `source` as one table. With no `role`, the header and the values decide it."""
     files = source.files(folder)
     batches: dict[object, list[Sheet]] = {}
@@ -72,15 +72,15 @@ def _guessed_role(sheets: list[Sheet], source: Source) -> str | None:
     if role in ("prices", "returns", "signals", "actions", "weights") and not sheets[0].layout.holds:
         # An error here is met again, or not, when the table is read in its role.
         with suppress(InputError):
-            return None if Batch(sheets[:1], source, "prices").plan.wide else role
+            return None if FileBatch(sheets[:1], source, "prices").plan.wide else role
     return role
 
 
-def _table(sheets: list[Sheet], source: Source, role: str | None) -> Table:
-    batch = Batch(sheets, source, role or "prices")
+def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
+    batch = FileBatch(sheets, source, role or "prices")
     plan = batch.plan
     layout = batch.layout
-    table = Table(batch.role, source.label, batch.parse(), [layout], batch.facts, batch.notes)
+    table = FileTable(batch.role, source.label, batch.parse(), [layout], batch.facts, batch.notes)
     table.written = {name: column.name for name, column in plan.dates.items()}
     if plan.restated:
         table.facts.append(f"left out, as their levels reveal later splits: {', '.join(plan.restated)}")
@@ -109,7 +109,7 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> Table:
     return table
 
 
-def _melt(table: Table, batch: Batch) -> None:
+def _melt(table: FileTable, batch: FileBatch) -> None:
     keys = table.frame.columns.intersection([*batch.plan.dates, *STAMPS.values()])
     frame = table.frame.drop(columns=keys)
     file = batch.file
@@ -137,7 +137,7 @@ def _melt(table: Table, batch: Batch) -> None:
     table.frame = pd.DataFrame(long, copy=False)
 
 
-def _choose_value(table: Table, batch: Batch, value: str) -> None:
+def _choose_value(table: FileTable, batch: FileBatch, value: str) -> None:
     """Name the main column `value`, and drop those that cannot serve as fields."""
     frame = table.frame
     written = batch.plan.required[value].name
@@ -175,11 +175,11 @@ def _written_unit(percent_signs: bool, headers: list[str]) -> str | None:
     return "percent" if all("%" in name or "percent" in name.lower().split() for name in headers) else None
 
 
-def _are_levels(table: Table) -> bool:
+def _are_levels(table: FileTable) -> bool:
     return table.unit is None and are_levels(table.frame["value"].dropna().to_numpy())
 
 
-def _settle_unit(table: Table, batch: Batch) -> None:
+def _settle_unit(table: FileTable, batch: FileBatch) -> None:
     """Make `value` decimal, or stop where its size says that it is not."""
     frame = table.frame
     setting = batch.source.unit
@@ -207,7 +207,7 @@ def _settle_unit(table: Table, batch: Batch) -> None:
         table.facts.append("unit: percent")
 
 
-def _undo_logarithm(table: Table, batch: Batch) -> None:
+def _undo_logarithm(table: FileTable, batch: FileBatch) -> None:
     """Make simple returns of a column whose name says that it holds log returns."""
     plan = batch.plan
     names = [plan.required[plan.value].name] if plan.value else list(plan.optional)
@@ -216,7 +216,7 @@ def _undo_logarithm(table: Table, batch: Batch) -> None:
         table.notes.append(f"{table.label}: '{names[0]}' is read as log returns, and made simple.")
 
 
-def _joined(tables: list[Table]) -> Table:
+def _joined(tables: list[FileTable]) -> FileTable:
     first = tables[0]
     if len(tables) == 1:
         return first
@@ -237,7 +237,7 @@ def _joined(tables: list[Table]) -> Table:
     )
 
 
-def _choose_assets(table: Table, source: Source) -> None:
+def _choose_assets(table: FileTable, source: Source) -> None:
     assets = table.frame["asset"].cat.categories
     if source.name and len(assets) == 1 and table.role not in ("signals", "fields", "risk_free"):
         table.frame["asset"] = table.frame["asset"].cat.rename_categories([source.name])

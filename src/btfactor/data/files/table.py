@@ -14,7 +14,7 @@ _TIMING = ("available_at", *STAMPS.values())
 
 
 @dataclass
-class Table:
+class FileTable:
     """What was read. A panel has `date`, `asset`, its main column as `value`, and any further columns."""
 
     role: str
@@ -41,7 +41,7 @@ class Table:
         return self.layouts[0]
 
 
-def _refuse_large(table: Table) -> None:
+def _refuse_large(table: FileTable) -> None:
     dates, assets = table.frame[["date", "asset"]].nunique()
     count = len(_value_columns(table.frame))
     if count > 1 and dates * assets * count > _MAXIMUM_FIELD_CELLS:
@@ -55,7 +55,7 @@ def _value_columns(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame if name not in ("date", "asset", *_TIMING)]
 
 
-def panels(table: Table) -> dict[str, pd.DataFrame]:
+def panels(table: FileTable) -> dict[str, pd.DataFrame]:
     """Each column of a long table as a tidy panel."""
     _refuse_large(table)
     # The main column goes by its meaning while duplicates are checked, for the message's sake.
@@ -65,12 +65,12 @@ def panels(table: Table) -> dict[str, pd.DataFrame]:
     return {"value" if column == name else column: panel for column, panel in found.items()}
 
 
-def is_timed(table: Table) -> bool:
+def is_timed(table: FileTable) -> bool:
     """Whether its rows have times of day or an `available_at`, which a panel cannot hold."""
     return bool(table.frame.columns.isin(_TIMING).any())
 
 
-def timed_columns(table: Table) -> dict[str, pd.DataFrame]:
+def timed_columns(table: FileTable) -> dict[str, pd.DataFrame]:
     """Each column as a long table of `date, asset, [available_at,] value`, for the market to date."""
     _refuse_large(table)
     frame = table.frame

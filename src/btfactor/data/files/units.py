@@ -7,7 +7,7 @@ import pandas as pd
 
 from btfactor.data.assembly.series import are_levels
 from btfactor.data.clock import DAY, as_dates, days, typical_gap_days
-from btfactor.data.files.table import Table
+from btfactor.data.files.table import FileTable
 from btfactor.data.vendors.layouts import MISSING_CODES, rate_basis
 from btfactor.errors import InputError
 
@@ -100,7 +100,7 @@ def _settle_rate(rates: pd.Series, unit: str | None, rate: str | None, file: str
     )
 
 
-def risk_free_returns(rates: pd.Series, table: Table, rate: str | None, notes: list[str]) -> pd.Series:
+def risk_free_returns(rates: pd.Series, table: FileTable, rate: str | None, notes: list[str]) -> pd.Series:
     """Decimal returns per period from a table's sorted rates. `notes` is told if the unit was inferred."""
     file = table.label
     unit = table.unit

@@ -6,7 +6,7 @@ import pandas as pd
 from btfactor.data.clock import DAY, days
 from btfactor.data.files.naming import LOG_OF_CHANGES
 from btfactor.data.files.parsing.dates import STAMPS
-from btfactor.data.files.table import Table
+from btfactor.data.files.table import FileTable
 from btfactor.data.panels import pivot
 from btfactor.data.vendors.layouts import key
 from btfactor.errors import InputError
@@ -20,7 +20,7 @@ def _lists_only_changes(listed: pd.DataFrame) -> bool:
     return len(listed) > 2 and bool(unmentioned) and not stays
 
 
-def _ends_are_exclusive(table: Table, spells: pd.DataFrame) -> bool:
+def _ends_are_exclusive(table: FileTable, spells: pd.DataFrame) -> bool:
     """Whether names leave on the day that others join, as opposed to the session before it."""
     starts = days(spells["start"].dropna())
     ends = days(spells["end"].dropna())
@@ -33,7 +33,7 @@ def _ends_are_exclusive(table: Table, spells: pd.DataFrame) -> bool:
     return table.layout.end == "exclusive" or bool(np.mean(same_day & ~next_day) > 0.5)
 
 
-def _inclusive(table: Table, spells: pd.DataFrame, end: str | None) -> pd.DataFrame:
+def _inclusive(table: FileTable, spells: pd.DataFrame, end: str | None) -> pd.DataFrame:
     """The spells, each ending on its last day as a member."""
     if end is None and spells["end"].notna().any() and _ends_are_exclusive(table, spells):
         # Under our own name the end is inclusive by definition.
@@ -53,7 +53,7 @@ def _inclusive(table: Table, spells: pd.DataFrame, end: str | None) -> pd.DataFr
     return spells[spells["end"] != spells["start"]].assign(end=lambda rows: rows["end"] - DAY)
 
 
-def universe_table(table: Table, end: str | None = None) -> pd.DataFrame:
+def universe_table(table: FileTable, end: str | None = None) -> pd.DataFrame:
     """Inclusive spells of `asset, start, end`, or a dates x assets mask. `end` is the file's setting."""
     frame = table.frame
     if "members" in frame and "date" in frame:

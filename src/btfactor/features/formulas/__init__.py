@@ -6,7 +6,7 @@ the values are read.
 """
 
 from btfactor.features.formulas.evaluation import evaluate
-from btfactor.features.formulas.source import Source
+from btfactor.features.formulas.source import PanelSource
 from btfactor.features.formulas.syntax import FormulaError, MissingField
 from btfactor.features.formulas.translation import BUILT_IN, inputs, lacking, parse
 from btfactor.features.formulas.values import Values
@@ -15,7 +15,7 @@ __all__ = [
     "BUILT_IN",
     "FormulaError",
     "MissingField",
-    "Source",
+    "PanelSource",
     "Values",
     "evaluate",
     "inputs",

@@ -11,7 +11,7 @@ import pandas as pd
 
 from btfactor.features import cross_section
 from btfactor.features.formulas.kernels.panels import group_means, last_values, row_means
-from btfactor.features.formulas.source import Source
+from btfactor.features.formulas.source import PanelSource
 from btfactor.features.ranking import ordered, percentiles
 
 # What is left of a variable that the others explain fully, as a share of its variance.
@@ -19,7 +19,7 @@ _ROUNDING = 1e-20
 
 
 class Rows(NamedTuple):
-    source: Source
+    source: PanelSource
     bars: np.ndarray
     """The market's bars."""
     first: int

@@ -13,7 +13,7 @@ from btfactor.features.formulas.kernels.codes import LANES
 from btfactor.features.formulas.kernels.scans import scratch_cells
 from btfactor.features.formulas.kernels.tape import run_tape
 from btfactor.features.formulas.plan import Batch, batches
-from btfactor.features.formulas.source import Source
+from btfactor.features.formulas.source import PanelSource
 from btfactor.features.formulas.translation import translate
 from btfactor.features.formulas.values import Values
 
@@ -24,7 +24,7 @@ _PANEL_CELLS = 50_000_000
 
 def evaluate(
     formulas: Mapping[str, str] | str,
-    source: Source,
+    source: PanelSource,
     universe: np.ndarray,
     bars: np.ndarray | None = None,
     *,
@@ -45,7 +45,7 @@ def evaluate(
 def compute(
     graph: Graph,
     results: Mapping[str, Value],
-    source: Source,
+    source: PanelSource,
     universe: np.ndarray,
     bars: np.ndarray,
     kept: np.ndarray,
@@ -71,7 +71,7 @@ def compute(
     return values
 
 
-def _check(source: Source, universe: np.ndarray, keep: np.ndarray, bars: np.ndarray) -> None:
+def _check(source: PanelSource, universe: np.ndarray, keep: np.ndarray, bars: np.ndarray) -> None:
     for name, mask in ("universe", universe), ("keep", keep):
         if mask.dtype != bool or mask.shape != source.shape:
             raise InputError(
@@ -92,7 +92,7 @@ def _blocks(batch: Batch, bars: np.ndarray, assets: int) -> Iterator[slice]:
         first = stop
 
 
-def _compute(source: Source, universe: np.ndarray, values: Values, batch: Batch, rows: slice) -> None:
+def _compute(source: PanelSource, universe: np.ndarray, values: Values, batch: Batch, rows: slice) -> None:
     """Fill `rows` of the batch's formulas in `values`, from only the assets that bear on them."""
     wanted = values.bars[rows]
     kept = values.kept[rows]

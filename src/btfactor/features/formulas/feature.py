@@ -10,7 +10,7 @@ from btfactor.api.feed import Fields
 from btfactor.data.restated import UNADJUSTED_CLOSE
 from btfactor.errors import InputError
 from btfactor.features.formulas.characteristics import DEFINITIONS
-from btfactor.features.formulas.source import Source
+from btfactor.features.formulas.source import PanelSource
 from btfactor.features.formulas.store import Store
 from btfactor.features.formulas.translation import BUILT_IN, lacking, parse, texts_of
 from btfactor.words import and_more
@@ -45,7 +45,7 @@ class Formulas(OnDemand):
         texts = texts_of(self.formulas)
         is_built_in = isinstance(self.formulas, str) and self.formulas.lower() in BUILT_IN
         if is_built_in or self.optional:
-            absent = lacking(texts, Source.of(fields))
+            absent = lacking(texts, PanelSource.of(fields))
             absent = {name: error for name, error in absent.items() if error.field.lower() in _USUAL}
             texts = {name: text for name, text in texts.items() if name not in absent}
             if absent:

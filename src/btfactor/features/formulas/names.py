@@ -8,7 +8,7 @@ from btfactor.errors import did_you_mean
 from btfactor.features.formulas import cells, windows
 from btfactor.features.formulas.characteristics import CHARACTERISTICS
 from btfactor.features.formulas.graph import Graph, Value
-from btfactor.features.formulas.source import ADJUSTMENT, SERIES, TRADED, Source
+from btfactor.features.formulas.source import ADJUSTMENT, SERIES, TRADED, PanelSource
 from btfactor.features.formulas.syntax import MissingField
 
 _ALIASES = {
@@ -26,7 +26,7 @@ class UnknownName(Exception):
 
 
 class Names:
-    def __init__(self, graph: Graph, source: Source) -> None:
+    def __init__(self, graph: Graph, source: PanelSource) -> None:
         self.graph = graph
         self.source = source
         self.formulas: dict[str, Value] = {}

@@ -38,7 +38,7 @@ class Grouping(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class PanelSource:
     """Named inputs on one grid of bars x assets."""
 
     shape: tuple[int, int]
@@ -62,7 +62,7 @@ class Source:
     """As in a Market. These fields start from a common base, and their true levels are unknown."""
 
     @classmethod
-    def of(cls, fields: Fields) -> Source:
+    def of(cls, fields: Fields) -> PanelSource:
         """A market's fields, fundamentals, groups and series, with the signals and features."""
         market = fields.market
         shape = len(market.dates), len(market.assets)

@@ -9,7 +9,7 @@ import numpy as np
 from btfactor.api.feed import Fields
 from btfactor.features.formulas.evaluation import compute
 from btfactor.features.formulas.graph import Graph, Value
-from btfactor.features.formulas.source import Source
+from btfactor.features.formulas.source import PanelSource
 from btfactor.features.formulas.translation import fields_behind, translate
 from btfactor.features.formulas.values import Values
 
@@ -38,7 +38,7 @@ class Store:
         """`due` are the bars that are likeliest to be read. Others cost a pass over all bars near them."""
         self._arguments = texts, fields, due
         self._market = fields.market
-        self._source = Source.of(fields)
+        self._source = PanelSource.of(fields)
         self._graph, self._results = self._translate(texts)
         self.names = tuple(self._results)
         direct = fields_behind(self._graph, self._results.values(), self._source)

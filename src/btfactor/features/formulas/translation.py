@@ -16,7 +16,7 @@ from btfactor.features.formulas.graph import Graph, Value
 from btfactor.features.formulas.names import Names, UnknownName
 from btfactor.features.formulas.operators import COMPARISONS, comparison_in_qlib
 from btfactor.features.formulas.plan import ancestors
-from btfactor.features.formulas.source import ADJUSTMENT, SERIES, Source
+from btfactor.features.formulas.source import ADJUSTMENT, SERIES, PanelSource
 from btfactor.features.formulas.syntax import THEN, Formula, MissingField
 
 BUILT_IN = {"alpha158": ALPHA158}
@@ -231,7 +231,7 @@ def _definitions() -> list[Formula]:
     return parse(DEFINITIONS)
 
 
-def built_in(source: Source, graph: Graph) -> Names:
+def built_in(source: PanelSource, graph: Graph) -> Names:
     """The characteristics. They read only fields, whatever else the user has given those names to.
 
     None needs the level of a price or a volume.
@@ -239,7 +239,7 @@ def built_in(source: Source, graph: Graph) -> Names:
     return _added(_definitions(), Names(graph, replace(source, groups={}, series={}, restated=frozenset())))
 
 
-def _translated(formulas: Mapping[str, str] | str, source: Source) -> Names:
+def _translated(formulas: Mapping[str, str] | str, source: PanelSource) -> Names:
     return _added(parse(formulas), Names(Graph(source.shape[0]), source))
 
 
@@ -257,7 +257,7 @@ def _public(named: Mapping[str, Item]) -> dict[str, Item]:
     return {name: item for name, item in named.items() if not name.startswith("_")}
 
 
-def translate(formulas: Mapping[str, str] | str, source: Source) -> tuple[Graph, dict[str, Value]]:
+def translate(formulas: Mapping[str, str] | str, source: PanelSource) -> tuple[Graph, dict[str, Value]]:
     """The graph, and each formula's place in it."""
     names = _translated(formulas, source)
     for error in _public(names.lacking).values():
@@ -265,18 +265,18 @@ def translate(formulas: Mapping[str, str] | str, source: Source) -> tuple[Graph,
     return names.graph, _public(names.formulas)
 
 
-def lacking(formulas: Mapping[str, str] | str, source: Source) -> dict[str, MissingField]:
+def lacking(formulas: Mapping[str, str] | str, source: PanelSource) -> dict[str, MissingField]:
     """The formulas that name something which `source` cannot give, each with its error."""
     return _public(_translated(formulas, source).lacking)
 
 
-def inputs(formulas: Mapping[str, str] | str, source: Source) -> tuple[str, ...]:
+def inputs(formulas: Mapping[str, str] | str, source: PanelSource) -> tuple[str, ...]:
     """The fields, groupings and series that the formulas read. They may also read the masks and the clock."""
     graph, values = translate(formulas, source)
     return fields_behind(graph, values.values(), source)
 
 
-def fields_behind(graph: Graph, values: Iterable[Value], source: Source) -> tuple[str, ...]:
+def fields_behind(graph: Graph, values: Iterable[Value], source: PanelSource) -> tuple[str, ...]:
     """`inputs` for formulas that are translated already."""
     read = {graph.terms[node].operation for node in ancestors(graph.terms, values)}
     if ADJUSTMENT in read:

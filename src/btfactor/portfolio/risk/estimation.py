@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from btfactor.portfolio.risk.families import FAMILY_COLUMNS, corrected, find_families
-from btfactor.portfolio.risk.regression import Regression
+from btfactor.portfolio.risk.regression import RiskRegression
 from btfactor.portfolio.risk.spikes import lasting_excess, noise_range
 
 # Per year, while no name has a return yet. Half of the variance is taken to be common.
@@ -44,7 +44,7 @@ class Memory:
         return round(4 * self.variance)
 
 
-class Estimate(NamedTuple):
+class RiskEstimate(NamedTuple):
     loadings: np.ndarray
     """Assets x K: exposures times a root of the factors' covariance. The first column is all that moves with
     the market. Any columns beyond those of `exposures` hold the correlations of a small universe."""
@@ -105,7 +105,11 @@ def unlike_members(returns: np.ndarray, known: np.ndarray, members: np.ndarray, 
 
 
 def _named(
-    returns: np.ndarray, known: np.ndarray, regression: Regression, hedges: np.ndarray, weights: np.ndarray
+    returns: np.ndarray,
+    known: np.ndarray,
+    regression: RiskRegression,
+    hedges: np.ndarray,
+    weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The returns of today's factor portfolios on past bars, bars x K, and the exposures, assets x K."""
     portfolios = regression.portfolios.astype(np.float32)
@@ -182,10 +186,10 @@ def estimate(
     known: np.ndarray,
     members: np.ndarray,
     hedges: np.ndarray,
-    regression: Regression | None,
+    regression: RiskRegression | None,
     components: int,
     memory: Memory,
-) -> Estimate:
+) -> RiskEstimate:
     """From `clean_returns`, on whose every bar some member has a return. Without a regression, the market is
     the only named factor. With one, the exposures of `hedges` are fitted to their returns."""
     slow = decay(len(returns), memory.correlation)
@@ -240,4 +244,4 @@ def estimate(
         if block := corrected(loadings[names], specific[names], returns[:, names], weights, FAMILY_COLUMNS):
             loadings[names], shared[names, : block.shared.shape[1]], specific[names] = block
             families[names] = names[0]
-    return Estimate(loadings, specific, exposures, families, shared)
+    return RiskEstimate(loadings, specific, exposures, families, shared)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from btfactor.portfolio.risk.regression import Regression
+from btfactor.portfolio.risk.regression import RiskRegression
 
 SPECIFIC = "Specific"
 
@@ -24,11 +24,11 @@ class RiskForecast:
     The last columns may hold specific risk that a few names share, such as two share classes."""
     specific: np.ndarray
     """Variance per bar that a name shares with no other, above 0."""
-    describe: Callable[[], tuple[list[str], Regression]]
+    describe: Callable[[], tuple[list[str], RiskRegression]]
     """The factors' names and their regression, which only attribution needs."""
 
     @cached_property
-    def _described(self) -> tuple[list[str], Regression]:
+    def _described(self) -> tuple[list[str], RiskRegression]:
         return self.describe()
 
     @property

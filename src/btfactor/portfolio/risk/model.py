@@ -17,8 +17,8 @@ from btfactor.features import cross_section, library
 from btfactor.portfolio.risk.estimation import (
     ASSUMED_VOLATILITY,
     UNKNOWN_RANK,
-    Estimate,
     Memory,
+    RiskEstimate,
     estimate,
     unlike_members,
 )
@@ -26,7 +26,7 @@ from btfactor.portfolio.risk.families import with_families
 from btfactor.portfolio.risk.forecast import RiskForecast
 from btfactor.portfolio.risk.history import clean_returns
 from btfactor.portfolio.risk.regime import rescale, surprises
-from btfactor.portfolio.risk.regression import Regression
+from btfactor.portfolio.risk.regression import RiskRegression
 
 # None of these needs a market cap or an account, which vendors often have for survivors only.
 STYLES = ("beta", "momentum_12_2", "momentum_1", "residual_volatility", "liquidity")
@@ -152,7 +152,9 @@ class RiskModel(Feature):
         if self._is_named:
             hedges = hedges | (members & unlike_members(returns, known, members, len(used)))
             weights[hedges & ~view.is_factor] = 0.0
-            regression = Regression(named[:, used], weights, slice(np.searchsorted(used, first), len(used)))
+            regression = RiskRegression(
+                named[:, used], weights, slice(np.searchsorted(used, first), len(used))
+            )
         found = estimate(returns, known, members, hedges, regression, self.components, memory)
         recent = slice(-round(5 * memory.regime), None)
         whole = with_families(found.loadings, found.families, found.shared)
@@ -164,7 +166,7 @@ class RiskModel(Feature):
         return self._fields(view, found, weights, used, named.shape[1])
 
     def _fields(
-        self, view: View, found: Estimate, weights: np.ndarray, used: np.ndarray, named: int
+        self, view: View, found: RiskEstimate, weights: np.ndarray, used: np.ndarray, named: int
     ) -> dict[str, np.ndarray]:
         """A field keeps its width, so columns that are not needed yet are zero."""
         loadings, exposures = np.zeros((2, len(weights), named + self.components), np.float32)
@@ -223,7 +225,7 @@ class RiskModel(Feature):
 
     def _describe(
         self, view: View, loadings: np.ndarray, exposures: np.ndarray | None, weights: np.ndarray
-    ) -> tuple[list[str], Regression]:
+    ) -> tuple[list[str], RiskRegression]:
         names = ["Market", *self._styles, *self.exposures]
         first = len(names)
         if self.model == "fundamental":
@@ -236,7 +238,7 @@ class RiskModel(Feature):
             exposures[:, 0] /= exposures[weights > 0, 0].mean() or 1.0
         used = np.flatnonzero(exposures.any(axis=0))
         groups = slice(*np.searchsorted(used, [first, last]))
-        return [names[column] for column in used], Regression(
+        return [names[column] for column in used], RiskRegression(
             exposures[:, used].astype(float), weights, groups
         )
 
@@ -254,5 +256,5 @@ def _assumed(view: View) -> RiskForecast:
     """Before the first estimate."""
     ones = np.ones((len(view.assets), 1))
     variance = ASSUMED_VOLATILITY**2 / view.bars_per_year / 2
-    regression = Regression(ones, view.universe.astype(float), slice(0))
+    regression = RiskRegression(ones, view.universe.astype(float), slice(0))
     return RiskForecast(ones * np.sqrt(variance), ones[:, 0] * variance, lambda: (["Market"], regression))

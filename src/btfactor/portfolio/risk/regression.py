@@ -7,7 +7,7 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class RiskRegression:
     exposures: np.ndarray
     """Assets x K."""
     weights: np.ndarray

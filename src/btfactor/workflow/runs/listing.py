@@ -24,13 +24,13 @@ _DATES = ("first_date", "last_date")
 _FACTS = ("note", "tags", *_DATES, "caveats", "commit", "dirty")
 
 
-class Row(NamedTuple):
+class RunRow(NamedTuple):
     facts: Flat
     metrics: Flat
     settings: Flat
 
 
-class Listing(NamedTuple):
+class RunList(NamedTuple):
     rows: list[Flat]
     """The chosen runs in order, each with its facts, metrics and settings."""
     metrics: list[str]
@@ -79,7 +79,7 @@ def runs(
 
 def listing(
     folder: str | Path, where: str | Iterable[str], tags: Tags, sort: str, ascending: bool, limit: int | None
-) -> Listing:
+) -> RunList:
     folder = Path(folder).expanduser()
     if not folder.is_dir() and folder != Path("runs"):
         raise InputError(f"{folder} is not a folder. Give the one that holds your run folders.")
@@ -88,7 +88,7 @@ def listing(
     wanted = set(checked_tags(tags))
     found, problems = _read_all(folder)
     if not found:
-        return Listing([], [], [], sort, 0, problems)
+        return RunList([], [], [], sort, 0, problems)
     rows = [row.settings | row.metrics | row.facts for row in found]
     keys = set().union(*rows)
     tests = [condition(text, keys) for text in ([where] if isinstance(where, str) else where)]
@@ -100,7 +100,7 @@ def listing(
     settings = {row.facts["folder"]: row.settings for row in found}
     different = _differing([settings[row["folder"]] for row in rows[:limit]])
     metrics = list({name: None for row in found for name in row.metrics})
-    return Listing(rows[:limit], metrics, different, key, len(rows), problems)
+    return RunList(rows[:limit], metrics, different, key, len(rows), problems)
 
 
 def _differing(runs: list[Flat]) -> list[str]:
@@ -110,7 +110,7 @@ def _differing(runs: list[Flat]) -> list[str]:
     return [key for key in differing(runs) if key in shown or not key.startswith("data.")]
 
 
-def _read_all(top: Path) -> tuple[list[Row], list[str]]:
+def _read_all(top: Path) -> tuple[list[RunRow], list[str]]:
     """Newest first, and the problems."""
     timed = []
     problems = []
@@ -125,7 +125,7 @@ def _read_all(top: Path) -> tuple[list[Row], list[str]]:
     return [row for _, row in sorted(timed, key=lambda pair: -pair[0])], problems
 
 
-def _read(folder: Path, files: list[str]) -> tuple[float, Row]:
+def _read(folder: Path, files: list[str]) -> tuple[float, RunRow]:
     manifest = run_manifest(folder)
     metrics = read_metrics(folder)
     with undamaged(folder):
@@ -146,4 +146,4 @@ def _read(folder: Path, files: list[str]) -> tuple[float, Row]:
         }
         about = manifest["about"] | {"inputs": manifest["inputs"]}
         code = [each["sha256"] for each in manifest.get("source", ())]
-        return time.timestamp(), Row(facts, metrics, settings_of(manifest["config"], about, code))
+        return time.timestamp(), RunRow(facts, metrics, settings_of(manifest["config"], about, code))

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from btfactor.results.metrics import Ratio
 from btfactor.workflow.sweeps.ratios import excess_returns
-from btfactor.workflow.sweeps.variants import Store
+from btfactor.workflow.sweeps.variants import VariantStore
 
 
 def earlier_excess(
-    store: Store, identities: set[str], frequency: str, ratio: Ratio, dates: pd.DatetimeIndex
+    store: VariantStore, identities: set[str], frequency: str, ratio: Ratio, dates: pd.DatetimeIndex
 ) -> Iterator[np.ndarray]:
     """The excess returns on `dates` of each of these trials that has such bars and was not ruined.
 

@@ -19,10 +19,10 @@ from btfactor.results.result import Result
 from btfactor.words import day
 from btfactor.workflow.config.space import Selection
 from btfactor.workflow.sweeps.ratios import hedged, legs
-from btfactor.workflow.sweeps.variants import Store, Variant
+from btfactor.workflow.sweeps.variants import Variant, VariantStore
 
 
-def choose(variants: Sequence[Variant], store: Store, rule: Selection, ratio: Ratio) -> pd.DataFrame:
+def choose(variants: Sequence[Variant], store: VariantStore, rule: Selection, ratio: Ratio) -> pd.DataFrame:
     """By date of choice: the `variant` with the best `ratio` over the window that ends at that close.
 
     Only a variant that traded through the whole window can be chosen. A tie goes to the lower number.

@@ -42,7 +42,7 @@ from btfactor.workflow.sweeps.earlier import earlier_excess
 from btfactor.workflow.sweeps.ratios import chosen_ratio, excess_returns
 from btfactor.workflow.sweeps.record import begin, write_record
 from btfactor.workflow.sweeps.selection import choose, stitch
-from btfactor.workflow.sweeps.variants import SharedData, Store, Variant, run_variants
+from btfactor.workflow.sweeps.variants import SharedData, Variant, VariantStore, run_variants
 from btfactor.writing import spreadsheet_csv, write_whole
 
 
@@ -135,7 +135,7 @@ class Sweep(SweepTables, Paged):
         if folder is None:
             weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         begin(self.folder)
-        self._store = Store(self.folder / "variants")
+        self._store = VariantStore(self.folder / "variants")
 
     def _run(
         self, variants: list[Variant], invalid: dict[int, str], space: Space, cache: Cache, jobs: int | None

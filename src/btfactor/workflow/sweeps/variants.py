@@ -110,7 +110,7 @@ class Variant:
         return digest_of(self.code, plain(self.settings), self.source.identity)[:32]
 
 
-class Store:
+class VariantStore:
     """A folder with each finished variant's measured returns. Its metrics are in the table's `attrs`."""
 
     def __init__(self, folder: Path) -> None:
@@ -230,7 +230,9 @@ def _outcomes(
         yield from zip(wave, outcomes, strict=True)
 
 
-def run_variants(variants: Sequence[Variant], store: Store, cache: Cache, jobs: int | None) -> dict[int, str]:
+def run_variants(
+    variants: Sequence[Variant], store: VariantStore, cache: Cache, jobs: int | None
+) -> dict[int, str]:
     """Run and store the variants that `store` lacks. Return the errors of those that fail, by number."""
     pending: dict[SharedData, list[Variant]] = {}
     for variant in variants:

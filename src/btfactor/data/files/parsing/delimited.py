@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from btfactor.data.files.parsing.cells import matches
 from btfactor.data.files.parsing.sheets import Sheet, by_ticker, find_header
-from btfactor.data.files.parsing.tables import Rows, find_table
+from btfactor.data.files.parsing.tables import FileRows, find_table
 from btfactor.data.files.spec import HEAD_LINES, Source
 from btfactor.errors import InputError
 
@@ -59,7 +59,7 @@ def text_sheets(data: bytes, name: str, source: Source) -> list[Sheet]:
     marks = [mark for mark in ",;\t|" if mark in "".join(head)] or [","]
     splits = {mark: [_cells(line, mark) for line in head] for mark in marks}
     mark = max(marks, key=lambda mark: find_header(splits[mark], source)[0]) if marks[1:] else marks[0]
-    rows = Rows(
+    rows = FileRows(
         len(lines),
         lambda number: splits[mark][number] if number < len(head) else _cells(lines[number].as_py(), mark),
         np.flatnonzero(~matches(lines, rf'(?:^|[{mark}])[ "]*-?\d[\d.:/ -]*"?[{mark}\n]')).tolist(),

@@ -21,7 +21,7 @@ from btfactor.data.files import paths
 from btfactor.data.files.parsing.delimited import text_sheets
 from btfactor.data.files.parsing.reshape import upright
 from btfactor.data.files.parsing.sheets import Sheet, by_ticker, find_header, refuse_cells
-from btfactor.data.files.parsing.tables import Rows, find_table
+from btfactor.data.files.parsing.tables import FileRows, find_table
 from btfactor.data.files.spec import HEAD_LINES, Source
 from btfactor.data.vendors.layouts import Layout, find_layout
 from btfactor.errors import InputError, did_you_mean
@@ -176,7 +176,7 @@ def _workbook(data: bytes, name: str, source: Source) -> list[Sheet]:
     if isinstance(source.header, int):
         source = source.model_copy(update={"header": max(source.header - offset, 1)})
     wordy = [number for number, row in enumerate(rows) if all(isinstance(cell, str) for cell in row)]
-    lazy = Rows(len(rows), lambda number: _texts(rows[number]), wordy, lambda number: number + offset + 1)
+    lazy = FileRows(len(rows), lambda number: _texts(rows[number]), wordy, lambda number: number + offset + 1)
     sheet, body = find_table(name, lazy, source, "row")
     columns = []
     for cells in zip(*rows[body.start : body.stop], strict=True):

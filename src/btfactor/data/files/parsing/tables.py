@@ -23,7 +23,7 @@ _SENTENCE = re.compile(r": |©|( .*){4}")
 _AS_OF = re.compile(r"(?im)(?:\bas (?:of|at)(?: date)?|^date)\W+(\d{8}|\w+[-/. ]+\w+[-/., ]+\d{2,4})\b")
 
 
-class Rows(NamedTuple):
+class FileRows(NamedTuple):
     """A file's rows, each split into cells only when it is looked at."""
 
     total: int
@@ -42,7 +42,7 @@ def _is_dated(row: Row) -> bool:
     return any(map(is_date, row[:1])) or (any(map(is_date, row[1:3])) and _has_number(row))
 
 
-def _is_heading(rows: Rows, number: int) -> bool:
+def _is_heading(rows: FileRows, number: int) -> bool:
     row = rows.cells(number)
     if not any(row[1:]) or any(map(is_value, row)):
         return False
@@ -101,7 +101,7 @@ def _is_live_quote(rows: Sequence[Row], header: Row, column: int) -> bool:
     return not timed and not spellings("bars", *PRICES).isdisjoint(map(key, header))
 
 
-def _with_data(sheet: Sheet, rows: Rows, start: int, stop: int, source: Source) -> tuple[Sheet, range]:
+def _with_data(sheet: Sheet, rows: FileRows, start: int, stop: int, source: Source) -> tuple[Sheet, range]:
     """The data among the rows under a header, with notes on the text above and below it."""
     head = list(map(rows.cells, range(start, min(stop, start + HEAD_LINES))))
     column, dated = _key_column(sheet.header, head, source)
@@ -125,7 +125,7 @@ def _with_data(sheet: Sheet, rows: Rows, start: int, stop: int, source: Source) 
     return sheet, range(start + above, end)
 
 
-def _headings(rows: Rows, source: Source) -> list[int]:
+def _headings(rows: FileRows, source: Source) -> list[int]:
     """The row that begins each table. Files that were joined end to end repeat theirs, with no title."""
     found: list[int] = []
     for number in (number for number in rows.wordy if _is_heading(rows, number)):
@@ -136,7 +136,7 @@ def _headings(rows: Rows, source: Source) -> list[int]:
     return found
 
 
-def find_table(name: str, rows: Rows, source: Source, line_word: str) -> tuple[Sheet, range]:
+def find_table(name: str, rows: FileRows, source: Source, line_word: str) -> tuple[Sheet, range]:
     """The sheet that `source` asks for, which lacks only its cells, and the rows that hold them."""
     headings = _headings(rows, source)
     count = max(len(headings), 1)
