@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from types import ModuleType
@@ -88,6 +89,9 @@ class LightGBM(Model):
         options: dict[str, Any] = {"objective": "regression", "deterministic": True}
         options["force_col_wise"] = not self.options.get("force_row_wise")
         options |= {"num_threads": 1, "verbosity": -1, "seed": seed % 2**31, **self.options}
+        # There each brings its own OpenMP runtime, and LightGBM's threads crash beside torch's.
+        if sys.platform == "darwin" and "torch" in sys.modules:
+            options["num_threads"] = 1
         data = lightgbm.Dataset(*training)
         try:
             self.booster = lightgbm.train(
@@ -142,6 +146,11 @@ class Network(Standardised):
     batch_size: PositiveInt = 1024
     learning_rate: PositiveFloat = 1e-3
     device: str = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if sys.platform == "darwin":
+            import torch  # noqa: F401  so that a LightGBM model that is fitted first already sees it
 
     def fit(self, training: Rows, validation: Rows | None, seed: int) -> None:
         from btfactor.learn import Ensemble

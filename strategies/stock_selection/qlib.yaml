@@ -26,7 +26,7 @@ strategy:
     subsample: 0.8789        # without a bagging_freq it does nothing, in Qlib too
     lambda_l1: 205.6999
     lambda_l2: 580.9768
-    num_threads: 0           # every core; the trees do not depend on it
+    num_threads: 0           # every core, but one on macOS beside torch; the trees do not depend on it
     bin_construct_sample_cnt: 50000    # Qlib leaves it at 200,000, which takes 0.3 GB more to place 255 bins
   portfolio: {rule: top_k, hold: 50, swap: 5}
 start: 2017-01-03            # the first session of 2017

@@ -1,4 +1,6 @@
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -185,6 +187,13 @@ def test_an_alias_of_lightgbms_does_what_its_main_name_does(alias, main, value):
     )
     np.testing.assert_array_equal(by_alias, by_name)
     assert not np.allclose(by_alias, without)
+
+
+@pytest.mark.parametrize(("platform", "threads"), [("darwin", 1), ("linux", 2)])
+def test_lightgbm_keeps_to_one_thread_beside_torch_on_macos(monkeypatch, platform, threads):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(models, "sys", SimpleNamespace(platform=platform, modules=sys.modules))
+    assert fitted(model="lightgbm", n_jobs=2, trees=2).booster.params["num_threads"] == threads
 
 
 @pytest.mark.parametrize("options", [{"loss": "hubre"}, {"boosting_type": "dart", "patience": 3}])
