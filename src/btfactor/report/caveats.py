@@ -35,7 +35,7 @@ IN_GENERAL = {
 }
 
 
-def flags(result: Result) -> list[str]:
+def badges(result: Result) -> list[str]:
     """The caveats that belong beside a run's name."""
     found = {SYNTHETIC: result.about["synthetic"], "Ruined": result.about["ruined"]}
     return [text for text, holds in found.items() if holds]

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from btfactor.errors import InputError
-from btfactor.report.caveats import caveats, flags
+from btfactor.report.caveats import badges, caveats
 from btfactor.report.formats import bases
 from btfactor.report.page import Page, Picture, Row, Section
 from btfactor.report.tables import Table
@@ -42,7 +42,7 @@ def save_pyfolio(result: Result, path: str | Path) -> Path:
     ours = Table("As btfactor measures them", own.dropna(), dict(METRICS.values()), units=bases("daily"))
     statistics = Section("Statistics", [*caveats(result), note, Row([*tables[:1], ours, *tables[1:]])])
     sections = [statistics, Section("Charts", pictures), assumptions_section(result)]
-    return Page(result.name, sections, kind="pyfolio tear sheet", flags=flags(result)).save(path)
+    return Page(result.name, sections, kind="pyfolio tear sheet", flags=badges(result)).save(path)
 
 
 def _draw(result: Result) -> tuple[list[Table], list[Picture]]:

@@ -1,7 +1,7 @@
 """The tear sheet of one run."""
 
 from btfactor.errors import InputError
-from btfactor.report.caveats import flags
+from btfactor.report.caveats import badges
 from btfactor.report.formats import span
 from btfactor.report.page import Page
 from btfactor.report.tearsheet.active import active_section
@@ -45,4 +45,4 @@ def tear_sheet(result: Result) -> Page:
         assumptions_section(result),
     ]
     subtitle = span(result.opening, result.measured.index[-1], result.frequency)
-    return Page(result.name, sections, subtitle, "Backtest tear sheet", flags(result))
+    return Page(result.name, sections, subtitle, "Backtest tear sheet", badges(result))
