@@ -16,7 +16,7 @@ from btfactor.cli.options import option
 from btfactor.words import printable
 
 if TYPE_CHECKING:
-    from btfactor.workflow.runs.listing import Listing
+    from btfactor.workflow.runs.listing import RunList
 
 _ROWS_ON_SCREEN = 30
 _LONGEST_NOTE = 60
@@ -65,7 +65,7 @@ def command(
         say(printable(f"Not listed: {problem}"), error=True)
 
 
-def _print(found: Listing) -> None:
+def _print(found: RunList) -> None:
     from btfactor.analysis.differences import in_words
 
     rows = found.rows
@@ -87,7 +87,7 @@ def _print(found: Listing) -> None:
     if found.matches > len(rows):
         say(f"The first {len(rows):,} of {found.matches:,} runs. --limit shows more.")
     basis = "Net of costs, with the Sharpe ratio and return annualised."
-    say(basis + " The dates differ: `btfactor compare` uses the common ones." * unlike)
+    say(f"{basis} The dates differ: `btfactor compare` uses the common ones." if unlike else basis)
 
 
 def _print_fitted(columns: Mapping[str, Sequence[str]], right: Collection[str]) -> None:

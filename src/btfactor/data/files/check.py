@@ -13,15 +13,14 @@ from btfactor.data.files import units
 from btfactor.data.files.loader import Loader, fundamentals_of, groups_of
 from btfactor.data.files.reader import read_table
 from btfactor.data.files.spec import DataSpec, FundamentalsSource, Source
-from btfactor.data.files.table import Table, is_timed, panels
+from btfactor.data.files.table import FileTable, is_timed, panels
 from btfactor.data.files.universe import universe_table
 from btfactor.data.health.findings import Health, availability, implausible_accounts
-from btfactor.data.health.quotes import Finding
 from btfactor.data.market import Market
-from btfactor.data.names import first_few
+from btfactor.data.notes import Note
 from btfactor.errors import InputError
 from btfactor.validation import validated
-from btfactor.words import counted, day
+from btfactor.words import counted, day, first_few
 
 # Prices rounded to the cent, or a dividend reinvested at another price, differ by less than this.
 _VENDOR_TOLERANCE = 0.002
@@ -30,16 +29,16 @@ _MAIN_ITEMS = ("revenue", "ebitda", "ebit", "net_income", "total_assets", "book_
 
 @dataclass
 class Checkup:
-    tables: list[Table]
+    tables: list[FileTable]
     summary: list[str]
     notes: list[str]
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Note] = field(default_factory=list)
     coverage: pd.DataFrame | None = None
     refusal: InputError | None = None
     """What would stop a run, and ends the check once the rest has been shown."""
 
 
-def check_spec(spec: DataSpec, folder: Path, main: Table | None = None) -> Checkup:
+def check_spec(spec: DataSpec, folder: Path, main: FileTable | None = None) -> Checkup:
     """Load the market of a `data:` block, and examine it."""
     loader = Loader(spec, folder)
     market = loader.market(main)
@@ -121,14 +120,14 @@ def _summary(market: Market) -> list[str]:
     if market.fundamentals is not None:
         items = market.fundamentals.items
         lacking = [item for item in _MAIN_ITEMS if item not in items]
-        lines.append(f"fundamentals: {', '.join(items)}" + f" (no {', '.join(lacking)})" * bool(lacking))
+        lines.append(f"fundamentals: {', '.join(items)}" + (f" (no {', '.join(lacking)})" if lacking else ""))
     if np.nansum(np.abs(market.risk_free)):
         rate = (1 + np.nanmean(market.risk_free)) ** market.clock.bars_per_year - 1
         lines.append(f"risk-free rate: {rate:.2%} a year on average")
     return lines
 
 
-def _against_calendar(dates: np.ndarray, calendar: str) -> list[Finding]:
+def _against_calendar(dates: np.ndarray, calendar: str) -> list[Note]:
     """Every missing and extra session. The notes name only the first few."""
     known = exchange(calendar, dates[0], dates[-1])
     missing = known.missing_from(dates)
@@ -137,10 +136,10 @@ def _against_calendar(dates: np.ndarray, calendar: str) -> list[Finding]:
         f"There is no quote on {counted(len(missing), 'session')} of {calendar}.": missing,
         f"There are quotes on {counted(len(extra), 'date')} on which {calendar} was closed.": extra,
     }
-    return [Finding("sessions", text, list(map(str, found))) for text, found in faults.items() if len(found)]
+    return [Note(text, "sessions", list(map(str, found))) for text, found in faults.items() if len(found)]
 
 
-def _against_raw_prices(source: Source, folder: Path, market: Market) -> list[Finding]:
+def _against_raw_prices(source: Source, folder: Path, market: Market) -> list[Note]:
     """Where a file has raw prices with actions too, compare their total returns with the adjusted prices'."""
     raw = source.model_copy(update={"column": "close", "adjusted": False})
     try:
@@ -158,4 +157,4 @@ def _against_raw_prices(source: Source, folder: Path, market: Market) -> list[Fi
         f"On {len(cases):,} bars the adjusted price disagrees with the raw close and its actions. A run uses "
         "the adjusted price, or the raw one with `column: close`."
     )
-    return [Finding("adjustments", text, cases)] if cases else []
+    return [Note(text, "adjustments", cases)] if cases else []

@@ -38,7 +38,7 @@ class Grouping(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class PanelSource:
     """Named inputs on one grid of bars x assets."""
 
     shape: tuple[int, int]
@@ -62,7 +62,7 @@ class Source:
     """As in a Market. These fields start from a common base, and their true levels are unknown."""
 
     @classmethod
-    def of(cls, fields: Fields) -> Source:
+    def of(cls, fields: Fields) -> PanelSource:
         """A market's fields, fundamentals, groups and series, with the signals and features."""
         market = fields.market
         shape = len(market.dates), len(market.assets)
@@ -88,7 +88,7 @@ class Source:
         if "close" in numbers and "close" in market.panels:
             numbers["close"] = market.bridged("close")
         masks = market.quoted, market.tradable, market.missed
-        names = [*market.series] + ["benchmark"] * (market.benchmark is not None)
+        names = list(market.series) if market.benchmark is None else [*market.series, "benchmark"]
         series = {name: partial(_series, market, name) for name in names}
         return cls(shape, numbers, groups, series, *masks, market.clock, market.truncated, market.restated)
 
