@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import textwrap
+from collections.abc import Callable
 from functools import lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform, get_origin, get_type_hints
@@ -29,8 +30,8 @@ def _is_shared(hint: Any) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _constructor_keywords(cls: type) -> tuple[str, ...]:
-    return tuple(inspect.signature(cls).parameters)
+def _constructor_keywords(constructor: Callable[..., None]) -> tuple[str, ...]:
+    return tuple(inspect.signature(constructor).parameters)[1:]
 
 
 class _Signature:
@@ -155,7 +156,7 @@ class Parameterised:
         """The declared parameters, or for a class with its own constructor, what that stored."""
         names = self.parameter_names()
         if type(self).__init__ is not Parameterised.__init__:
-            names += [name for name in _constructor_keywords(type(self)) if name in vars(self)]
+            names += [name for name in _constructor_keywords(type(self).__init__) if name in vars(self)]
         return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
     @classmethod

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from btfactor.analysis.attribution import break_even, factor_regression, other_books
+from btfactor.ledger.costs import KINDS
 from btfactor.report.charts import BLUE, RED, Chart, line_chart, waterfall_chart
 from btfactor.report.formats import bases, show, words
 from btfactor.report.page import Block, Row, Section
@@ -11,6 +12,8 @@ from btfactor.results.metrics import METRICS
 from btfactor.results.result import Result
 
 MOST_GROUPS = 20
+# It would be shown as 0.00% a year, so it gets no bar of its own.
+UNSEEN_RETURN = 0.5e-4
 OTHER_BOOK = "different book"
 NAMES = {key: name for key, (name, _) in METRICS.items()}
 
@@ -29,6 +32,14 @@ def _bridge(result: Result) -> Block | None:
     steps = _table(result, "bridge")
     if steps.empty:
         return None
+    if "interaction" in steps.index and abs(steps.at["interaction", "annual_return"]) < UNSEEN_RETURN:
+        largest = steps.loc[[kind.name for kind in KINDS], "annual_return"].idxmin()
+        steps = (
+            steps.rename(index={"interaction": largest})
+            .groupby(level=0)
+            .sum(min_count=1)
+            .loc[steps.index.drop("interaction")]
+        )
     used = steps.index.isin(["paper", "net"]) | (steps["total_return"] != 0)
     if used.sum() == 2:
         return "No delay, limit, cost or delisting changed the result, so net is the paper return."
