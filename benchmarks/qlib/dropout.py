@@ -1,6 +1,7 @@
 """Top-k dropout as a plain loop, which goes from Qlib's rules to btfactor's one difference at a time.
 
-It shares no code with either. With no difference it must give pyqlib's returns, and with all of them ours.
+It shares no code with either. With no difference it must give pyqlib's returns. With all of them it gives
+ours, but that a blocked sale shrinks its purchases, where ours makes the last of them wait for the slot.
 """
 
 from collections.abc import Collection

@@ -326,7 +326,7 @@ class Learner(bf.Strategy):
 
 
 def test_any_model_comes_back_with_the_classes_in_use(run):
-    fitted, equity = run(ANY_MODEL)
+    fitted, equity = run(ANY_MODEL, jobs=1)
     assert fitted == [40, 80, 120] and len(set(equity)) > 1
     assert run(ANY_MODEL) == ([], equity)
 

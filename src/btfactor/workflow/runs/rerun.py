@@ -99,7 +99,9 @@ def then_and_now(metrics: Mapping[str, float | None], result: Result) -> str:
 
 def same_metrics(metrics: Mapping[str, float | None], result: Result) -> bool:
     """Every headline metric agrees, up to the rounding of another machine."""
-    pairs = [(value, result.metrics[key]) for key, value in metrics.items() if key in result.metrics]
+    # A sweep without a benchmark lists an appraisal ratio of its own. Elsewhere alpha and beta speak for it.
+    keys = metrics.keys() & result.metrics.keys() - {"appraisal_ratio"}
+    pairs = [(metrics[key], result.metrics[key]) for key in keys]
     return all(
         old is new if old is None or new is None else math.isclose(old, new, rel_tol=1e-9, abs_tol=1e-12)
         for old, new in pairs
