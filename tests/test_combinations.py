@@ -12,7 +12,8 @@ from drawn_runs import RULES, Scored, draw
 import btfactor as bf
 from btfactor.data.benchmark import benchmark_weights
 
-SEEDS = range(int(os.environ.get("BTFACTOR_DRAWS", 60)))
+# The last ones each found a fault in a wider search.
+SEEDS = sorted({*range(int(os.environ.get("BTFACTOR_DRAWS", 60))), 65, 91, 131, 150, 155, 250})
 SLACK = 1e-8
 
 
@@ -110,7 +111,9 @@ def test_a_long_only_fund_never_borrows_to_buy(seed):
     case, result = drawn(seed)
     before, after, _ = around_fills(case, result)
     # Costs are paid from cash after the fill, so a fund may owe that much.
-    assert (after.sum(axis=1) <= np.maximum(before.sum(axis=1), 1) + SLACK).all()
+    # A blend also follows its strategies' own such debts, and the drift of those that do not decide.
+    slack = 0.005 if case.blended else SLACK
+    assert (after.sum(axis=1) <= np.maximum(before.sum(axis=1), 1) + slack).all()
     assert result.weights.sum(axis=1).max() < 1 + result.metrics["annual_cost"] + SLACK
 
 

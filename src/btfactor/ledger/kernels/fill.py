@@ -43,10 +43,12 @@ def allow(
         if bounds is not None:
             if limited:
                 code = shape(t, wanted, pinned, quotes.locks, bounds, risks, kind, yielding, book)
-        if code & codes.PARTICIPATION_BOUND:
-            cut = book.totals[t, codes.UNFUNDED]
-            fund_orders(t, kind, wanted, exempt, quotes.self_financing, book)
-            book.totals[t, codes.UNFUNDED] += cut
+        # A capped sale frees less cash. With `risks`, the limits have seen to that.
+        if risks is None:
+            if code & codes.PARTICIPATION_BOUND:
+                cut = book.totals[t, codes.UNFUNDED]
+                fund_orders(t, kind, wanted, exempt, quotes.self_financing, book)
+                book.totals[t, codes.UNFUNDED] += cut
         if code & codes.WORSENED and may_yield and not yielding:
             yielding = np.bool_(True)
             continue

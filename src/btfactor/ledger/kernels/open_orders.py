@@ -147,6 +147,15 @@ def keep_open(t: int, asked: np.ndarray, wanted: np.ndarray, all_wait: bool, boo
 
 
 @part
+def drop_overshot(amounts: np.ndarray, book: Book) -> None:
+    """Close each order that a limit or a lot took past its goal, or its rest would be the opposite trade."""
+    for i in range(len(amounts)):
+        if amounts[i] * (book.goals[i] - book.positions[i]) < 0:
+            book.goals[i] = np.nan
+            book.standing[i] = np.nan
+
+
+@part
 def borrows(t: int, targets: np.ndarray, unfunded: np.ndarray, book: Book) -> bool:
     """After a fill of `targets`: whether their standing orders would leave a debt beyond the costs paid."""
     equity = book.totals[t, codes.EQUITY]

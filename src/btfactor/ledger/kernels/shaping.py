@@ -246,9 +246,12 @@ def lock(held: np.ndarray, boxes: np.ndarray, locks: np.ndarray) -> None:
 
 
 @part
-def _keep_sides(weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, core: np.ndarray) -> None:
+def _keep_sides(
+    weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, core: np.ndarray, partial: bool
+) -> None:
     """Narrow the boxes, so that a limit may resize a trade, but not reverse it or take it through zero.
 
+    A `partial` trade may shrink to nothing, even in a name that has drifted past its bound.
     `core` gets the book in which only the trades that make a position smaller are filled.
     """
     for i in range(len(weights)):
@@ -256,6 +259,9 @@ def _keep_sides(weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, core: 
         lowest = held[i] if weight >= held[i] else 0.0 if weight >= 0 else -np.inf
         highest = held[i] if weight <= held[i] else 0.0 if weight <= 0 else np.inf
         for kind in range(2):
+            if partial and boxes[kind, 0, i] < boxes[kind, 1, i]:
+                boxes[kind, 0, i] = min(boxes[kind, 0, i], held[i])
+                boxes[kind, 1, i] = max(boxes[kind, 1, i], held[i])
             for side in range(2):
                 boxes[kind, side, i] = min(max(boxes[kind, side, i], lowest), highest)
         core[i] = min(max(0.0, min(weight, held[i])), max(weight, held[i]))
@@ -334,7 +340,7 @@ def shape(
     gross = bounds.gross
     strict = risk_on(t, weights, held, risks)
     if trading:
-        _keep_sides(weights, held, boxes, core)
+        _keep_sides(weights, held, boxes, core, partial)
     if trading or (len(bounds.largest_fills) and not whole and decision != codes.ADJUST):
         cap_spending(strict, 1 - book.memo[codes.LEAST_CASH] / equity)
     if partial:

@@ -209,6 +209,9 @@ def advance(
                     fill.compare(t, asked, wanted, book)
             _trade(t, wanted, unfunded, rates, book)
             _trace(t, codes.TRADED, wanted, book.trail)
+            if trades is not None:
+                if memo[codes.LAST_KIND] == codes.TRADE:
+                    open_orders.drop_overshot(wanted, book)
             if frictions is not None:
                 charge(t, wanted, frictions.charges, now, book.detail)
                 mark_estimates(t, wanted, positions, frictions.estimated, book.asset_codes[t])
