@@ -22,7 +22,7 @@ from btfactor.ledger.decisions import Decisions, Fill
 from btfactor.ledger.estimates import Estimates
 from btfactor.ledger.kernels import codes
 from btfactor.ledger.kernels.adjoint import retreat
-from btfactor.ledger.kernels.state import UNUSED, Book, Orders, Quotes, Trades
+from btfactor.ledger.kernels.state import UNUSED, Book, Orders, Quotes, TradeTerms
 from btfactor.ledger.kernels.step import advance
 from btfactor.ledger.limits import Limits
 
@@ -89,7 +89,9 @@ class Ledger:
         orders = Orders(made.rows, made.all_targets, made.all_kinds, int(self.delay))
         self._trades = None
         if with_trades:
-            self._trades = Trades(made.all_terms, made.all_origins, made.all_queues, not self.limits_targets)
+            self._trades = TradeTerms(
+                made.all_terms, made.all_origins, made.all_queues, not self.limits_targets
+            )
         self._arguments = (
             self.quotes,
             terms.rates,

@@ -13,7 +13,7 @@ from btfactor.ledger.kernels.frictions import Frictions, add_marginal_rates
 from btfactor.ledger.kernels.gather import measure_room
 from btfactor.ledger.kernels.risk import RiskLimits
 from btfactor.ledger.kernels.shaping import Bounds
-from btfactor.ledger.kernels.state import Book, Orders, Quotes, Rates, Trades
+from btfactor.ledger.kernels.state import Book, Orders, Quotes, Rates, TradeTerms
 
 
 @hot
@@ -143,7 +143,7 @@ def retreat(
     risks: RiskLimits | None,
     frictions: Frictions | None,
     orders: Orders,
-    trades: Trades | None,
+    trades: TradeTerms | None,
     book: Book,
     d_targets: np.ndarray,
 ) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from btfactor.compiled import part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.state import Book, Orders, Quotes, Trades
+from btfactor.ledger.kernels.state import Book, Orders, Quotes, TradeTerms
 
 # As a share of equity: less than this is rounding, and no money.
 DUST = 1e-9
@@ -16,7 +16,7 @@ DUST = 1e-9
 
 @part
 def take_trades(
-    t: int, row: int, sessions_end: int, quotes: Quotes, orders: Orders, trades: Trades, book: Book
+    t: int, row: int, sessions_end: int, quotes: Quotes, orders: Orders, trades: TradeTerms, book: Book
 ) -> None:
     """Put a rule's trades in place of all open orders.
 

@@ -64,7 +64,7 @@ class Orders(NamedTuple):
     delay: int
 
 
-class Trades(NamedTuple):
+class TradeTerms(NamedTuple):
     """What else a decision says if it is a rule's trades, by its row of `Orders`."""
 
     terms: np.ndarray

@@ -11,7 +11,7 @@ from btfactor.ledger.kernels.frictions import Frictions, charge, mark_estimates,
 from btfactor.ledger.kernels.gather import gather_orders, has_standing
 from btfactor.ledger.kernels.risk import RiskLimits
 from btfactor.ledger.kernels.shaping import Bounds
-from btfactor.ledger.kernels.state import Book, Orders, Quotes, Rates, Trades
+from btfactor.ledger.kernels.state import Book, Orders, Quotes, Rates, TradeTerms
 
 
 @hot
@@ -136,7 +136,7 @@ def advance(
     risks: RiskLimits | None,
     frictions: Frictions | None,
     orders: Orders,
-    trades: Trades | None,
+    trades: TradeTerms | None,
     book: Book,
 ) -> int:
     """Take the steps from `step` up to `stop`, and return the bar of ruin or -1.
