@@ -5,6 +5,7 @@ from .api.feature import Feature as Feature
 from .api.history import History as History
 from .api.labels import Samples as Samples
 from .api.portfolio import Portfolio as Portfolio
+from .api.sequences import Sequences as Sequences
 from .api.settings import Settings as Settings
 from .api.settings import SettingsKeywords as SettingsKeywords
 from .api.settings import WalkForward as WalkForward

@@ -127,7 +127,7 @@ class Samples:
     x: np.ndarray
     """Rows x columns: the fields as they were at the decision. Missing values stay NaN."""
     y: np.ndarray
-    """The holding period's raw decimal return."""
+    """The label: the holding period's decimal return or, with `beyond`, its residual over volatility."""
     decided: np.ndarray
     """The bar of the decision."""
     ended: np.ndarray

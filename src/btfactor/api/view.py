@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,11 +13,14 @@ import pandas as pd
 from btfactor.api.arrays import AssetArray
 from btfactor.api.feed import LONGEST_WINDOW, Feed, Reads
 from btfactor.api.labels import Samples, forward_returns
+from btfactor.api.residual_labels import residual_labels
 from btfactor.api.schedule import Rebalance, decisions_per_year, scheduled
+from btfactor.api.sequences import Sequences, Standardiser
 from btfactor.api.settings import Settings, opening_bar
 from btfactor.data.benchmark import benchmark_weights, series_values
 from btfactor.data.clock import Clock, Frequency
-from btfactor.errors import InputError, did_you_mean
+from btfactor.data.panels import row_blocks
+from btfactor.errors import HistoryError, InputError, did_you_mean
 from btfactor.ledger import tables
 from btfactor.ledger.checks import require_count
 from btfactor.ledger.costs import Costs
@@ -303,7 +307,7 @@ class View:
         return self.bar if self._scope.train is None else self._scope.train
 
     def _labels(
-        self, horizon: int | None, plain: bool, every: int = 1
+        self, horizon: int | None, plain: bool, beyond: Sequence[str] | None, every: int = 1
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         bars = self.decision_bars
         if self._scope.ledger is not None and isinstance(self.rebalance, str):
@@ -320,30 +324,74 @@ class View:
         if self._scope.feed.fields.allowed is not None:
             self._scope.reads.series.add("fill prices")  # a feature's `inputs` need not have them
         earned, ended = forward_returns(self._scope.feed.market, bars, until, *rule, plain)
-        return bars, earned[:, : self._count].copy(), ended[:, : self._count]
+        earned = earned[:, : self._count].copy()
+        if beyond is not None:
+            beyond = [beyond] if isinstance(beyond, str) else beyond
+            self._scope.reads.add_fields(beyond, self.bar)
+            earned = residual_labels(self._scope.feed.fields, beyond, bars, earned, until - bars)
+        return bars, earned, np.where(np.isnan(earned), -1, ended[:, : self._count])
 
-    def labels(self, horizon: int | None = None, *, plain: bool = False) -> pd.DataFrame:
+    def labels(
+        self, horizon: int | None = None, *, plain: bool = False, beyond: Sequence[str] | None = None
+    ) -> pd.DataFrame:
         """Decision dates x assets: the decimal return of buying then, and selling `horizon` bars later.
 
         By default it is sold at the next decision. The table covers the training window, and follows the
         run's delay and rules for gaps. A holding that has not ended by now is NaN, so none needs purging.
         `plain` gives the return between the two prices even if they were locked, and NaN if either is silent.
+        With `beyond`, a label is what those fields and the market leave of the return, over the asset's
+        volatility, and at most 5 in size. A `bf.RiskModel` has its factors in the field `risk_loadings`.
         """
-        bars, earned, _ = self._labels(horizon, plain)
+        bars, earned, _ = self._labels(horizon, plain, beyond)
         return pd.DataFrame(earned, self.dates[bars], self.assets)
 
     def samples(
-        self, *fields: str, horizon: int | None = None, every: int = 1, plain: bool = False
+        self,
+        *fields: str,
+        horizon: int | None = None,
+        every: int = 1,
+        plain: bool = False,
+        beyond: Sequence[str] | None = None,
     ) -> Samples:
         """The finished `labels`, each with the value that `fields` had at its decision.
 
         `every` keeps one decision in that many, counted back from the latest.
         """
         require_count(every, "every", 1)
-        bars, earned, ended = self._labels(horizon, plain, every)
+        bars, earned, ended = self._labels(horizon, plain, beyond, every)
         rows, assets = np.nonzero(ended >= 0)
         x = self._scope.feed.fields.cells(fields, bars, ended >= 0)
         return Samples(x, earned[rows, assets], bars[rows], ended[rows, assets], assets)
+
+    def sequences(
+        self,
+        *fields: str,
+        horizon: int | None = None,
+        plain: bool = False,
+        beyond: Sequence[str] | None = None,
+        warm_up: int = 20,
+    ) -> Sequences:
+        """Each asset's history of `fields` over the training window, bar by bar, with the finished `labels`.
+
+        A model reads `warm_up` rows before its scores count, so the rows start that many bars earlier.
+        """
+        require_count(warm_up, "warm_up", 0)
+        decisions, earned, ended = self._labels(horizon, plain, beyond)
+        if not (ended >= 0).any():
+            raise HistoryError("No label has ended yet.")
+        bars = np.arange(max(self.bar - self.train - warm_up, 0), self.bar + 1)
+        members = self._scope.feed.market.universe[bars, : self._count]
+        x = self._scope.feed.fields.cells(fields, bars, members).astype(np.float32, copy=False)
+        standardiser = Standardiser.of(x)
+        for block in row_blocks(x.shape):
+            x[block] = standardiser(x[block])
+        rows, assets = np.nonzero(members)
+        decided = np.isin(bars, decisions)[rows]
+        y = np.full(len(x), np.nan)
+        y[decided] = earned[members[decisions - bars[0]]]
+        ends = np.full(len(x), -1)
+        ends[decided] = ended[members[decisions - bars[0]]]
+        return Sequences(x, y, bars[rows], ends, assets, fields, warm_up, self._count, standardiser)
 
     def record(self, name: str, value: Any, *, unit: Unit = "", description: str = "") -> None:
         """Keep a number, a dict, an array along `assets`, a Series or a DataFrame for the tear sheet.

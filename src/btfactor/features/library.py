@@ -82,9 +82,9 @@ class CharacteristicStore(Store):
 
     dtype = np.float64
 
-    def __init__(self, names: Iterable[str], fields: Fields, due: np.ndarray) -> None:
+    def __init__(self, names: Iterable[str], fields: Fields, due: np.ndarray, scaling: str = "raw") -> None:
         texts = {name: CHARACTERISTICS[name] for name in names}
-        super().__init__(texts, fields.only(_WORDS.intersection(fields.names)), due)
+        super().__init__(texts, fields.only(_WORDS.intersection(fields.names)), due, scaling)
 
     def _translate(self, texts: Mapping[str, str]) -> tuple[Graph, dict[str, Value]]:
         found = built_in(self._source, Graph(self._source.shape[0]))

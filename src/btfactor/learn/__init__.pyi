@@ -1,10 +1,15 @@
 from .book import Book as Book
 from .ensemble import Ensemble as Ensemble
+from .gru import GRU as GRU
 from .projection import Projection as Projection
 from .selection import information_coefficients as information_coefficients
 from .selection import select_by_ic as select_by_ic
 from .selection import select_by_lasso as select_by_lasso
 from .selection import select_forward as select_forward
+from .sequences import Forecaster as Forecaster
+from .sequences import sequence_scores as sequence_scores
+from .sequences import squared_error as squared_error
+from .sequences import stretches as stretches
 from .training import as_tensor as as_tensor
 from .training import choose_device as choose_device
 from .training import seeded as seeded

@@ -61,6 +61,11 @@ def zscore(rows: Rows, x: np.ndarray) -> np.ndarray:
     return values / np.where(deviation > 0, deviation, 1)
 
 
+def scaled_by_rank(rows: Rows, x: np.ndarray) -> np.ndarray:
+    """From -0.5 to 0.5. It ranks the values as they would be stored, so that rounding breaks no tie."""
+    return percentiles(ordered(rows.members(x).astype(np.float32))) - 0.5
+
+
 def winsorise(rows: Rows, x: np.ndarray, fraction: float) -> np.ndarray:
     return cross_section.winsorise(rows.of(x), fraction, where=rows.universe)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from btfactor.data.restated import UNADJUSTED_CLOSE
 from btfactor.errors import InputError
 from btfactor.features.formulas.characteristics import DEFINITIONS
 from btfactor.features.formulas.source import PanelSource
-from btfactor.features.formulas.store import Store
+from btfactor.features.formulas.store import SCALINGS, Store
 from btfactor.features.formulas.translation import BUILT_IN, lacking, parse, texts_of
 from btfactor.words import and_more
 
@@ -28,10 +29,19 @@ class Formulas(OnDemand):
     formulas. One whose name starts with `_` only serves later ones. Values are float32, as known at each
     close, and NaN outside the universe. A built-in set leaves out what the data cannot give, with a note.
     So does an `optional` one, for the usual columns and characteristics: a misspelt name is still an error.
+    `scaling` turns each field into its centred rank or its z-score among the date's members.
     """
 
-    def __init__(self, formulas: Mapping[str, str] | str, optional: bool = False) -> None:
+    def __init__(
+        self,
+        formulas: Mapping[str, str] | str,
+        optional: bool = False,
+        scaling: Literal["raw", "rank", "zscore"] = "raw",
+    ) -> None:
         parse(formulas)
+        if scaling not in SCALINGS:
+            raise InputError(f"scaling is {scaling!r}. Choose from: {', '.join(SCALINGS)}.")
+        self.scaling = scaling
         self.optional = optional
         self.formulas = formulas if isinstance(formulas, str) else dict(formulas)
         if not self.names:
@@ -54,4 +64,4 @@ class Formulas(OnDemand):
                 shown = and_more(list(absent), 8)
                 whole = self.formulas if is_built_in else "the formulas"
                 note(f"Left out of {whole}, as the data has no {needs}: {shown}.")
-        return Store(texts, fields, due)
+        return Store(texts, fields, due, self.scaling)

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from btfactor.api.feed import Fields
+from btfactor.features.formulas import across
 from btfactor.features.formulas.evaluation import compute
 from btfactor.features.formulas.graph import Graph, Value
+from btfactor.features.formulas.operators import step
 from btfactor.features.formulas.source import PanelSource
 from btfactor.features.formulas.translation import fields_behind, translate
 from btfactor.features.formulas.values import Values
@@ -18,6 +20,7 @@ STRETCH_VALUES = 48_000_000
 STRETCHES_KEPT = 2
 # A few formulas that are read between decisions are computed alone. Many gain from sharing their terms.
 _MOST_ALONE = 8
+SCALINGS = {"rank": across.scaled_by_rank, "zscore": across.zscore, "raw": None}
 
 
 class _Tiling(NamedTuple):
@@ -34,12 +37,16 @@ class Store:
 
     dtype: type = np.float32
 
-    def __init__(self, texts: Mapping[str, str], fields: Fields, due: np.ndarray) -> None:
+    def __init__(
+        self, texts: Mapping[str, str], fields: Fields, due: np.ndarray, scaling: str = "raw"
+    ) -> None:
         """`due` are the bars that are likeliest to be read. Others cost a pass over all bars near them."""
-        self._arguments = texts, fields, due
+        self._arguments = texts, fields, due, scaling
         self._market = fields.market
         self._source = PanelSource.of(fields)
         self._graph, self._results = self._translate(texts)
+        if scale := SCALINGS[scaling]:
+            self._results = {name: step(scale, value) for name, value in self._results.items()}
         self.names = tuple(self._results)
         direct = fields_behind(self._graph, self._results.values(), self._source)
         self.inputs = fields.only(direct)
@@ -47,7 +54,7 @@ class Store:
         self.series = tuple(sorted(earlier | (self._source.series.keys() & set(direct))))
         self.reads = frozenset(direct).union(*(each.reads for each in self.inputs.computed.values()))
         # What a name stands for depends on which others there are.
-        self.definition = repr((dict(texts), sorted(fields.names), sorted(self._source.series)))
+        self.definition = repr((dict(texts), sorted(fields.names), sorted(self._source.series), scaling))
         self._due = self._tiling(self.names, due)
         self._every_bar: dict[str | None, _Tiling] = {}
         self._kept: dict[tuple[int, int], Values] = {}
@@ -122,14 +129,17 @@ class Store:
         room = max(STRETCHES_KEPT, numbers[-1] - numbers[0] + 1 if together else 0)
         # A fit's pass over more than can be kept leaves nothing for the next, and needs the memory itself.
         passing = numbers[-1] - numbers[0] >= room
+        if passing:
+            self._kept.clear()
         first = 0
         while first < len(bars):
             stop = int(np.searchsorted(numbers, numbers[first], side="right"))
-            stretch = self._stretch(tiling, int(numbers[first]), 1 if passing else room)
+            if passing:
+                stretch = self.values(names, bars[first:stop])
+            else:
+                stretch = self._stretch(tiling, int(numbers[first]), room)
             yield slice(first, stop), stretch, np.searchsorted(stretch.bars, bars[first:stop])
             del stretch
-            if passing:
-                del self._kept[id(tiling), int(numbers[first])]
             first = stop
 
     def _stretch(self, tiling: _Tiling, number: int, room: int) -> Values:
