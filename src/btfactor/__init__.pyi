@@ -5,6 +5,7 @@ from .api.feature import Feature as Feature
 from .api.history import History as History
 from .api.labels import Samples as Samples
 from .api.portfolio import Portfolio as Portfolio
+from .api.probe import Probe as Probe
 from .api.settings import Settings as Settings
 from .api.settings import SettingsKeywords as SettingsKeywords
 from .api.settings import WalkForward as WalkForward
@@ -51,6 +52,7 @@ from .report.comparison_page import compare as compare
 from .report.pyfolio_sheet import save_pyfolio as save_pyfolio
 from .report.tearsheet.sheet import tear_sheet as tear_sheet
 from .results.diagnostics import Diagnostic as Diagnostic
+from .results.diagnostics import Losses as Losses
 from .results.provenance import Provenance as Provenance
 from .results.result import About as About
 from .results.result import Result as Result

@@ -11,6 +11,7 @@ Input = str | dict[str, str]
 Inputs = Input | Annotated[tuple[Input, ...], Field(min_length=1)]
 
 FAMILIES = ("momentum", "value", "quality", "trading")
+_PREFIX = "input "
 
 
 def formula_sets(inputs: Inputs) -> list[bf.Formulas]:
@@ -26,7 +27,12 @@ def formula_sets(inputs: Inputs) -> list[bf.Formulas]:
             sets.append(bf.Formulas(each))
         else:
             # Under its bare name, an input that is a field would clash with that field.
-            own |= {f"input {text}": text for text in (expand(each) if each in FAMILIES else [each])}
+            own |= {_PREFIX + text: text for text in (expand(each) if each in FAMILIES else [each])}
     if own or not sets:
         sets.append(bf.Formulas(own, optional=True))
     return sets
+
+
+def shown_names(fields: list[str]) -> list[str]:
+    """The inputs as the user wrote them. One keeps its prefix if a named formula has its bare name."""
+    return [name if name.removeprefix(_PREFIX) in fields else name.removeprefix(_PREFIX) for name in fields]

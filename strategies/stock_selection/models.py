@@ -32,7 +32,7 @@ class Model:
     """Stop after this many rounds without a gain on the validation rows. None learns from all rows."""
 
     def __post_init__(self) -> None:
-        self.rounds = 0
+        self.losses = bf.Losses()
 
     def fit(self, training: Rows, validation: Rows | None, seed: int) -> None:
         raise NotImplementedError
@@ -93,19 +93,25 @@ class LightGBM(Model):
         if sys.platform == "darwin" and "torch" in sys.modules:
             options["num_threads"] = 1
         data = lightgbm.Dataset(*training)
+        history: dict[str, dict[str, list[float]]] = {}
+        callbacks = [lightgbm.record_evaluation(history)]
+        if self.patience:
+            callbacks.append(lightgbm.early_stopping(self.patience, verbose=False))
         try:
             self.booster = lightgbm.train(
                 options,
                 data,
                 self.trees,
-                valid_sets=[data.create_valid(*validation)] if validation else None,
-                callbacks=[lightgbm.early_stopping(self.patience, verbose=False)] if self.patience else None,
+                valid_sets=[data, data.create_valid(*validation)] if validation else [data],
+                callbacks=callbacks,
             )
         except lightgbm.basic.LightGBMError as error:
             raise bf.InputError(
                 f"models: LightGBM refuses {self.options}: {str(error).strip()} See its page on parameters."
             ) from None
-        self.rounds = self.booster.current_iteration()
+        curves = {name: next(iter(by_metric.values())) for name, by_metric in history.items()}
+        kept = self.booster.current_iteration()
+        self.losses = bf.Losses(curves.get("training", []), curves.get("valid_1", []), kept)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.booster.predict(x, num_threads=1))
@@ -168,7 +174,7 @@ class Network(Standardised):
             validation=(self.standard(validation.x), validation.y / size) if validation else None,
             patience=self.patience or 1,
         )
-        self.rounds = self.network.epochs
+        self.losses = self.network.losses
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return self.network.predict(self.standard(x)).mean(axis=1)
@@ -205,10 +211,19 @@ class Estimator(Standardised):
         self.classifies = is_classifier(self.estimator)
         middle = np.median(training.y)
         # Left to itself, it would validate on random rows, which share their dates with the training rows.
-        defaults = {"random_state": seed, "early_stopping": False}
+        defaults: dict[str, Any] = {"random_state": seed, "early_stopping": False}
         held_out = {}
+        boosts = "X_val" in inspect.signature(self.estimator.fit).parameters
         if validation:
             defaults |= {"early_stopping": True, "n_iter_no_change": self.patience or 1}
+        elif boosts and not self.options.keys() & {
+            "early_stopping",
+            "n_iter_no_change",
+            "validation_fraction",
+        }:
+            # It keeps its losses only while it may stop early. This holds out no row, and never stops.
+            never = self.estimator.max_iter + 1
+            defaults |= {"early_stopping": True, "n_iter_no_change": never, "validation_fraction": None}
         accepted = self.estimator.get_params().keys() - self.options.keys()
         self.estimator.set_params(**{name: value for name, value in defaults.items() if name in accepted})
         x = self.learn_scale(training.x)
@@ -217,10 +232,17 @@ class Estimator(Standardised):
             held_out["y_val"] = validation.y > middle if self.classifies else validation.y
         y = training.y > middle if self.classifies else training.y
         self.estimator.fit(x, y, **held_out)
+        if boosts:
+            # A score is minus the loss, and the first is that of no tree at all.
+            scores = self.estimator.train_score_, self.estimator.validation_score_
+            self.losses = bf.Losses(*((-each[1:]).tolist() for each in scores))
+        else:  # as GradientBoostingRegressor and MLPRegressor name theirs
+            fitted = vars(self.estimator)
+            self.losses = bf.Losses(list(fitted.get("train_score_", fitted.get("loss_curve_", []))))
         if validation:
-            # It keeps the trees that came after the best round. The first score is that of no tree at all.
-            self.rounds = int(np.argmax(self.estimator.validation_score_[1:])) + 1
-            self.estimator = clone(self.estimator).set_params(max_iter=self.rounds, early_stopping=False)
+            # It keeps the trees that came after the best round.
+            self.losses.kept = int(np.argmin(self.losses.validation)) + 1
+            self.estimator = clone(self.estimator).set_params(max_iter=self.losses.kept, early_stopping=False)
             self.estimator.fit(x, y)
 
     def predict(self, x: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 
 import btfactor as bf
 from btfactor.features import rank, zscore
-from btfactor.strategies.stock_selection.inputs import Inputs, formula_sets
+from btfactor.strategies.stock_selection.inputs import Inputs, formula_sets, shown_names
 from btfactor.strategies.stock_selection.models import Model, Rows, build
 
 Scaling = Literal["rank", "zscore", "raw"]
@@ -70,10 +70,9 @@ class StockSelection(bf.Strategy):
         view.record(
             "Training rows", len(samples), unit="Rows", description="One row is one stock on one date."
         )
-        if rounds := {f"{n}: {m.name}": m.rounds for n, m in enumerate(self.fitted, 1) if m.patience}:
-            view.record(
-                "Rounds kept by early stopping", rounds, unit="Rounds", description="By model, at each fit."
-            )
+        for number, model in enumerate(self.fitted, 1):
+            if model.losses.training:
+                view.record(f"Loss of model {number}: {model.name}", model.losses)
 
     def forecast(self, view: bf.View) -> np.ndarray | None:
         members = view.universe
@@ -87,6 +86,18 @@ class StockSelection(bf.Strategy):
         average = np.average(predictions, axis=0, weights=[model.weight for model in self.fitted])
         scores[members] = _residual(average, view.cross_section(*self.exposures))
         return scores
+
+    def probe(self, view: bf.View) -> bf.Probe:
+        x = _scaled(view.cross_section(*self.names), self.scaling)
+        # As in `forecast`, each model counts by its weight over the spread of its scores.
+        shares = [model.weight / (np.std(model.predict(x)) or np.inf) for model in self.fitted]
+        return bf.Probe(
+            lambda rows: np.dot(shares, [model.predict(rows) for model in self.fitted]),
+            x,
+            shown_names(self.names),
+            horizon=max(self.horizon) if isinstance(self.horizon, tuple) else self.horizon,
+            neutral=_scaled(view.cross_section(*self.exposures), "rank") if self.exposures else None,
+        )
 
     def _unfitted(self) -> list[Model]:
         return [build(each) for each in (self.models if isinstance(self.models, tuple) else [self.models])]

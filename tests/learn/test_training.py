@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from btfactor import Losses
 from btfactor.errors import InputError
 from btfactor.learn import choose_device, seeded, shuffled, train
 
@@ -136,6 +137,10 @@ def test_early_stopping_keeps_the_best_epoch():
 
     # Adam walks 0.1 a step toward 100, and passes the validation rows' 0.5 on the fifth.
     assert fit(50, validation=(torch.ones(1, 1), torch.full((1, 1), 0.5)), patience=3) == fit(5)
+    curves = Losses()
+    fit(50, validation=(torch.ones(1, 1), torch.full((1, 1), 0.5)), patience=3, curves=curves)
+    assert (len(curves.training), len(curves.validation), curves.kept) == (8, 8, 5)
+    assert curves.validation == pytest.approx((0.1 * np.arange(1, 9) - 0.5) ** 2, abs=1e-3)
 
 
 def _line():

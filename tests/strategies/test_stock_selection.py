@@ -207,8 +207,36 @@ def test_what_lightgbm_cannot_do_is_refused(options):
 )
 def test_patience_keeps_no_tree_after_the_best_round(name):
     brief, long = (fitted(model=name, patience=patience) for patience in (15, 60))
-    assert 1 < brief.rounds == long.rounds < 30
+    assert 1 < brief.losses.kept == long.losses.kept < 30
     np.testing.assert_array_equal(brief.predict(noisy_rows(2).x), long.predict(noisy_rows(2).x))
+
+
+@pytest.mark.parametrize("patience", [None, 5])
+@pytest.mark.parametrize(("name", "share"), [("lightgbm", 1), ("HistGradientBoostingRegressor", 0.5)])
+def test_the_curves_hold_the_squared_errors_of_the_round_that_is_kept(name, share, patience):
+    model = fitted(model=name, patience=patience)
+    losses = model.losses
+    assert len(losses.training) == (losses.kept + patience if patience else 100)
+    assert len(losses.validation) == (len(losses.training) if patience else 0)
+    for curve, (x, y) in zip(
+        filter(None, [losses.training, losses.validation]), map(noisy_rows, (0, 1)), strict=False
+    ):
+        assert curve[(losses.kept or 100) - 1] == pytest.approx(
+            share * np.mean((model.predict(x) - y) ** 2), 1e-4
+        )
+
+
+def test_it_shows_which_input_carries_the_signal_and_each_models_losses():
+    inputs = [
+        {"past_year": "ts_sum(ret, 12)", "past_parity": "sign(ts_sum(ret, 1)) * sign(delay(ret, 1))"},
+        "beta",
+    ]
+    result = run(market(), inputs=inputs, models=["ridge", MODELS["network"]], neutral=["volatility"])
+    table = result.tables["importance"]
+    assert table["family"].to_dict() == {"past_year": "past", "past_parity": "past", "beta": "trading"}
+    assert table.loc["past_year", "low"] > table["high"].drop("past_year").max()
+    losses = result.diagnostic("Loss of model 2: network")
+    assert losses["kept"].idxmax() == losses["validation"].idxmin()
 
 
 def test_the_round_that_is_kept_is_the_best_on_the_validation_rows():

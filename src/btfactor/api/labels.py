@@ -74,6 +74,7 @@ def forward_returns(
     last: int | None = None,
     fill: Fill = "close",
     plain: bool = False,
+    estimates: Estimates | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The return of buying on a decision at each of `bars` and selling on one at `until`, and when it ended.
 
@@ -87,7 +88,7 @@ def forward_returns(
     exits = market.exits
     exit_rows = np.zeros(market.returns.shape, np.int32)
     exit_rows[exits.bars, exits.assets] = np.arange(1, len(exits.bars) + 1)
-    estimates = Estimates(market)
+    estimates = estimates or Estimates(market)
     bars = np.asarray(bars, np.int64)
     until = np.asarray(until, np.int64)
     chosen = market.universe[bars] & (until + delay <= last)[:, None]

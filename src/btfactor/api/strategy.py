@@ -13,6 +13,7 @@ from btfactor.api.feature import Feature
 from btfactor.api.history import History
 from btfactor.api.internals import record_forecast
 from btfactor.api.portfolio import Portfolio, built_in_rule
+from btfactor.api.probe import Probe
 from btfactor.api.view import View
 from btfactor.errors import InputError
 from btfactor.parameters import Parameterised
@@ -98,6 +99,13 @@ class Strategy(Parameterised):
 
         It runs on a copy, maybe in another process. The attributes that it sets reach `decide`.
         """
+
+    def probe(self, view: View) -> Probe | None:
+        """The model and its inputs on this date, for `result.tables["importance"]`.
+
+        A backtest calls it on some decisions, on a copy that has what `fit` set and no account.
+        """
+        return None
 
     def summarize(self, view: View, records: Mapping[str, pd.DataFrame]) -> Summary:
         """Tables for the tear sheet, from the last bar's view and all that `view.record` kept.

@@ -51,6 +51,8 @@ class Traded(NamedTuple):
     """Those that the strategy read; None if it may have read any."""
     forecasts: Mapping[int, np.ndarray] = {}
     """By bar: the scores of the assets that were known then."""
+    importance: Mapping[str, pd.DataFrame] = {}
+    """Its tables, by name."""
 
 
 def run_settings(market: Market, settings: Settings) -> Settings:
@@ -176,7 +178,7 @@ def close_ledger(
 
     Tables by asset come from one more, detailed pass when first read.
     """
-    ledger, fits, diagnostics, notes, fields, forecasts = traded
+    ledger, fits, diagnostics, notes, fields, forecasts, importance = traded
     market = ledger.market
     span = slice(ledger.first, ledger.last + 1)
     detailed = cache(lambda: ledger.rerun(detailed=True))
@@ -225,6 +227,7 @@ def close_ledger(
         **attribution.builders(benchmark),
         **Active(attribution, bars).builders(),
         **forecast_tables(forecasts, ledger, detailed),
+        **{name: table.copy for name, table in importance.items()},
     }
     if not (market.examined or market.synthetic):
         # Examining a market takes longer than trading it, so it waits until a reader asks.

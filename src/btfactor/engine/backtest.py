@@ -25,6 +25,7 @@ def backtest(
     name: str | None = None,
     cache: bool | Cache = True,
     jobs: int | None = None,
+    importance: bool = True,
     **keywords: Unpack[SettingsKeywords],
 ) -> Result:
     """Run `strategy` on `market`. The keywords from `start` on are the fields of `bf.Settings`.
@@ -32,6 +33,7 @@ def backtest(
     name: the result's; by default the strategy's class.
     cache: whether, or where, the fits and features of built-in and `cached` classes are kept on disk.
     jobs: the processes for them; by default all cores, once the work has proved slow.
+    importance: whether to measure that of a model's inputs, if the strategy has a `probe`.
     """
     settings = run_settings(market, Settings(**keywords))  # type: ignore[arg-type]
     if not isinstance(strategy, Strategy):
@@ -49,7 +51,7 @@ def backtest(
         cache = Cache() if cache is True else cache
         if cache and not cache.command and isinstance(strategy, Blend):  # its strategies may share work
             cache = stack.enter_context(cache.for_one_command())
-        traded = whole_loop(strategy, market, settings, cache, jobs).finish()
+        traded = whole_loop(strategy, market, settings, cache, jobs, importance).finish()
     result = close_ledger(
         traded, settings, name or type(strategy).__name__, strategy, schedule_in_words(strategy, settings)
     )

@@ -1,6 +1,6 @@
 """Several strategies with capital weights, netted in one ledger."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -277,6 +277,7 @@ class Netting:
         growth = {}
         diagnostics = []
         notes = []
+        importance = defaultdict(list)
         for name, sleeve in zip(self._blend.names, sleeves, strict=True):
             own = sleeve.ledger
             if own.ruined:
@@ -286,6 +287,8 @@ class Netting:
             growth[name] = tables.equity(own) / tables.units(own) / own.capital
             diagnostics += [replace(each, title=f"{name}: {each.title}") for each in sleeve.diagnostics]
             notes += sleeve.notes
+            for key, table in sleeve.importance.items():
+                importance[key].append(table.add_prefix(f"{name}: ", axis=0))
         ledger = self._ledger.finish()
         alone = pd.DataFrame(growth, ledger.market.dates).iloc[ledger.first : ledger.last + 1]
         note = "The growth of 1 in each strategy with all the capital, paying its own costs."
@@ -296,4 +299,5 @@ class Netting:
             weights = pd.DataFrame(list(self.weighings.values()), dates, self._blend.names)
             note = "Each strategy's capital, set from its past risk."
             diagnostics.insert(1, Diagnostic("Capital weights", weights, "series", note, "% of equity"))
-        return Traded(ledger, fits, diagnostics, list(dict.fromkeys(notes)))
+        joined = {key: pd.concat(parts) for key, parts in importance.items()}
+        return Traded(ledger, fits, diagnostics, list(dict.fromkeys(notes)), importance=joined)

@@ -54,6 +54,8 @@ class Course(NamedTuple):
     """Bars that are decisions whatever the schedule says."""
     cache: bool | Cache = True
     jobs: int | None = None
+    importance: bool = False
+    """Whether to probe the strategy. Only the result reads that, so no state holds it."""
 
 
 def _used(windows: Mapping[int, int], decisions: np.ndarray) -> dict[int, tuple[int, int]]:
@@ -109,6 +111,11 @@ class StrategyLoop:
             self._fits = _used(windows, decisions)
             self._start = min(self._fits, default=stop + 1)
         self._decisions = set(decisions.tolist())
+        self._importance = None
+        if course.importance and type(strategy).probe is not Strategy.probe:
+            from btfactor.engine.importance import Importance  # its kernels take a while to load
+
+            self._importance = Importance(strategy, ledger, self._decisions)
 
     @property
     def strategies(self) -> list[StrategyLoop]:
@@ -154,6 +161,8 @@ class StrategyLoop:
                 if bar in self._fits:
                     trader.use(next(self._models))
                 if bar in self._decisions:
+                    if self._importance:
+                        self._importance.measure(trader, bar)
                     trader.decide(bar)
                 else:
                     trader.watch(bar)
@@ -176,7 +185,9 @@ class StrategyLoop:
         fitted = [bar for bar, _ in self._fits.values() if bar <= ledger.last]
         read = _fields_read(self.strategy, self._features, scope)
         del self.trader, self._models
-        return Traded(ledger, fitted, diagnostics, self._runner.notes, read, scope.forecasts)
+        notes = self._runner.notes + (self._importance.notes if self._importance else [])
+        importance = self._importance.tables() if self._importance else {}
+        return Traded(ledger, fitted, diagnostics, notes, read, scope.forecasts, importance)
 
 
 class BlendLoop:
@@ -235,11 +246,16 @@ def open_loop(
 
 
 def whole_loop(
-    strategy: Strategy, market: Market, settings: Settings, cache: bool | Cache, jobs: int | None
+    strategy: Strategy,
+    market: Market,
+    settings: Settings,
+    cache: bool | Cache,
+    jobs: int | None,
+    importance: bool = False,
 ) -> Loop:
     """That of a backtest."""
     ledger = open_ledger(market, settings)
-    return open_loop(strategy, settings, ledger, Course(ledger.last, (), cache, jobs))
+    return open_loop(strategy, settings, ledger, Course(ledger.last, (), cache, jobs, importance))
 
 
 def loop_until(

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from btfactor.errors import InputError, did_you_mean
 from btfactor.learn.training import as_tensor, seeded, shuffled, train
+from btfactor.results.diagnostics import Losses
 
 ACTIVATIONS = {"tanh": torch.tanh_, "relu": torch.relu_, "sigmoid": torch.sigmoid_}
 LOSSES: dict[str, Callable[..., torch.Tensor]] = {
@@ -100,6 +101,7 @@ class Ensemble(torch.nn.Module):
         """Train on `y` (samples, or samples x tasks). With the "logistic" loss, `y` is 0 or 1.
 
         With a `validation` x and y, all members stop together as `train` does. `epochs` holds how many count.
+        `losses` has the curves, summed over members and tasks, for `view.record`.
         """
         _require_known("loss", loss, list(LOSSES))
         if np.shape(y) != np.shape(x)[:-1]:
@@ -112,6 +114,7 @@ class Ensemble(torch.nn.Module):
             output = model(x)
             return LOSSES[loss](output, y.unsqueeze(-1).expand_as(output), reduction="sum") / len(y)
 
+        self.losses = Losses()
         losses = train(
             self,
             shuffled(x, y, size=batch_size),
@@ -122,6 +125,7 @@ class Ensemble(torch.nn.Module):
             device=device,
             validation=validation and [as_tensor(each) for each in validation],
             patience=patience,
+            curves=self.losses,
         )
         self.epochs = len(losses)
         return self

@@ -12,6 +12,7 @@ from torch.optim.adam import adam
 
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.checks import require_count, require_number
+from btfactor.results.diagnostics import Losses
 
 Batches = Callable[[], Iterable[Sequence[Any]]]
 
@@ -86,6 +87,7 @@ def train(
     device: str | torch.device = "auto",
     validation: Sequence[Any] | None = None,
     patience: int = 1,
+    curves: Losses | None = None,
 ) -> np.ndarray:
     """Fit `model` in place, and return the mean loss of each epoch.
 
@@ -99,6 +101,7 @@ def train(
     seed: fixes dropout, and any shuffling done with torch.
     validation, patience: one more batch. Training stops once its loss has not fallen for `patience` epochs,
         and the weights and the losses returned are those up to its best epoch.
+    curves: an empty `bf.Losses`, which gets both losses of every epoch, and the epoch that was kept.
 
     The model ends on the CPU, in evaluation mode, ready to trade or to be cached.
     """
@@ -113,6 +116,7 @@ def train(
     lowest = math.inf
     kept = epochs
     best = None
+    curves = curves or Losses()
     with seeded(seed, target), torch.enable_grad():
         for epoch in range(epochs):
             losses = []
@@ -132,6 +136,7 @@ def train(
                     f"The training loss is {history[epoch]} in epoch {epoch + 1}. "
                     f"Leave out rows with missing values, or lower the learning rate ({learning_rate:g})."
                 )
+            curves.training.append(float(history[epoch]))
             if validation is not None:
                 with torch.no_grad():
                     held_out = loss(model.eval(), *_moved(validation, target)).item()
@@ -140,6 +145,7 @@ def train(
                     raise InputError(
                         f"The validation loss is {held_out}. Leave out rows with missing values."
                     )
+                curves.validation.append(held_out)
                 if held_out < lowest:
                     lowest = held_out
                     kept = epoch + 1
@@ -149,6 +155,7 @@ def train(
     if best is not None:
         model.load_state_dict(best)
     model.cpu().eval()
+    curves.kept = kept
     return history[:kept]
 
 

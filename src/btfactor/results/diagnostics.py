@@ -40,8 +40,8 @@ class Diagnostic:
     """Its heading on the page."""
     table: pd.DataFrame
     """The numbers, in full."""
-    kind: Literal["series", "table", "panel"] = "table"
-    """Lines over its index ("series"), dates x assets ("panel"), or a plain "table"."""
+    kind: Literal["series", "table", "panel", "losses"] = "table"
+    """Lines over its index ("series"), dates x assets ("panel"), a plain "table", or recorded "losses"."""
     note: str = ""
     """Printed under it."""
     unit: Unit = ""
@@ -55,6 +55,25 @@ class Diagnostic:
     def __post_init__(self) -> None:
         object.__setattr__(self, "unit", checked_unit(self.unit, self.title))
         object.__setattr__(self, "labels", {str(key): str(name) for key, name in self.labels.items()})
+
+
+@dataclass(eq=False)
+class Losses:
+    """One fit's loss after each epoch or boosting round. `view.record` charts those of all fits."""
+
+    training: list[float] = field(default_factory=list)
+    """On the rows that it learned from."""
+    validation: list[float] = field(default_factory=list)
+    """On those that it held out, if any."""
+    kept: int | None = None
+    """The round whose model is used, counted from 1; by default the last."""
+
+
+def _by_round(losses: Losses) -> pd.DataFrame:
+    curves = {"training": list(losses.training), "validation": list(losses.validation)}
+    table = pd.DataFrame({name: pd.Series(curve, dtype=float) for name, curve in curves.items()})
+    table.index = pd.RangeIndex(1, len(table) + 1, name="round")
+    return table.assign(kept=table.index == (len(table) if losses.kept is None else losses.kept))
 
 
 def as_diagnostic(title: str, value: Any) -> Diagnostic:
@@ -82,6 +101,8 @@ def _collate(name: str, bars: list[int], values: list[Any], market: Market) -> D
         for row, value in zip(panel, values, strict=True):
             row[: len(value)] = value
         return Diagnostic(name, pd.DataFrame(panel, dates, market.assets[: panel.shape[1]]), "panel")
+    if all(isinstance(value, Losses) for value in values):
+        return Diagnostic(name, pd.concat(map(_by_round, values), keys=dates, names=["date"]), "losses")
     if all(isinstance(value, pd.DataFrame) for value in values):
         return Diagnostic(name, pd.concat(values, keys=dates, names=["date"]))
     rows = [value if isinstance(value, Mapping | pd.Series) else {name: value} for value in values]

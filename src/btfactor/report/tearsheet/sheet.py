@@ -8,6 +8,7 @@ from btfactor.report.tearsheet.active import active_section
 from btfactor.report.tearsheet.attribution import attribution_section, paper_to_net_section
 from btfactor.report.tearsheet.diagnostics import diagnostics_section
 from btfactor.report.tearsheet.forecast import forecast_section
+from btfactor.report.tearsheet.model import model_section
 from btfactor.report.tearsheet.record import assumptions_section, events_section
 from btfactor.report.tearsheet.sections import (
     portfolio_section,
@@ -35,12 +36,13 @@ def tear_sheet(result: Result) -> Page:
         returns_section(result),
         risk_section(result),
         forecast_section(result),
+        model_section(result),
         portfolio_section(result),
         trading_section(result),
         paper_to_net_section(result),
         attribution_section(result),
         active_section(result),
-        diagnostics_section(result.diagnostics),
+        diagnostics_section([each for each in result.diagnostics if each.kind != "losses"]),
         events_section(result),
         assumptions_section(result),
     ]

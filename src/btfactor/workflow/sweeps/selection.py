@@ -71,7 +71,7 @@ def stitch(
     trades = dict[str, list]()
     for variant in track(chosen, "Chosen variants", len(chosen)):
         requested = backtest(
-            variant.strategy, market, cache=cache, jobs=jobs, **vars(variant.settings)
+            variant.strategy, market, cache=cache, jobs=jobs, importance=False, **vars(variant.settings)
         ).requested
         own_trades = json.loads(requested.attrs.get("trades", "{}"))
         # An empty cell for a name that the run never met would turn each rebalance into an adjustment.

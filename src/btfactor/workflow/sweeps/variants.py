@@ -164,7 +164,9 @@ def _attempt(
     """What the store keeps of a backtest, or why it failed."""
     try:
         with sent.in_use():
-            result = backtest(strategy, market.value, cache=cache, jobs=jobs, **vars(settings))
+            result = backtest(
+                strategy, market.value, cache=cache, jobs=jobs, importance=False, **vars(settings)
+            )
         returns = kept_returns(result)
         returns.attrs = {
             "metrics": result.metrics,
