@@ -64,7 +64,11 @@ class AttentionFactors(bf.Strategy):
                 batches.append((part, *inputs))
         if not batches:
             raise bf.HistoryError("The training window has no factor model. PCA needs a year of history.")
-        self.models = [self._trained(batches, view.seed + member) for member in range(self.members)]
+        trained = [self._trained(batches, view.seed + member) for member in range(self.members)]
+        self.models = [model for model, _ in trained]
+        view.record(
+            "Mean loss of the models", bf.Losses(list(np.mean([losses for _, losses in trained], axis=0)))
+        )
 
         with torch.no_grad():
             measures = [_measures(model, *batch) for model in self.models for batch in batches]
@@ -81,6 +85,22 @@ class AttentionFactors(bf.Strategy):
             weights[assets] += books[-1]
         return learn.scale_to_gross(weights).numpy()
 
+    def probe(self, view: bf.View) -> bf.Probe | None:
+        """The characteristics, which shape the factors. The baseline has none."""
+        if self.factor_model == "pca":
+            return None
+        assets, x, members, excess = self._inputs(view, view.bar, view.bar)
+
+        @torch.no_grad()
+        def weights(by_asset: np.ndarray) -> np.ndarray:
+            by_bar = torch.from_numpy(by_asset).transpose(0, 1)
+            return np.sum([model(by_bar, members, excess)[0][-1].numpy() for model in self.models], axis=0)
+
+        names = [name.removeprefix("ranked_") for name in self._ranks() if name in view.fields]
+        return bf.Probe(
+            weights, x.transpose(0, 1).numpy(), names, assets=assets.numpy(), kind="cross_section"
+        )
+
     def _ranks(self) -> dict[str, str]:
         formulas = self.characteristics or PRICE_AND_VOLUME
         return {f"ranked_{name}": f"rank({text}) - 0.5" for name, text in formulas.items()}
@@ -92,12 +112,12 @@ class AttentionFactors(bf.Strategy):
             fields = [name for name in self._ranks() if name in view.fields]
         return read_inputs(view, fields, first - self.lookback, last)
 
-    def _trained(self, batches: list[tuple[Any, ...]], seed: int) -> Arbitrage:
+    def _trained(self, batches: list[tuple[Any, ...]], seed: int) -> tuple[Arbitrage, np.ndarray]:
         characteristics = Inputs(*batches[0][1:]).x.shape[-1]
         with learn.seeded(seed):
             factor_model = Given() if self.factor_model == "pca" else Attention(characteristics, self.factors)
             model = Arbitrage(factor_model, LongConvolution(self.lookback, self.channels, self.dropout))
-        learn.train(
+        losses = learn.train(
             model,
             batches,
             self._loss,
@@ -107,7 +127,7 @@ class AttentionFactors(bf.Strategy):
             seed=seed,
             device=self.device,
         )
-        return model
+        return model, losses
 
     def _loss(self, *arguments: Any) -> Tensor:
         sharpe, explained = _measures(*arguments)

@@ -27,10 +27,19 @@ class Boosting(bf.Strategy):
     def fit(self, view: bf.View) -> None:
         samples = view.samples(*(f"past_{n}" for n in self.spans)).complete()
         ranks = pd.Series(samples.y).groupby(samples.decided).rank(pct=True)
-        # Early stopping would validate on random rows, which share their dates with the training rows.
-        trees = HistGradientBoostingRegressor(max_iter=self.trees, max_depth=3, early_stopping=False)
+        # It would validate on random rows, which share their dates with the training rows. So it holds out
+        # none and never stops, but still keeps its losses.
+        stopping = {"early_stopping": True, "validation_fraction": None, "n_iter_no_change": self.trees + 1}
+        trees = HistGradientBoostingRegressor(max_iter=self.trees, max_depth=3, **stopping)
         self.model = trees.set_params(random_state=view.seed).fit(samples.x, ranks)
+        view.record("Loss", bf.Losses(list(-self.model.train_score_[1:])), unit="Half the squared error")
 
     def forecast(self, view: bf.View) -> np.ndarray:
         x = np.column_stack([view.latest(f"past_{n}") for n in self.spans])
         return np.where(np.isfinite(x).all(axis=1), self.model.predict(x), np.nan)
+
+    def probe(self, view: bf.View) -> bf.Probe:
+        names = [f"past_{n}" for n in self.spans]
+        x = view.panel(*names)
+        complete = np.isfinite(x).all(axis=1)
+        return bf.Probe(self.model.predict, x[complete], names, assets=complete)

@@ -101,6 +101,8 @@ class FactorDirection(bf.Strategy):
             self._network(x, up, view.seed) if self.model == "network" and self.chosen else self.baseline
         )
         diagnostics.record_fit(view, samples, coefficients.set_axis(self.candidates), self.chosen)
+        if isinstance(self.classifier, Network):
+            view.record("Loss of the network", self.classifier.layers.losses, unit="Log loss")
 
     def forecast(self, view: bf.View) -> np.ndarray:
         x = np.column_stack([view.latest(PREFIX + name) for name in self.candidates])
@@ -110,6 +112,16 @@ class FactorDirection(bf.Strategy):
         view.record(diagnostics.FORECAST, forecast, unit="% chance")
         view.record(diagnostics.BASELINE, baseline, unit="% chance")
         return forecast
+
+    def probe(self, view: bf.View) -> bf.Probe:
+        x = view.panel(*(PREFIX + name for name in self.candidates))
+        scored = np.isfinite(x).any(axis=1)
+        return bf.Probe(
+            lambda rows: self.classifier.probability(rows[:, self.chosen]),
+            x[scored],
+            self.candidates,
+            assets=scored,
+        )
 
     def summarize(self, view: bf.View, records: Mapping[str, pd.DataFrame]) -> bf.Summary:
         tables = diagnostics.summarize(

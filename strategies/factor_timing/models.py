@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import btfactor as bf
 from btfactor import learn
 
 HIDDEN = (16, 8, 4, 2)
@@ -58,6 +59,8 @@ class Network(Standardised):
             self.ensembles.append(ensemble.fit(inputs, labels, **training))
             dead.append(ensemble.dead(inputs).sum(axis=-1))
         self.dead = np.concatenate(dead)
+        total = np.sum([ensemble.losses.training for ensemble in self.ensembles], axis=0)
+        self.losses = bf.Losses(list(total / (members * y.shape[1])))
 
     def _predict(self, z: np.ndarray) -> np.ndarray:
         outputs = [ensemble.predict(part) for ensemble, part in zip(self.ensembles, _batches(z), strict=True)]

@@ -61,6 +61,8 @@ class FactorTiming(bf.Strategy):
         self.forecaster = self._forecaster(x.to_numpy()[:, columns], y.to_numpy(), correlations, view)
         dead = self.forecaster.dead / self.members if isinstance(self.forecaster, Network) else None
         diagnostics.record_fit(view, y, self.drivers, correlations, dead)
+        if isinstance(self.forecaster, Network):
+            view.record("Mean loss of the networks", self.forecaster.losses, unit="Squared error of z-scores")
 
     def forecast(self, view: bf.View) -> np.ndarray:
         timed = view.universe if self.target is None else view.universe & (view.assets == self.target)
@@ -70,6 +72,20 @@ class FactorTiming(bf.Strategy):
                 diagnostics.FORECAST, pd.Series(score, view.assets).dropna(), unit="% return a period"
             )
         return score
+
+    def probe(self, view: bf.View) -> bf.Probe | None:
+        if self.model in UNFITTED:
+            return None
+        drivers = np.unique(self.drivers)
+        columns = np.searchsorted(drivers, self.drivers)
+        past = view.frame("return", view.bar + 1).iloc[:, drivers].rolling(self.lookback).sum()
+        return bf.Probe(
+            lambda rows: self.forecaster.predict(rows[:, columns]),
+            np.vstack([past.iloc[:-1].dropna(), past.iloc[-1]]),
+            list(past.columns),
+            assets=self.targets,
+            kind="timing",
+        )
 
     def summarize(self, view: bf.View, records: Mapping[str, pd.DataFrame]) -> bf.Summary:
         return diagnostics.summarize(view, records)

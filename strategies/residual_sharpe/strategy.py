@@ -15,7 +15,7 @@ from btfactor.learn import Book, TradingRate, as_tensor, scale_to_gross, seeded,
 
 from .networks import CnnTransformer, FourierNetwork
 from .summary import TRAINING
-from .trader import ResidualTrader
+from .trader import ResidualTrader, scored_paths
 from .training import Policy, Simulation, TrainingData, Windows, network_input
 
 
@@ -75,6 +75,7 @@ class ResidualSharpe(ResidualTrader):
             stages = [(free, self.cost_free_epochs), (data.usable(Book(view)), self.epochs)]
         policies = []
         sharpes = []
+        losses: list[list[float]] = [[] for _ in range(self.members)]
         for member in range(self.members):
             seed = view.seed + member
             with seeded(seed):
@@ -82,7 +83,8 @@ class ResidualSharpe(ResidualTrader):
             simulation = Simulation(view.train + 1, len(view.assets), self.leverage)
             for book, epochs in stages:
                 if epochs:
-                    self._train(policy, simulation, self._batches(data, book, policy), epochs, seed)
+                    batches = self._batches(data, book, policy)
+                    losses[member].extend(self._train(policy, simulation, batches, epochs, seed))
             with torch.no_grad(), seeded(seed):
                 returns = [
                     part.excess_returns(simulation.weights(policy, part.rows, Windows(*windows)))
@@ -92,6 +94,7 @@ class ResidualSharpe(ResidualTrader):
             sharpes.append(sharpe_estimate(torch.cat(returns).numpy(), view.bars_per_year).value)
         self._policies = tuple(policies)
         view.record(TRAINING, np.mean(sharpes) if None not in sharpes else None)
+        view.record("Mean loss of the networks", bf.Losses(list(np.mean(losses, axis=0))))
 
     def _batches(self, data: TrainingData, book: Book, policy: Policy) -> list[tuple[Any, ...]]:
         warm_up = None if self.trading_rate is None else math.ceil(4 / self.trading_rate)
@@ -99,14 +102,14 @@ class ResidualSharpe(ResidualTrader):
 
     def _train(
         self, policy: Policy, simulation: Simulation, batches: list[tuple[Any, ...]], epochs: int, seed: int
-    ) -> None:
+    ) -> np.ndarray:
         def loss(policy: Policy, part: Book, *windows: Tensor) -> Tensor:
             weights = simulation.weights(policy, part.rows, Windows(*windows))
             if self.objective == "sharpe":
                 return -part.sharpe(weights)
             return -part.mean_variance(weights, risk_aversion=self.risk_aversion)
 
-        train(
+        return train(
             policy,
             batches,
             loss,
@@ -135,6 +138,21 @@ class ResidualSharpe(ResidualTrader):
             told[:] = network_input(scores, as_tensor(hedged(view, scores.numpy())))
         return self._traded[:, 1, scored].mean(0).numpy()
 
+    def probe(self, view: bf.View) -> bf.Probe:
+        """The residuals by their age, as the networks score them with nothing held."""
+
+        @torch.no_grad()
+        def scores(rows: np.ndarray) -> np.ndarray:
+            first = self._policies[0].network
+            inputs = first.prepare(as_tensor(rows.cumsum(axis=1))), torch.zeros(len(rows), first.extra)
+            return np.sum([scale_to_gross(each.network(*inputs)).numpy() for each in self._policies], axis=0)
+
+        windows = view.window("residual", self.lookback).T
+        loadings = view.latest("residual_loadings")
+        scored, _ = scored_paths(windows, loadings)
+        names = [_age(lag, self.lookback) for lag in range(self.lookback, 0, -1)]
+        return bf.Probe(scores, windows[scored], names, assets=scored, neutral=loadings[scored])
+
     def _build(self) -> Policy:
         rate = None if self.trading_rate is None else TradingRate(self.trading_rate)
         previous = self.cost_aware and rate is None
@@ -144,3 +162,11 @@ class ResidualSharpe(ResidualTrader):
             raise bf.InputError(f"{self.heads} heads cannot share {self.filters} filters. Choose a divisor.")
         sizes = self.lookback, self.filters, self.kernel_size, self.heads, self.hidden
         return Policy(CnnTransformer(*sizes, self.dropout, previous), rate)
+
+
+def _age(lag: int, lookback: int) -> str:
+    """The name of a lag's group: 1, 2, 3 to 4, 5 to 8, and so on. Lag 1 is the latest residual."""
+    end = 2 ** (lag - 1).bit_length()
+    first = end // 2 + 1
+    last = min(end, lookback)
+    return f"lag {first}" if first == last else f"lags {first} to {last}"

@@ -69,6 +69,10 @@ def test_it_finds_planted_mean_reversion_after_costs(reverting, factor_model):
     result = run(AttentionFactors(**SMALL, factor_model=factor_model), reverting, costs={"trade_bps": 5})
     assert result.metrics["sharpe"] > 2.5  # the standard error is 0.85
     assert result.requested.abs().sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)
+    losses = result.diagnostic("Mean loss of the models")["training"]
+    assert losses.iloc[-1] < losses.iloc[0]
+    if factor_model == "attention":  # the effect lies in the residuals, and in no characteristic
+        assert 0 < result.tables["importance"]["importance"].abs().max() < 0.03
 
 
 def test_it_works_on_returns_alone(reverting):

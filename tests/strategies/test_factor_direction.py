@@ -41,6 +41,10 @@ def test_every_depth_learns_a_curved_effect_that_the_logistic_baseline_misses(de
     assert accuracy["network"] > 0.61  # knowing the effect gives 0.655
     assert accuracy["logistic"] < 0.54 and accuracy["majority class"] < 0.54
     assert t_statistic(result) > 6
+    importance = result.tables["importance"]
+    assert importance.loc["momentum_1", "low"] > 0.2 > 0.03 > abs(importance.loc["momentum_6", "importance"])
+    losses = shown(result, "Loss of the network")["training"]
+    assert losses.iloc[-1] < np.log(2) - 0.02 < losses.iloc[0]
 
 
 @pytest.mark.parametrize("denoise", [False, True])

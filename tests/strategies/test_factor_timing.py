@@ -34,6 +34,10 @@ def test_the_network_recovers_a_planted_lead_and_lag(planted):
     assert (correlations.idxmax(), correlations.idxmin(), len(correlations)) == ("F004", "F005", 4)
     assert table(result, "Forecast accuracy").loc["training mean", "Clark-West t"] > 4
     assert result.metrics["sharpe"] > 0.8 and set(result.trades["asset"]) == {"F003"}
+    importance = result.tables["importance"]
+    assert set(importance.index[:2]) == set(importance.index[importance["low"] > 0]) == {"F004", "F005"}
+    losses = table(result, "Mean loss of the networks")["training"]
+    assert 0.5 < losses.iloc[-1] < 0.8 < losses.iloc[0]
 
 
 @pytest.mark.parametrize("model", ["network", "ridge", "cross_momentum"])

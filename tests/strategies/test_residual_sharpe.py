@@ -56,6 +56,11 @@ def test_it_finds_planted_mean_reversion(reverting, strategy):
     assert result.metrics["sharpe"] > 3  # the standard error is 0.9
     gross = result.requested.abs().sum(axis=1)
     assert gross[gross > 0].to_numpy() == pytest.approx(strategy.leverage)
+    if strategy.learns:
+        importance = result.tables["importance"]["importance"]
+        assert importance.filter(["lag 1", "lag 2", "lags 3 to 4"]).sum() > 0.02 > abs(importance.iloc[-1])
+        losses = table(result, "Mean loss of the networks")["training"]
+        assert losses.iloc[strategy.epochs - 1] < losses.iloc[0]
 
 
 @pytest.mark.parametrize("factor_model", ["fama_french", "pca", "ipca"])
