@@ -6,7 +6,7 @@ import pytest
 from planted_signal import Follow, follow, planted_market
 
 import btfactor as bf
-from btfactor.portfolio.optimal.signal import Persistence, Skill, normal_scores
+from btfactor.portfolio.optimal.signal import Persistence, normal_scores
 
 COSTS = {"buy_bps": 5, "sell_bps": 8, "sales_tax_bps": 3, "impact": 0.5, "borrow_bps_per_year": 50}
 FUND = {
@@ -170,23 +170,14 @@ def test_limits_that_clash_give_the_nearest_book_and_an_event(market):
 
 @pytest.mark.parametrize("life", [1.0, 5.0, 20.0])
 def test_it_learns_how_long_a_signal_lasts_and_what_it_is_worth(life):
+    market = planted_market(names=150, bars=400, ic=0.06, life=life)
     persistence = Persistence()
-    skill = Skill()
-    found = []
-
-    class Learner(bf.Strategy):
-        def decide(self, view):
-            normal = normal_scores(view.latest("signal"))
-            skill.record(view, normal, view.window("return", 60).std(axis=0) * 0.83)
-            lasts = persistence.life(normal, 1, view.bars_per_year)
-            found.append((lasts, skill.ic(lasts, len(normal))))
-
-    market = planted_market(names=150, bars=700, ic=0.03, life=life)
-    bf.backtest(Learner(), market, start=market.dates[60], rebalance="daily", delay=1, cache=False)
-    lasts, ic = found[-1]
+    for scores in market.field("signal"):
+        lasts = persistence.life(normal_scores(scores), 1, 252)
     assert lasts == pytest.approx(life, rel=0.25)
+    skill = follow(market, bf.Optimal(risk_aversion=20), delay=1).diagnostics[0].table
     # A bar of delay loses what fades in it.
-    assert ic == pytest.approx(0.03 * (1 - 1 / life), abs=0.007)
+    assert skill["IC"].iloc[-1] == pytest.approx(0.06 * (1 - 1 / life), abs=0.01)
 
 
 def test_it_beats_the_best_quantiles_net_and_keeps_its_risk():

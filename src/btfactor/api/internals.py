@@ -16,6 +16,24 @@ def order_terms(view: View) -> Terms:
     return terms_now(account_of(view, "This portfolio rule"), len(view.assets))
 
 
+def fill_returns(view: View, bars: int) -> np.ndarray:
+    """The last `bars` x assets returns, each from one bar's fill to the next, less that bar's mean.
+
+    It is 0 where a halt or a locked price left no fill to start from.
+    """
+    ledger = scope_of(view).ledger_for("This portfolio rule")
+    inputs = ledger.coefficients.inputs
+    locks = ledger.coefficients.locks
+    returns = view.window("return", bars)
+    before = np.s_[view.bar - bars : view.bar, : len(view.assets)]
+    if inputs.at_open:
+        sessions = 1 + inputs.estimates.session_returns[view.bar - bars : view.bar + 1, : len(view.assets)]
+        returns = (1 + returns) * sessions[:-1] / sessions[1:] - 1
+    known = ~np.isnan(returns) & ledger.market.tradable[before] & (locks[before] == 0 if len(locks) else True)
+    means = returns.sum(axis=1, where=known) / np.maximum(known.sum(axis=1), 1)
+    return np.where(known, returns - means[:, None], 0.0)
+
+
 def varying_terms(view: View) -> dict[str, np.ndarray]:
     """By setting: each asset's value on this bar, for the costs and limits that name a field or a series."""
     ledger = scope_of(view).ledger_for("explain")

@@ -24,7 +24,8 @@ from btfactor.ledger.terms import Terms
 from btfactor.portfolio.optimal.lapse import Bets
 from btfactor.portfolio.optimal.patience import cost_shares
 from btfactor.portfolio.optimal.reasons import reasons
-from btfactor.portfolio.optimal.signal import Persistence, Skill, centred, normal_scores
+from btfactor.portfolio.optimal.signal import Persistence, centred, normal_scores
+from btfactor.portfolio.optimal.skill import Skill
 from btfactor.portfolio.optimal.trades import (
     financed,
     fully_invested,
@@ -124,7 +125,9 @@ class Optimal(Portfolio):
         multiple = memory.calibration.multiple(view)
         gap = self._gap(view)
         scored = ~np.isnan(scores)
-        expected, life = self._expected(view, terms, scores, forecast, gap)
+        signal, life = self._signal(view, terms, scores, forecast, gap)
+        learns = not (self.expected_returns or self.ic)
+        expected = signal * memory.skill.ic(view, life) if learns else signal
         # How soon a trade will be undone depends on how forecasts differ, and not on what they share.
         relative = centred(expected, scored) if self.expected_returns else expected
         relative = relative if relative.any() else expected
@@ -171,6 +174,8 @@ class Optimal(Portfolio):
         solution = without_small_trades(solution, terms.funded, worthwhile, least)
 
         memory.last = solution, terms, scored, 1 / per_bar
+        if learns:
+            memory.skill.record(view, solution, signal, terms.tradable)
         memory.bets.record(has_forecast, solution.weights - benchmark)
         memory.calibration.record(view, solution.weights - benchmark, forecast)
         missed = self._missed(solution, year)
@@ -200,10 +205,10 @@ class Optimal(Portfolio):
             return view.bars_per_year / view.decisions_per_year
         return (bars[-1] - bars[1]) / (len(bars) - 2)  # the opening decision is off the schedule
 
-    def _expected(
+    def _signal(
         self, view: View, terms: Terms, scores: np.ndarray, forecast: RiskForecast, gap: float
     ) -> tuple[np.ndarray, float]:
-        """Each name's expected return per bar, and the bars for which it will last."""
+        """Each name's expected return per bar, at an IC of 1 if that is learnt, and the bars it will last."""
         memory = self._memory
         year = view.bars_per_year
         signal = centred(scores, ~np.isnan(scores)) if self.expected_returns else normal_scores(scores)
@@ -216,11 +221,8 @@ class Optimal(Portfolio):
         life = max(self.horizon or life, gap)
         if self.expected_returns:
             return signal / gap, life
-        volatilities = np.sqrt(forecast.specific)
-        if self.ic:
-            return self.ic / math.sqrt(gap) * volatilities * signal, life
-        memory.skill.record(view, signal, volatilities)
-        return memory.skill.ic(life, int(np.count_nonzero(signal))) * volatilities * signal, life
+        ic = self.ic / math.sqrt(gap) if self.ic else 1.0
+        return ic * np.sqrt(forecast.specific) * signal, life
 
     def explain(self, view: View) -> pd.DataFrame:
         """By asset: why it was or was not traded in the decision just made, and the figures behind that."""
