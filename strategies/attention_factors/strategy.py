@@ -46,7 +46,7 @@ class AttentionFactors(bf.Strategy):
     weight_decay: Annotated[float, Field(ge=0, le=1)] = 0.05
     """On the convolution's filters."""
     device: str = "auto"
-    """Where to train: "cpu", "cuda", or "auto" for a CUDA card if there is one."""
+    """Where to train: "cpu", "cuda", "mps", or "auto" for a CUDA card if there is one."""
 
     def features(self) -> Sequence[bf.Feature]:
         if self.factor_model == "pca":

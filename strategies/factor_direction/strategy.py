@@ -55,7 +55,7 @@ class FactorDirection(bf.Strategy):
     learning_rate: Annotated[float, Field(gt=0)] = 0.01
     """Adam's step size."""
     device: str = "auto"
-    """Where to train: "cpu", "cuda", or "auto" for a CUDA card if there is one."""
+    """Where to train: "cpu", "cuda", "mps", or "auto" for a CUDA card if there is one."""
     denoise: bool = False
     """Measure momentum on CEEMDAN-denoised prices."""
     denoise_months: Annotated[int, Field(ge=13, le=1200)] = 60

@@ -40,7 +40,7 @@ class FactorTiming(bf.Strategy):
     ridge_penalty: Annotated[float, Field(gt=0)] = 1.0
     """Added to the diagonal of the drivers' correlation matrix."""
     device: str = "auto"
-    """Where to train: "cpu", "cuda", or "auto" for a CUDA card if there is one."""
+    """Where to train: "cpu", "cuda", "mps", or "auto" for a CUDA card if there is one."""
     portfolio: bf.Portfolio | None = None
     """The rule that turns scores into weights, in place of the strategy's own."""
 

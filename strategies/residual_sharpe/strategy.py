@@ -57,7 +57,7 @@ class ResidualSharpe(ResidualTrader):
     warm_start: bool = False
     """Start each fit from the last one's weights. Fits then run one after another."""
     device: str = "auto"
-    """Where to train: "cpu", "cuda", or "auto" for a CUDA card if there is one."""
+    """Where to train: "cpu", "cuda", "mps", or "auto" for a CUDA card if there is one."""
 
     _policies: tuple[Policy, ...] = ()
     _traded = torch.zeros(0, 2, 0)

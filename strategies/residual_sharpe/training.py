@@ -85,11 +85,14 @@ class Simulation:
         inputs, cells, loadings, portfolios = windows
         previous = inputs[:, :0]
         if policy.network.extra:
-            previous = self.previous[rows].to(inputs.device).take(cells)[:, None]
-        empty = loadings.new_zeros(loadings.shape[:2])
-        scores = empty.put(cells, policy.network(inputs, previous))
+            previous = self.previous[rows].to(inputs.device).flatten().gather(0, cells)[:, None]
+        # `put`, and so the gradient of `take`, has no deterministic form on a GPU.
+        shape = loadings.shape[:2]
+        empty = loadings.new_zeros(shape.numel())
+        scores = empty.scatter(0, cells, policy.network(inputs, previous)).view(shape)
         if policy.rate is not None:
-            scores = empty.put(cells, policy.rate(scale_to_gross(scores)).take(cells))
+            followed = policy.rate(scale_to_gross(scores)).flatten()
+            scores = empty.scatter(0, cells, followed.gather(0, cells)).view(shape)
         positions = stock_weights(scores, loadings, portfolios)
         if policy.network.extra:
             self.previous[rows.start + 1 : rows.stop + 1] = network_input(scores.detach(), positions.detach())

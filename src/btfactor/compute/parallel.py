@@ -34,20 +34,45 @@ current_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=No
 _received: dict[uuid.UUID, "Shared[Any]"] = {}
 
 
-def generator_states() -> dict[str, Any]:
-    """Those of the global generators of Python, numpy and, if it is loaded, torch."""
-    states: dict[str, Any] = {"random": random.getstate(), "numpy": np.random.get_state()}
+def seed_torch(seed: int) -> None:
+    """Seed torch on every device, if it is loaded. CUDA is not started: it takes the seed when it is."""
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+        torch.cuda.manual_seed_all(seed)
+        torch.mps.manual_seed(seed)
+
+
+def torch_states() -> dict[str, Any]:
+    """Those of torch's generators, if it is loaded. CUDA has none until it has started."""
+    states = {}
     if torch := sys.modules.get("torch"):
         states["torch"] = torch.get_rng_state()
+        if torch.cuda.is_initialized():
+            states["cuda"] = torch.cuda.get_rng_state_all()
+        if torch.backends.mps.is_available():
+            states["mps"] = torch.mps.get_rng_state()
     return states
 
 
+def generator_states() -> dict[str, Any]:
+    """Those of the global generators of Python, numpy and torch."""
+    return {"random": random.getstate(), "numpy": np.random.get_state(), **torch_states()}
+
+
 def set_generator_states(states: Mapping[str, Any]) -> None:
-    if states:
+    """They may come from a machine with other devices. A device without one starts from the CPU's seed."""
+    if "random" in states:
         random.setstate(states["random"])
         np.random.set_state(states["numpy"])
     if "torch" in states:
-        sys.modules["torch"].set_rng_state(states["torch"])
+        torch = sys.modules["torch"]
+        seed_torch(torch.Generator().set_state(states["torch"]).initial_seed())
+        torch.set_rng_state(states["torch"])
+        if "cuda" in states and torch.cuda.is_available():
+            torch.cuda.init()  # or it would take the seed after the states
+            torch.cuda.set_rng_state_all(states["cuda"][: torch.cuda.device_count()])
+        if "mps" in states and torch.backends.mps.is_available():
+            torch.mps.set_rng_state(states["mps"])
 
 
 @contextmanager
@@ -57,8 +82,7 @@ def global_seed(seed: int) -> Iterator[None]:
     try:
         random.seed(seed)
         np.random.seed(seed % 2**32)
-        if "torch" in before:
-            sys.modules["torch"].default_generator.manual_seed(seed)
+        seed_torch(seed)
         yield
     finally:
         set_generator_states(before)

@@ -238,8 +238,9 @@ class Book:
         return self._ledger.market.dates[self._counted]
 
     def returns(self, weights: Tensor, assets: Positions = None) -> Tensor:
-        """The net decimal return on each of `dates`, in float64. The cost of the first fill comes before.
+        """The net decimal return on each of `dates`. The cost of the first fill comes before.
 
+        It is on the weights' device, in float64. MPS has no such type, and gets float32.
         Here and in the ratios, `assets` lets weights leave out names that are not held: it has the
         increasing position in `view.assets` of each of their columns.
         """
@@ -254,11 +255,12 @@ class Book:
         chosen = slice(self._assets) if assets is None else columns
         equity = _Equity.apply(weights.cpu().double(), self._ledger, self.bars, chosen)
         equity = equity[self._counted.start - 1 - self.bars[0] :]
-        return equity[1:] / equity[:-1] - 1
+        returns = equity[1:] / equity[:-1] - 1
+        return (returns.float() if weights.is_mps else returns).to(weights.device)
 
     def excess_returns(self, weights: Tensor, assets: Positions = None) -> Tensor:
         """`returns` less the risk-free rate."""
-        return self.returns(weights, assets) - torch.tensor(self._ledger.quotes.risk_free[self._counted])
+        return _less(self.returns(weights, assets), self._ledger.quotes.risk_free[self._counted])
 
     def sharpe(self, weights: Tensor, assets: Positions = None) -> Tensor:
         """The annualised net Sharpe ratio. Its negative is a loss."""
@@ -273,7 +275,7 @@ class Book:
                 f"The information ratio needs the benchmark's return on {day(self.dates[missing][-1])}. Give "
                 "the data a benchmark that covers the training window; equal_weight will do."
             )
-        return self._ratio(self.returns(weights, assets) - torch.tensor(benchmark))
+        return self._ratio(_less(self.returns(weights, assets), benchmark))
 
     def mean_variance(
         self, weights: Tensor, assets: Positions = None, *, risk_aversion: float = 1.0
@@ -290,6 +292,10 @@ class Book:
     def _ratio(self, returns: Tensor) -> Tensor:
         # A book that stays in cash has only rounding for returns, and must get a ratio of about 0.
         return returns.mean() / (returns.var() + 1e-20).sqrt() * math.sqrt(self._bars_per_year)
+
+
+def _less(returns: Tensor, rates: np.ndarray) -> Tensor:
+    return returns - torch.tensor(rates, dtype=returns.dtype).to(returns.device)
 
 
 def _require_decisions(count: int, place: str) -> None:

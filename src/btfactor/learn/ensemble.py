@@ -129,7 +129,7 @@ class Ensemble(torch.nn.Module):
     @torch.no_grad()
     def predict(self, x: np.ndarray) -> np.ndarray:
         """Every member's output, in the last axis. After a "logistic" fit these are log-odds."""
-        return self(as_tensor(x)).double().numpy()
+        return self(as_tensor(x).to(self.weights[0].device)).cpu().double().numpy()
 
     def dead(self, x: np.ndarray) -> np.ndarray:
         """Which members give one output for all of `x`, as they do once a narrow ReLU layer has died."""

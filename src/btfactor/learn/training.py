@@ -2,50 +2,68 @@
 
 import copy
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch.optim.adam import adam
 
+from btfactor.compute.parallel import seed_torch, set_generator_states, torch_states
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.checks import require_count, require_number
 
 Batches = Callable[[], Iterable[Sequence[Any]]]
 
+_REPEATABLE_FLAGS = (
+    (torch.backends.cudnn, "deterministic", True),
+    (torch.backends.cudnn, "benchmark", False),
+    # Deterministic mode would otherwise fill every new tensor with NaN, which is only an aid to debugging.
+    (torch.utils.deterministic, "fill_uninitialized_memory", False),
+)
+_CUBLAS_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
+
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """The device of that name. "auto" is the CUDA card if there is one, and otherwise the CPU."""
+    """The device "cpu", "cuda", "cuda:N" or "mps". "auto" is a CUDA card if there is one, or else the CPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     usable = ["cpu", *(f"cuda:{card}" for card in range(torch.cuda.device_count()))]
-    if ("cuda:0" if str(name) == "cuda" else str(name)) not in usable:
+    if torch.backends.mps.is_available():
+        usable.append("mps:0")
+    if str(name) not in usable and f"{name}:0" not in usable:
         raise InputError(f"device: '{name}' is not on this machine. Choose from: auto, {', '.join(usable)}.")
     return torch.device(name)
 
 
 @contextmanager
 def seeded(seed: int, device: str | torch.device = "cpu") -> Iterator[None]:
-    """Make torch repeatable inside the block, and leave the caller's random state as it was.
+    """Make torch repeatable inside the block, on every device, and then restore its generators and settings.
 
-    Torch gets one thread, because the order of a sum depends on the number of threads, and a fit must
-    come out the same alone as beside others. Build a model inside the block to seed its initial weights.
+    Build a model inside the block to seed its initial weights. Torch gets one thread, since the order of a
+    sum depends on their number. It uses deterministic algorithms, and warns of an operation that has none.
+    A CUDA `device` is started first, so that its generator can be restored exactly.
     """
-    target = torch.device(device)
-    cards = [target] if target.type == "cuda" else []
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng(cards, device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        for card in cards:
-            with torch.cuda.device(card):
-                torch.cuda.manual_seed(seed)
+    if torch.device(device).type == "cuda":
+        torch.cuda.init()
+    with ExitStack() as restore:
+        restore.callback(set_generator_states, torch_states())
+        seed_torch(seed)
+        restore.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
+        # `use_deterministic_algorithms` sets the same mode, but imports torch's compiler.
+        if not torch.are_deterministic_algorithms_enabled():
+            restore.callback(torch.set_deterministic_debug_mode, "default")
+            torch.set_deterministic_debug_mode("warn")
+        for module, flag, value in _REPEATABLE_FLAGS:
+            restore.callback(setattr, module, flag, getattr(module, flag))
+            setattr(module, flag, value)
+        if _CUBLAS_WORKSPACE not in os.environ:
+            restore.callback(os.environ.pop, _CUBLAS_WORKSPACE, None)
+            os.environ[_CUBLAS_WORKSPACE] = ":4096:8"
+        yield
 
 
 def shuffled(*arrays: np.ndarray | torch.Tensor, size: int) -> Batches:
@@ -60,7 +78,8 @@ def shuffled(*arrays: np.ndarray | torch.Tensor, size: int) -> Batches:
 
     def epoch() -> Iterable[Sequence[torch.Tensor]]:
         order = torch.randperm(len(tensors[0]))
-        return zip(*(tensor.index_select(0, order).split(size) for tensor in tensors), strict=True)
+        reordered = [tensor.index_select(0, order.to(tensor.device)) for tensor in tensors]
+        return zip(*(tensor.split(size) for tensor in reordered), strict=True)
 
     return epoch
 
@@ -106,7 +125,8 @@ def train(
     if clip is not None:
         require_number(clip, "clip", 1e-12)
     target = choose_device(device)
-    model.to(target).train()
+    _move(model, optimiser, target)
+    model.train()
     model.zero_grad()
     step = _step(model, optimiser, learning_rate, weight_decay, clip)
     history = np.empty(epochs)
@@ -148,8 +168,15 @@ def train(
                     break
     if best is not None:
         model.load_state_dict(best)
-    model.cpu().eval()
+    _move(model, optimiser, torch.device("cpu"))
+    model.eval()
     return history[:kept]
+
+
+def _move(model: torch.nn.Module, optimiser: Any, device: torch.device) -> None:
+    model.to(device)
+    if isinstance(optimiser, torch.optim.Optimizer):
+        optimiser.load_state_dict(optimiser.state_dict())  # which moves its state to its parameters
 
 
 def _decays(model: torch.nn.Module, weight_decay: float | Mapping[str, float]) -> dict[torch.Tensor, float]:
