@@ -96,7 +96,7 @@ def replay(
     partial = np.isnan(values[rows]).any(axis=1) if adjust else np.zeros(len(rows), bool)
     targets[np.ix_(~partial, columns < 0)] = 0.0
     kinds = np.where(partial, ADJUST, REBALANCE)
-    decisions = Decisions.of(len(market.dates), bars[rows], targets, kinds)
+    decisions = Decisions(len(market.dates), targets).decided_on(bars[rows], kinds)
     if trades := json.loads(getattr(weights, "attrs", {}).get("trades", "{}")):
         ledger = open_ledger(market, settings)
         _step_through(decisions, [trades.get(day(date)) for date in panel.index[rows]], ledger)

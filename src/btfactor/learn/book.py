@@ -59,8 +59,10 @@ class _Equity(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, weights: Tensor, ledger: Ledger, bars: np.ndarray, columns: Any) -> Tensor:
-        targets = np.zeros((len(bars), len(ledger.market.assets)))
-        targets[:, columns] = weights.detach().numpy()
+        targets = np.ascontiguousarray(weights.detach().numpy())
+        if weights.shape[1] < len(ledger.market.assets):
+            targets = np.zeros((len(bars), len(ledger.market.assets)))
+            targets[:, columns] = weights.detach().numpy()
         if not np.isfinite(targets.sum()):
             row, column = np.argwhere(~np.isfinite(targets))[0]
             raise InputError(
@@ -70,12 +72,14 @@ class _Equity(torch.autograd.Function):
             )
         context.traced = traced = ledger.traced(bars, targets)
         context.columns = columns
+        context.save_for_backward(weights)
         if traced.ruined:
             raise InputError(_cause_of_ruin(traced, bars, targets))
         return torch.tensor(traced.equities)
 
     @staticmethod
     def backward(context: Any, *grad: Tensor) -> tuple[Tensor | None, ...]:
+        _ = context.saved_tensors  # raises if the weights, which the ledger shares, were changed in place
         gradient = context.traced.gradient(grad[0].numpy())
         return torch.from_numpy(gradient[:, context.columns]), None, None, None
 

@@ -61,6 +61,7 @@ def empty_book(
     totals[first, [codes.EQUITY, codes.CASH, codes.UNITS]] = capital, capital, 1.0
     memo = np.zeros(len(codes.MEMO))
     memo[[codes.LAST_KIND, codes.MOST_NAMES]] = codes.REBALANCE, np.inf
+    events = np.empty if traced_bars else np.zeros  # nothing reads those of a traced book
     return Books(
         positions=np.zeros(assets),
         standing=np.full(assets, np.nan),
@@ -70,9 +71,9 @@ def empty_book(
         written_off=np.zeros((2, assets)),
         memo=memo,
         totals=totals,
-        asset_codes=np.zeros((bars, assets), np.uint8),
+        asset_codes=events((bars, assets), np.uint8),
         book_codes=np.zeros(bars, np.int64),
-        past_limits=np.zeros((0 if terms.bounds is None else bars, 2, assets)),
+        past_limits=events((0 if terms.bounds is None else bars, 2, assets)),
         exits=np.zeros((2, len(market.exits.bars))),
         rolls=np.zeros((len(market.rolls), 2, codes.ROLL_PAID + len(TRADING))),
         detail=np.zeros((codes.PAID + charges, bars if detailed else 0, assets)),

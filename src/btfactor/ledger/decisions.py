@@ -42,15 +42,15 @@ class Decision(NamedTuple):
 class Decisions:
     """A growing table with a row of target weights for each bar that has a decision."""
 
-    def __init__(self, bars: int, targets: np.ndarray) -> None:
+    def __init__(self, bars: int, targets: np.ndarray, with_trades: bool = True) -> None:
         """No decisions yet, on a clock of so many `bars`. `targets` is the room for their rows."""
         self.rows = np.full(bars, -1)
         """Per bar: its row, or -1."""
         self.all_targets = targets
         self.all_kinds = np.full(len(targets), REBALANCE)
         self.all_terms = np.zeros((len(targets), len(TERMS)))
-        self.all_origins = np.zeros(targets.shape)
-        self.all_queues = np.zeros(targets.shape, np.int32)
+        self.all_origins = np.zeros(targets.shape if with_trades else (0, 0))
+        self.all_queues = np.zeros(self.all_origins.shape, np.int32)
         self.count = 0
         self.plans: dict[int, Plan] = {}
         """By bar, where an optimiser decided."""
@@ -60,16 +60,12 @@ class Decisions:
         # The system gives zeros no memory until they are written to, so unused rows are free.
         return cls(bars, np.zeros((bars, assets)))
 
-    @classmethod
-    def of(
-        cls, bars: int, decided: np.ndarray, targets: np.ndarray, kinds: np.ndarray | int = REBALANCE
-    ) -> Decisions:
-        """A finished table, not copied: row d of `targets` was decided on bar `decided[d]`."""
-        decisions = cls(bars, targets)
-        decisions.rows[decided] = np.arange(len(decided))
-        decisions.all_kinds[:] = kinds
-        decisions.count = len(decided)
-        return decisions
+    def decided_on(self, bars: np.ndarray, kinds: np.ndarray | int = REBALANCE) -> Decisions:
+        """Take the table as finished: row d of its targets was decided on `bars[d]`."""
+        self.rows[bars] = np.arange(len(bars))
+        self.all_kinds[:] = kinds
+        self.count = len(bars)
+        return self
 
     def append(self, bar: int, kind: int, weights: np.ndarray) -> None:
         """Add a decision, with the weights of the leading assets."""

@@ -272,7 +272,7 @@ class Ledger:
         other = copy.copy(self)
         other.first = int(bars[0])
         other.last = int(bars[-1]) + self.delay
-        other.decisions = Decisions.of(len(self.market.dates), bars, targets)
+        other.decisions = Decisions(len(self.market.dates), targets, with_trades=False).decided_on(bars)
         other._open(traced_bars=other.last + 1 - other.first)
         return other.finish()
 
@@ -283,7 +283,7 @@ class Ledger:
 
     def gradient(self, grad: np.ndarray) -> np.ndarray:
         """Decisions x assets: the gradient along a `traced` ledger's targets, given that along `equities`."""
-        gradient = np.zeros(self.decisions.targets.shape)
+        gradient = np.empty(self.decisions.targets.shape)
         arguments = self.first, np.ascontiguousarray(grad, float), *self._arguments, gradient
         variant(backward, arguments, self.coefficients, self.decisions)(*arguments)
         return gradient

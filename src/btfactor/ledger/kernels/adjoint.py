@@ -11,10 +11,27 @@ from btfactor.ledger.kernels import codes
 from btfactor.ledger.kernels.adjoint_shaping import shape_back
 from btfactor.ledger.kernels.contracts import rolls_back
 from btfactor.ledger.kernels.frictions import Frictions, add_marginal_rates
-from btfactor.ledger.kernels.gather import measure_room
+from btfactor.ledger.kernels.gather import is_plain_rebalance, measure_room
 from btfactor.ledger.kernels.risk import RiskLimits
 from btfactor.ledger.kernels.shaping import Bounds
 from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
+
+_LANES = 128
+
+
+@part
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    """Each term has a fixed lane, so the sum vectorises, and later entrants change none of its bits."""
+    lanes = np.zeros(min(len(left), _LANES))
+    for start in range(0, len(left), _LANES):
+        lefts = left[start : start + _LANES]
+        rights = right[start : start + _LANES]
+        for lane in range(len(lefts)):
+            lanes[lane] += lefts[lane] * rights[lane]
+    total = 0.0
+    for subtotal in lanes:
+        total += subtotal
+    return total
 
 
 @hot
@@ -41,19 +58,16 @@ def _earn_back(
     t: int, quotes: Quotes, rates: Rates, book: Books, d_equity: float, d_positions: np.ndarray
 ) -> float:
     """Returns the slope along the equity of the close before."""
-    positions = book.trail[(t - 1) % len(book.trail), codes.CLOSING]
     returns = quotes.returns[t]
-    borrow = rates.borrow * quotes.years[t]
     interest = quotes.risk_free[t]
     if book.totals[t - 1, codes.CASH] < 0:
         interest += rates.financing[t - 1] * quotes.years[t]
     for i in quotes.futures:
         d_positions[i] *= 1 + quotes.notional_moves[t, i]
-    for i in range(len(positions)):
+    for i in range(len(returns)):
         move = 0.0 if np.isnan(returns[i]) else returns[i]
         funded = 1.0 if quotes.funded[i] else 0.0
-        carry = (borrow if positions[i] < 0 else 0.0) - interest
-        d_positions[i] = d_positions[i] * (1 + funded * move) + d_equity * (move + funded * carry)
+        d_positions[i] = d_positions[i] * (1 + funded * move) + d_equity * (move - funded * interest)
     return d_equity * (1 + interest)
 
 
@@ -73,8 +87,9 @@ def _make_room_back(
     standing = np.empty(count)
     for i in range(count):
         target = targets[i] if quotes.member[t, i] or quotes.is_factor[i] else 0.0
-        wanted[i] = np.nan if np.isnan(trail[codes.ASKED, i]) else target
-        standing[i] = np.nan if np.isnan(trail[codes.STANDING, i]) else target
+        blocked = np.isnan(trail[codes.ASKED, i])
+        wanted[i] = np.nan if blocked else target
+        standing[i] = target if blocked else np.nan
     for i in quotes.futures:
         wanted[i] = np.nan
         standing[i] = np.nan
@@ -141,7 +156,7 @@ def _fund_back(
 def _any_frozen(trail: np.ndarray) -> bool:
     frozen = 0
     for i in range(trail.shape[1]):
-        frozen += (trail[codes.BEFORE, i] != 0) & (not np.isnan(trail[codes.STANDING, i]))
+        frozen += (trail[codes.BEFORE, i] != 0) & np.isnan(trail[codes.ASKED, i])
     return frozen > 0
 
 
@@ -161,14 +176,14 @@ def backward(
 ) -> None:
     """Fill in `d_targets`, given the slope along the equity at each close from bar `first`.
 
-    Every decision must be a rebalance.
+    Every decision must be a rebalance, and the account not ruined.
     """
     count = len(book.positions)
     d_equity = 0.0
     d_positions = np.zeros(count)
     d_orders = np.zeros(count)
     d_written_off = np.zeros((2, count))
-    d_weights = np.zeros(count)
+    d_hindered = np.zeros(count)
     d_held = np.zeros(count)
     marginal = np.zeros(count)
     d_rolled = np.zeros(count)
@@ -179,55 +194,74 @@ def backward(
         row = orders.rows[t - orders.delay] if t >= orders.delay else -1
         if frictions is not None:
             rolls_back(t, d_equity, frictions, book, d_positions, d_rolled)
+        is_plain = is_plain_rebalance(t, codes.REBALANCE if row >= 0 else codes.IDLE, quotes)
         equity = book.totals[t, codes.TRADE_EQUITY]
         if equity > 0:
             trail = book.trail[t % len(book.trail)]
             before = trail[codes.BEFORE]
-            asked = trail[codes.ASKED]
             amounts = trail[codes.TRADED]
-            for i in range(count):
-                marginal[i] = rates.buy if amounts[i] > 0 else -rates.sell if amounts[i] < 0 else 0.0
-            if frictions is not None:
-                add_marginal_rates(t, amounts, frictions.charges, marginal)
+            asked = orders.targets[row] if is_plain else trail[codes.ASKED]
+            d_weights = d_targets[row] if is_plain else d_hindered
             # A position is its weight times the equity, and the amount traded is that less what was held.
-            d_scale = 0.0
             for i in range(count):
-                d_after = d_positions[i] - d_equity * marginal[i]
-                d_scale += d_after * (before[i] + amounts[i]) / equity
-                d_weights[i] = d_after * equity
-                d_held[i] = 0.0
-                d_positions[i] = d_equity * marginal[i]
+                rate = rates.buy if amounts[i] > 0 else -rates.sell if amounts[i] < 0 else 0.0
+                d_weights[i] = (d_positions[i] - d_equity * rate) * equity
+                d_positions[i] = d_equity * rate
+            if frictions is not None:
+                marginal.fill(0.0)
+                add_marginal_rates(t, amounts, frictions.charges, marginal)
+                for i in range(count):
+                    d_weights[i] -= d_equity * marginal[i] * equity
+                    d_positions[i] += d_equity * marginal[i]
+            d_trade = _dot(d_weights, amounts)
+            d_scale = d_trade + _dot(d_weights, before)
             if bounds is not None:
-                yielding = book.book_codes[t] & codes.YIELDED != 0
-                shape_back(t, row < 0, yielding, trail, equity, quotes, bounds, risks, d_weights, d_held)
+                share = trail[codes.SHARE, 0]
+                if np.isnan(share):
+                    code = book.book_codes[t]
+                    shape_back(
+                        t, row < 0, code, before, asked, equity, quotes, bounds, risks, d_weights, d_held
+                    )
+                elif share < 1:
+                    # The cap fixes the trade's size, so more of one order is less of all the others.
+                    d_size = d_trade / (bounds.turnover * equity) if share > 0 else 0.0
+                    for i in range(count):
+                        d_asked = share * (d_weights[i] - d_size * np.sign(amounts[i]))
+                        d_held[i] = d_weights[i] - d_asked
+                        d_weights[i] = d_asked
             if book.totals[t, codes.UNFUNDED] > 0:
                 cut = book.totals[t, codes.UNFUNDED]
                 _fund_back(cut, trail, equity, quotes.funded, d_weights, d_held)
-            for i in range(count):
+            for i in range(0 if is_plain else count):
                 has_order = not np.isnan(asked[i])
                 d_held[i] += 0.0 if has_order else d_weights[i]
                 d_orders[i] += d_weights[i] if has_order else 0.0
-            if row >= 0 and _any_frozen(trail):
+            if row >= 0 and not is_plain and _any_frozen(trail):
                 _make_room_back(t, orders.targets[row], quotes, trail, equity, d_orders, d_held)
-            for i in range(count):
-                d_positions[i] += d_held[i] / equity
-                d_scale -= d_held[i] * before[i] / (equity * equity)
-            d_equity += d_scale
+            if bounds is not None or not is_plain:
+                d_scale -= _dot(d_held, before)
+                scale = 1 / equity
+                for i in range(count):
+                    d_positions[i] += d_held[i] * scale
+                    d_held[i] = 0.0
+            d_equity += d_scale / (equity * equity)
         for i in quotes.futures:
             d_positions[i] += d_rolled[i]
             d_rolled[i] = 0.0
         # An order is the decision that is due, or else the one left standing. Outside the universe it is 0.
-        for i in range(count):
+        for i in range(0 if is_plain else count):
             d_orders[i] *= quotes.member[t, i] | quotes.is_factor[i]
-        for i in range(count if row >= 0 else 0):
+        for i in range(count if row >= 0 and not is_plain else 0):
             d_targets[row, i] = d_orders[i]
             d_orders[i] = 0.0
         if t > first:
             _exits_back(t, quotes, d_equity, d_positions, d_orders, d_written_off)
             d_before = _earn_back(t, quotes, rates, book, d_equity, d_positions)
+            closing = book.trail[(t - 1) % len(book.trail), codes.CLOSING]
+            d_fee = d_equity * quotes.years[t]
+            for i in range(count if rates.borrow != 0 else 0):
+                d_positions[i] += d_fee * rates.borrow if (closing[i] < 0) & quotes.funded[i] else 0.0
             if frictions is not None:
-                closing = book.trail[(t - 1) % len(book.trail), codes.CLOSING]
                 for i in range(count if len(frictions.borrow_fees) else 0):
-                    if closing[i] < 0:
-                        d_positions[i] += d_equity * frictions.borrow_fees[t - 1, i] * quotes.years[t]
+                    d_positions[i] += d_fee * frictions.borrow_fees[t - 1, i] if closing[i] < 0 else 0.0
             d_equity = d_before

@@ -11,7 +11,6 @@ from btfactor.ledger.kernels import codes
 from btfactor.ledger.kernels.risk import Risk, RiskLimits, exposures_of, risk_on, widened
 from btfactor.ledger.kernels.shaping import (
     Bounds,
-    distance_between,
     gross_of,
     lock,
     make_safe,
@@ -138,8 +137,9 @@ def _make_safe_back(
 def shape_back(
     t: int,
     partial: bool,
-    yielding: bool,
-    trail: np.ndarray,
+    code: int,
+    before: np.ndarray,
+    asked: np.ndarray,
     equity: float,
     quotes: Quotes,
     bounds: Bounds,
@@ -153,10 +153,10 @@ def shape_back(
     weights = np.zeros(count)
     pinned = np.zeros(count, np.bool_)
     for i in range(count):
-        asked = trail[codes.ASKED, i]
-        held[i] = trail[codes.BEFORE, i] / equity
-        weights[i] = held[i] if np.isnan(asked) else asked
-        pinned[i] = np.isnan(asked) or not (quotes.member[t, i] or quotes.is_factor[i])
+        held[i] = before[i] / equity
+        weights[i] = held[i] if np.isnan(asked[i]) else asked[i]
+        pinned[i] = np.isnan(asked[i]) | (not (quotes.member[t, i] | quotes.is_factor[i]))
+    yielding = code & codes.YIELDED != 0
     boxes, _ = name_bounds(t, weights, held, pinned, yielding, bounds, np.zeros(count, np.uint8))
     if len(quotes.locks):
         lock(held, boxes, quotes.locks[t])
@@ -167,10 +167,9 @@ def shape_back(
         risk = widened(risk, held)
 
     d_gross = 0.0
-    safe = weights.copy()
-    if bounds.turnover < np.inf:
+    if code & codes.TURNOVER_BOUND:
+        safe = weights.copy()
         make_safe(safe, boxes[0], gross, risk, np.zeros(count))
-    if distance_between(safe, held) > bounds.turnover + TOLERANCE:
         start = held.copy()
         d_start = np.zeros(count)
         repaired = needs_repair(safe, held, boxes[1], gross, risk, bounds.turnover)

@@ -19,9 +19,10 @@ POSITION, AMOUNT, PAID = range(3)
 # close, the equity, and the commission. The other trading costs follow.
 ROLLED, ROLL_EQUITY, ROLL_PAID = range(3)
 
-# Layers of the trail that gradients follow: positions before the fill, the weights asked of it, the orders
-# left standing, the amounts traded, and positions at the close.
-BEFORE, ASKED, STANDING, TRADED, CLOSING = TRAIL = range(5)
+# Layers of the trail that gradients follow: positions before the fill, and the amounts traded. Where an order
+# is hindered, the weights asked of the fill. Where shorts pay a fee, positions at the close. In its first
+# column, the share of the trade that `cap_turnover` left, or NaN if it took all the limits.
+BEFORE, TRADED, ASKED, CLOSING, SHARE = TRAIL = range(5)
 
 # Kinds of decision: targets for every name; none, but names that left the universe are sold; targets for some
 # names, with NaN for the others; and a rule's trades in some names, in place of all open orders. IDLE stands

@@ -66,8 +66,8 @@ def fund_orders(
     if kind != codes.REBALANCE:
         least_cash = book.memo[codes.LEAST_CASH] / book.totals[t, codes.EQUITY]
         book.totals[t, codes.UNFUNDED] = open_orders.fund(t, wanted, exempt, least_cash, funded, book)
-    for i in range(len(wanted) if len(book.trail) else 0):
-        book.trail[t % len(book.trail), codes.ASKED, i] = wanted[i]
+        for i in range(len(wanted) if len(book.trail) else 0):
+            book.trail[t % len(book.trail), codes.ASKED, i] = wanted[i]
 
 
 @part

@@ -18,19 +18,14 @@ def has_standing(standing: np.ndarray) -> bool:
 
 
 @hot
-def _is_plain(t: int, kind: int, quotes: Quotes, standing: np.ndarray) -> bool:
-    """Whether the bar has a rebalance that nothing hinders, or else no order at all.
-
-    Most bars do, and these loops have no branches, so they vectorise.
-    """
-    if kind == codes.IDLE:
-        return not has_standing(standing)
-    hindered = 0
+def is_plain_rebalance(t: int, kind: int, quotes: Quotes) -> bool:
+    """Whether the bar has a rebalance that nothing hinders. The loop has no branches, so it vectorises."""
+    hindered = np.bool_(False)
     tradable = quotes.tradable[t]
     member = quotes.member[t]
-    for i in range(len(standing)):
-        hindered += not (tradable[i] & member[i])
-    return hindered == 0 and kind == codes.REBALANCE and len(quotes.locks) == 0
+    for i in range(len(member) if kind == codes.REBALANCE else 0):
+        hindered |= not (tradable[i] & member[i])
+    return not hindered and kind == codes.REBALANCE and len(quotes.locks) == 0
 
 
 @hot
@@ -49,9 +44,9 @@ def gather_orders(
     `row` is the decision that is due, if its `kind` is not idle. An order that cannot fill is left standing.
     A rule's trades come as standing orders.
     """
-    if _is_plain(t, kind, quotes, book.standing):
-        if kind == codes.IDLE:
-            return False
+    if kind == codes.IDLE and not has_standing(book.standing):
+        return False
+    if is_plain_rebalance(t, kind, quotes):
         targets = orders.targets[row]
         for i in range(len(wanted)):
             wanted[i] = targets[i]

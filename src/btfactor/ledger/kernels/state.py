@@ -120,4 +120,7 @@ class Books(NamedTuple):
     detail: np.ndarray
     """The layers in `codes` x bars x assets; empty when it is not wanted."""
     trail: np.ndarray
-    """Rows x the layers of `codes.TRAIL` x assets, or empty. Bar t is in row t modulo their number."""
+    """Rows x the layers of `codes.TRAIL` x assets, or empty. Bar t is in row t modulo their number.
+
+    A book that has one serves only its equity and its gradient, so it keeps no events and no exposures.
+    """

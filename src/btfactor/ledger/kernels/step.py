@@ -8,9 +8,9 @@ import numpy as np
 from btfactor.compiled import hot, kernel, part
 from btfactor.ledger.kernels import codes, contracts, fill, flows, open_orders
 from btfactor.ledger.kernels.frictions import Frictions, charge, mark_estimates, quoted_fees
-from btfactor.ledger.kernels.gather import gather_orders, has_standing
+from btfactor.ledger.kernels.gather import gather_orders, has_standing, is_plain_rebalance
 from btfactor.ledger.kernels.risk import RiskLimits
-from btfactor.ledger.kernels.shaping import Bounds
+from btfactor.ledger.kernels.shaping import Bounds, cap_turnover, only_turnover_binds
 from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
 
 
@@ -81,11 +81,14 @@ def _trade(t: int, wanted: np.ndarray, funded: np.ndarray, rates: Rates, book: B
     detail = book.detail
     equity = now[codes.EQUITY]
     keep_detail = detail.size > 0
+    trail = book.trail
+    row = t % max(len(trail), 1)
     traded = spent = paid = 0.0
     for i in range(len(positions)):
-        amount = wanted[i] * equity - positions[i]
+        before = positions[i]
+        amount = wanted[i] * equity - before
         # NaN is no order. Dust is rounding, from asking for the weight that is already held.
-        if abs(amount) > 1e-14 * abs(positions[i]):
+        if abs(amount) > 1e-14 * abs(before):
             cost = max(amount, 0.0) * rates.buy - min(amount, 0.0) * rates.sell
             positions[i] = wanted[i] * equity
             traded += abs(amount)
@@ -97,6 +100,9 @@ def _trade(t: int, wanted: np.ndarray, funded: np.ndarray, rates: Rates, book: B
         else:
             amount = 0.0
         wanted[i] = amount
+        if len(trail):
+            trail[row, codes.BEFORE, i] = before
+            trail[row, codes.TRADED, i] = amount
     now[codes.TURNOVER] = traded / equity
     now[codes.COMMISSION] = paid
     now[codes.TRADE_EQUITY] = equity
@@ -125,7 +131,6 @@ def _record(t: int, book: Books) -> None:
     if book.detail.size:
         for i in range(len(positions)):
             book.detail[codes.POSITION, t, i] = positions[i]
-    _trace(t, codes.CLOSING, positions, book.trail)
 
 
 @kernel
@@ -154,6 +159,7 @@ def advance(
     memo = book.memo
     funded = quotes.funded
     at_open = len(quotes.session_returns) > 0 and rehearsed < 0
+    traced = len(book.trail) > 0
     capped = False
     if bounds is not None:
         capped = len(bounds.largest_fills) > 0
@@ -190,12 +196,13 @@ def advance(
                 money = flows.order_flow(t, kind, quotes, book)
         trades_now = filling and gather_orders(t, row, kind, quotes, orders, book, wanted, pinned)
         if trades_now:
-            _trace(t, codes.BEFORE, positions, book.trail)
-            _trace(t, codes.STANDING, book.standing, book.trail)
+            if traced and not is_plain_rebalance(t, kind, quotes):
+                _trace(t, codes.ASKED, wanted, book.trail)
             exempt = orders.targets[max(row, 0), : len(positions) if kind == codes.ADJUST else 0]
             asked = wanted
+            share = np.nan
             if trades is None:
-                if not rebalancing or len(book.trail):
+                if not rebalancing:
                     fill.fund_orders(t, kind, wanted, exempt, funded, book)
             else:
                 trading = memo[codes.LAST_KIND] == codes.TRADE
@@ -203,9 +210,15 @@ def advance(
                 if trading or (capped and not rebalancing):
                     open_orders.join_waiting(t, wanted, quotes, book)
                 asked = wanted.copy()
-                code = fill.allow(
-                    t, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
-                )
+                if bounds is not None:
+                    is_simple = limited and rebalancing and risks is None and not len(quotes.locks)
+                    if is_simple and only_turnover_binds(wanted, pinned, positions, equity, bounds):
+                        share = cap_turnover(wanted, positions, equity, bounds.turnover)
+                code = codes.TURNOVER_BOUND if share < 1 else 0
+                if np.isnan(share):
+                    code = fill.allow(
+                        t, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
+                    )
                 if capped or memo[codes.LAST_KIND] != codes.REBALANCE:
                     all_wait = trading or (capped and now[codes.UNFUNDED] > 0)
                     open_orders.keep_open(t, asked, wanted, all_wait, book)
@@ -219,10 +232,11 @@ def advance(
                                     t, unrounded, wanted, bounds, risks, frictions, book
                                 )
                 book.book_codes[t] = code
-                if kind != codes.IDLE:
+                if kind != codes.IDLE and not traced:
                     fill.compare(t, asked, wanted, book)
             _trade(t, wanted, funded, rates, book)
-            _trace(t, codes.TRADED, wanted, book.trail)
+            if traced:
+                book.trail[t % len(book.trail), codes.SHARE, 0] = share
             if trades is not None:
                 if memo[codes.LAST_KIND] == codes.TRADE:
                     open_orders.drop_overshot(wanted, book)
@@ -243,8 +257,10 @@ def advance(
                 memo[codes.LEAST_CASH] = -np.inf
         if opening and at_open:
             _earn_session(t, quotes.session_returns[t], book)
-        if not opening:
+        if not opening and not traced:
             _record(t, book)
+        if not opening and (rates.borrow != 0 or frictions is not None):
+            _trace(t, codes.CLOSING, positions, book.trail)
         if not now[codes.EQUITY] > 0:
             book.book_codes[t] |= codes.RUINED
             positions.fill(0.0)
