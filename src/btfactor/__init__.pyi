@@ -7,6 +7,7 @@ from .api.labels import Samples as Samples
 from .api.portfolio import Portfolio as Portfolio
 from .api.probe import Probe as Probe
 from .api.sequences import Sequences as Sequences
+from .api.sequences import Standardiser as Standardiser
 from .api.settings import Settings as Settings
 from .api.settings import SettingsKeywords as SettingsKeywords
 from .api.settings import WalkForward as WalkForward

@@ -9,13 +9,20 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+from pydantic import (
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+)
 from threadpoolctl import ThreadpoolController
 
 import btfactor as bf
 
-# In standard deviations. A raw ratio can be thousands of them away, and would then be all that is fitted.
-_FURTHEST = 5.0
+# Ridge sums its moments in float64 over so many rows at a time.
+_BLOCK_ROWS = 2**14
 
 
 class Rows(NamedTuple):
@@ -45,18 +52,8 @@ class Standardised(Model):
     """A model that needs inputs of one size, and reads a missing one as the training mean."""
 
     def learn_scale(self, x: np.ndarray) -> np.ndarray:
-        known = np.isfinite(x)
-        count = np.maximum(known.sum(axis=0), 1)
-        self.mean = (x.sum(axis=0, where=known, dtype=float) / count).astype(np.float32)
-        variance = np.square(x - self.mean).sum(axis=0, where=known, dtype=float) / count
-        self.deviation = np.sqrt(np.where(variance > 0, variance, np.inf)).astype(np.float32)
+        self.standard = bf.Standardiser.of(x)
         return self.standard(x)
-
-    def standard(self, x: np.ndarray) -> np.ndarray:
-        x = x - self.mean
-        x /= self.deviation
-        x[np.isnan(x)] = 0
-        return x.clip(-_FURTHEST, _FURTHEST, out=x)
 
 
 @dataclass(kw_only=True)
@@ -66,9 +63,16 @@ class Ridge(Standardised):
     patience: None = None
 
     def fit(self, training: Rows, validation: Rows | None, seed: int) -> None:
-        x = self.learn_scale(training.x).astype(float)
-        moments = x.T @ x / len(x) + self.penalty * np.eye(x.shape[1])
-        self.slopes = np.linalg.lstsq(moments, x.T @ (training.y - training.y.mean()) / len(x))[0]
+        self.standard = bf.Standardiser.of(training.x)
+        y = training.y - training.y.mean()
+        moments = self.penalty * np.eye(training.x.shape[1])
+        covariances = np.zeros(len(moments))
+        for first in range(0, len(y), _BLOCK_ROWS):
+            rows = slice(first, first + _BLOCK_ROWS)
+            x = self.standard(training.x[rows]).astype(float)
+            moments += x.T @ x / len(y)
+            covariances += x.T @ y[rows] / len(y)
+        self.slopes = np.linalg.lstsq(moments, covariances)[0]
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return self.standard(x) @ self.slopes
@@ -155,8 +159,7 @@ class Network(Standardised):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if sys.platform == "darwin":
-            import torch  # noqa: F401  so that a LightGBM model that is fitted first already sees it
+        _load_torch_on_macos()
 
     def fit(self, training: Rows, validation: Rows | None, seed: int) -> None:
         from btfactor.learn import Ensemble
@@ -178,6 +181,39 @@ class Network(Standardised):
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return self.network.predict(self.standard(x)).mean(axis=1)
+
+
+@dataclass(kw_only=True)
+class Recurrent(Model):
+    """GRUs that read each stock's history in order. It learns from sequences, and not from rows."""
+
+    units: PositiveInt = 32
+    layers: PositiveInt = 1
+    members: PositiveInt = 4
+    """Networks that differ in their seed, and are averaged."""
+    epochs: PositiveInt = 4
+    warm_up: NonNegativeInt = 20
+    """Bars that are read before a score counts."""
+    learning_rate: PositiveFloat = 2e-3
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _load_torch_on_macos()
+
+    def learn(self, training: bf.Sequences, validation: bf.Sequences | None, seed: int) -> None:
+        from btfactor.strategies.stock_selection.recurrent import fitted
+
+        self.forecaster, self.losses = fitted(self, training, validation, seed)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """From stocks x bars x inputs, each read from a blank state."""
+        return self.forecaster.of_windows(x)
+
+
+def _load_torch_on_macos() -> None:
+    if sys.platform == "darwin":
+        import torch  # noqa: F401  so that a LightGBM model that is fitted first already sees it
 
 
 @dataclass(kw_only=True)
@@ -259,7 +295,12 @@ class Estimator(Standardised):
 _thread_pools = functools.cache(ThreadpoolController)
 
 
-BUILT_IN: dict[str, type[Model]] = {"ridge": Ridge, "lightgbm": LightGBM, "network": Network}
+BUILT_IN: dict[str, type[Model]] = {
+    "ridge": Ridge,
+    "lightgbm": LightGBM,
+    "network": Network,
+    "gru": Recurrent,
+}
 
 
 def build(choice: str | dict[str, Any]) -> Model:
@@ -272,7 +313,7 @@ def build(choice: str | dict[str, Any]) -> Model:
         settings = _by_main_names(settings)
     own = [each.name for each in fields(kind) if each.name not in ("name", "options")]
     options = {key: settings.pop(key) for key in list(settings) if key not in own}
-    if options and kind in (Ridge, Network):
+    if options and kind in (Ridge, Network, Recurrent):
         raise bf.InputError(f"The model {name} has no setting '{min(options)}'. It has {', '.join(own)}.")
     try:
         return TypeAdapter(kind).validate_python({"name": name, "options": options, **settings})

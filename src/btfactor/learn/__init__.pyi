@@ -10,6 +10,7 @@ from .sequences import Forecaster as Forecaster
 from .sequences import sequence_scores as sequence_scores
 from .sequences import squared_error as squared_error
 from .sequences import stretches as stretches
+from .sequences import whole_batch as whole_batch
 from .training import as_tensor as as_tensor
 from .training import choose_device as choose_device
 from .training import seeded as seeded

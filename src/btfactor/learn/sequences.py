@@ -19,6 +19,8 @@ from btfactor.errors import InputError
 from btfactor.learn.training import Batches, as_tensor, seeded
 from btfactor.ledger.checks import require_count
 
+_VALIDATION_LENGTH = 125
+
 
 def _read(sequences: Sequences, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Steps x stretches: the rows that stretches of `by_asset` read, and which of them count.
@@ -56,15 +58,19 @@ def stretches(sequences: Sequences, *, length: int = 60, size: int = 64, seed: i
 
     def epoch() -> Iterator[tuple[Tensor, Tensor]]:
         random = generator or np.random.default_rng(torch.randint(2**31, ()).item())  # type: ignore[arg-type]
-        cuts = _cut(
-            sequences, np.isfinite(sequences.y), length, random.integers(length, size=sequences.width)
-        )
+        shifts = random.integers(length, size=sequences.width)
+        cuts = _cut(sequences, np.isfinite(sequences.y), length, shifts)
         for part in np.array_split(random.permutation(cuts, axis=1), -(-cuts.shape[1] // size), axis=1):
             rows, counted = _read(sequences, *part)
             x = torch.from_numpy(sequences.x.take(rows, axis=0))
             yield x, as_tensor(np.where(counted, sequences.y[rows], np.nan))
 
     return epoch
+
+
+def whole_batch(sequences: Sequences) -> tuple[Tensor, Tensor]:
+    """All labels in one batch of `stretches`, always cut alike: the `validation` of `train`."""
+    return next(iter(stretches(sequences, length=_VALIDATION_LENGTH, size=len(sequences), seed=0)()))
 
 
 def _called(model: torch.nn.Module, x: Tensor, state: Any) -> tuple[Tensor, Any]:
@@ -137,6 +143,11 @@ class Forecaster:
                     self._step(as_tensor(self.standardiser(x[members])), np.flatnonzero(members))
             self._bar = view.bar
         return self._scores.copy()
+
+    def of_windows(self, x: np.ndarray) -> np.ndarray:
+        """The last score of each of assets x bars x fields, read from a blank state, as for a `bf.Probe`."""
+        with seeded(0), torch.no_grad():
+            return _called(self.model, as_tensor(self.standardiser(x)).swapaxes(0, 1), None)[0][-1].numpy()
 
     def _admit(self, entrants: int) -> None:
         if entrants:

@@ -2,51 +2,69 @@
 
 import copy
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch.optim.adam import adam
 
+from btfactor.compute.parallel import seed_torch, set_generator_states, torch_states
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.checks import require_count, require_number
 from btfactor.results.diagnostics import Losses
 
 Batches = Callable[[], Iterable[Sequence[Any]]]
 
+_REPEATABLE_FLAGS = (
+    (torch.backends.cudnn, "deterministic", True),
+    (torch.backends.cudnn, "benchmark", False),
+    # Deterministic mode would otherwise fill every new tensor with NaN, which is only an aid to debugging.
+    (torch.utils.deterministic, "fill_uninitialized_memory", False),
+)
+_CUBLAS_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
+
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """The device of that name. "auto" is the CUDA card if there is one, and otherwise the CPU."""
+    """The device "cpu", "cuda", "cuda:N" or "mps". "auto" is a CUDA card if there is one, or else the CPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     usable = ["cpu", *(f"cuda:{card}" for card in range(torch.cuda.device_count()))]
-    if ("cuda:0" if str(name) == "cuda" else str(name)) not in usable:
+    if torch.backends.mps.is_available():
+        usable.append("mps:0")
+    if str(name) not in usable and f"{name}:0" not in usable:
         raise InputError(f"device: '{name}' is not on this machine. Choose from: auto, {', '.join(usable)}.")
     return torch.device(name)
 
 
 @contextmanager
 def seeded(seed: int, device: str | torch.device = "cpu") -> Iterator[None]:
-    """Make torch repeatable inside the block, and leave the caller's random state as it was.
+    """Make torch repeatable inside the block, on every device, and then restore its generators and settings.
 
-    Torch gets one thread, because the order of a sum depends on the number of threads, and a fit must
-    come out the same alone as beside others. Build a model inside the block to seed its initial weights.
+    Build a model inside the block to seed its initial weights. Torch gets one thread, since the order of a
+    sum depends on their number. It uses deterministic algorithms, and warns of an operation that has none.
+    A CUDA `device` is started first, so that its generator can be restored exactly.
     """
-    target = torch.device(device)
-    cards = [target] if target.type == "cuda" else []
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng(cards, device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        for card in cards:
-            with torch.cuda.device(card):
-                torch.cuda.manual_seed(seed)
+    if torch.device(device).type == "cuda":
+        torch.cuda.init()
+    with ExitStack() as restore:
+        restore.callback(set_generator_states, torch_states())
+        seed_torch(seed)
+        restore.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
+        # `use_deterministic_algorithms` sets the same mode, but imports torch's compiler.
+        if not torch.are_deterministic_algorithms_enabled():
+            restore.callback(torch.set_deterministic_debug_mode, "default")
+            torch.set_deterministic_debug_mode("warn")
+        for module, flag, value in _REPEATABLE_FLAGS:
+            restore.callback(setattr, module, flag, getattr(module, flag))
+            setattr(module, flag, value)
+        if _CUBLAS_WORKSPACE not in os.environ:
+            restore.callback(os.environ.pop, _CUBLAS_WORKSPACE, None)
+            os.environ[_CUBLAS_WORKSPACE] = ":4096:8"
+        yield
 
 
 def shuffled(*arrays: np.ndarray | torch.Tensor, size: int) -> Batches:
@@ -61,7 +79,8 @@ def shuffled(*arrays: np.ndarray | torch.Tensor, size: int) -> Batches:
 
     def epoch() -> Iterable[Sequence[torch.Tensor]]:
         order = torch.randperm(len(tensors[0]))
-        return zip(*(tensor.index_select(0, order).split(size) for tensor in tensors), strict=True)
+        reordered = [tensor.index_select(0, order.to(tensor.device)) for tensor in tensors]
+        return zip(*(tensor.split(size) for tensor in reordered), strict=True)
 
     return epoch
 
@@ -83,6 +102,7 @@ def train(
     optimiser: Callable[..., torch.optim.Optimizer] | torch.optim.Optimizer | None = None,
     weight_decay: float | Mapping[str, float] = 0.0,
     clip: float | None = None,
+    average: int = 1,
     seed: int = 0,
     device: str | torch.device = "auto",
     validation: Sequence[Any] | None = None,
@@ -98,6 +118,8 @@ def train(
     weight_decay: each step first shrinks the parameters by this times the learning rate, as AdamW does.
         A dict gives it for some parameters or layers only, by their names in the model.
     clip: the largest norm of a step's whole gradient.
+    average: the weights that are validated and kept are an exponential mean over about this many steps.
+        That takes out much of the noise of the last batches.
     seed: fixes dropout, and any shuffling done with torch.
     validation, patience: one more batch. Training stops once its loss has not fallen for `patience` epochs,
         and the weights and the losses returned are those up to its best epoch.
@@ -106,12 +128,16 @@ def train(
     The model ends on the CPU, in evaluation mode, ready to trade or to be cached.
     """
     require_count(epochs, "epochs", 0)
+    require_count(average, "average", 1)
     if clip is not None:
         require_number(clip, "clip", 1e-12)
     target = choose_device(device)
-    model.to(target).train()
+    _move(model, optimiser, target)
+    model.train()
     model.zero_grad()
     step = _step(model, optimiser, learning_rate, weight_decay, clip)
+    averaged = copy.deepcopy(model) if average > 1 else model
+    steps = 0
     history = np.empty(epochs)
     lowest = math.inf
     kept = epochs
@@ -124,6 +150,10 @@ def train(
                 value = loss(model, *_moved(batch, target))
                 value.backward()
                 step()
+                steps += 1
+                if averaged is not model:
+                    # The first weights are random, so at first the mean is over the last third of the steps.
+                    _follow(averaged, model, max(1 / average, 3 / (steps + 2)))
                 losses.append(value.detach())
             if not losses:
                 raise InputError(
@@ -139,7 +169,7 @@ def train(
             curves.training.append(float(history[epoch]))
             if validation is not None:
                 with torch.no_grad():
-                    held_out = loss(model.eval(), *_moved(validation, target)).item()
+                    held_out = loss(averaged.eval(), *_moved(validation, target)).item()
                 model.train()
                 if not math.isfinite(held_out):
                     raise InputError(
@@ -149,14 +179,28 @@ def train(
                 if held_out < lowest:
                     lowest = held_out
                     kept = epoch + 1
-                    best = copy.deepcopy(model.state_dict())
+                    best = copy.deepcopy(averaged.state_dict())
                 elif epoch + 1 - kept >= patience:
                     break
-    if best is not None:
-        model.load_state_dict(best)
-    model.cpu().eval()
+    model.load_state_dict(averaged.state_dict() if best is None else best)
+    _move(model, optimiser, torch.device("cpu"))
+    model.eval()
     curves.kept = kept
     return history[:kept]
+
+
+@torch.no_grad()
+def _follow(averaged: torch.nn.Module, model: torch.nn.Module, share: float) -> None:
+    for mean, parameter in zip(averaged.parameters(), model.parameters(), strict=True):
+        mean.lerp_(parameter, share)
+    for copied, buffer in zip(averaged.buffers(), model.buffers(), strict=True):
+        copied.copy_(buffer)
+
+
+def _move(model: torch.nn.Module, optimiser: Any, device: torch.device) -> None:
+    model.to(device)
+    if isinstance(optimiser, torch.optim.Optimizer):
+        optimiser.load_state_dict(optimiser.state_dict())  # which moves its state to its parameters
 
 
 def _decays(model: torch.nn.Module, weight_decay: float | Mapping[str, float]) -> dict[torch.Tensor, float]:
