@@ -33,5 +33,5 @@ class Probe:
     "cross_section": assets are compared, so it gets all of them, one scramble at a time.
     "timing": `x` is dates x inputs and ends now, `predict` gives rows x `assets`, and an input takes its
     value of an earlier date."""
-    rows_per_year: int = 150_000
+    rows_per_year: int = 100_000
     """The most rows to score for a year of the run. More cost time, and narrow the intervals."""

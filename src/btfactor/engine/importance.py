@@ -25,7 +25,7 @@ from btfactor.ledger.checks import require_count
 from btfactor.ledger.ledger import Ledger
 
 # Small samples on many dates beat large ones on few, because an input's IC varies so much from date to date.
-_SMALLEST_SAMPLE = 50
+_SMALLEST_SAMPLE = 40
 _MOST_DATES_A_YEAR = 63
 _CELLS_PER_CALL = 2**21
 _FAMILY_OF = {name: family for family, names in FAMILIES.items() for name in names}

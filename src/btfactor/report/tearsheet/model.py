@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btfactor.report.charts import COLOURS, Chart, bar_chart, line_chart, numbers
+from btfactor.report.charts import BLUE, COLOURS, PALE_BLUE, Chart, bar_chart, line_chart, numbers
 from btfactor.report.page import Row, Section
 from btfactor.results.diagnostics import Diagnostic
 from btfactor.results.result import Result
@@ -23,7 +23,7 @@ def model_section(result: Result) -> Section:
         words = (
             "Importance is the IC that a model loses out of sample when an input is scrambled, with a 95% "
             "interval. Inputs that are alike can stand in for each other, so a family is also scrambled "
-            "whole. Among many inputs, a few clear zero by chance."
+            "whole. A bar is dark if it is clear of zero, as one in twenty is by chance."
         )
         families = _bars("family", by_family) if len(by_family) < len(by_input) else None
         blocks = [words, Row([_bars("input", by_input), families]), *blocks]
@@ -39,7 +39,9 @@ def _bars(subject: str, table: pd.DataFrame) -> Chart:
         f"Importance by {subject}", top["importance"], ".4f", note=note, horizontal=True, y_title="IC lost"
     )
     reach = numbers(top["high"] - top["importance"])
-    chart.figure["data"][0]["error_x"] = {"array": reach, "color": COLOURS[-1], "thickness": 1, "width": 2}
+    (trace,) = chart.figure["data"]
+    trace["marker"]["color"] = np.where((top["low"] > 0) | (top["high"] < 0), BLUE, PALE_BLUE).tolist()
+    trace["error_x"] = {"array": reach, "color": COLOURS[-1], "thickness": 1, "width": 2}
     return chart
 
 
@@ -52,6 +54,8 @@ def _losses(recorded: Diagnostic) -> Chart:
     parted = pd.concat([table, gaps]).sort_index()
     lines = parted.set_index("round")[["training", "validation"]].dropna(axis=1, how="all")
     note = f"{recorded.note} One line for each fit. A dot marks the round that was kept.".strip()
+    if "validation" not in lines:
+        note += " These are training losses: no rows were held out."
     chart = line_chart(
         recorded.title,
         lines.rename(columns=str.capitalize),
