@@ -73,7 +73,7 @@ class Skill:
         problem = solution.problem
         scored = tradable & (signal != 0)
         # A bill, or one of two share classes, has next to no risk of its own, and would take the book.
-        specific = np.maximum(problem.specific, np.median(problem.specific) / 16)
+        specific = np.maximum(problem.specific, np.sort(problem.specific)[len(signal) // 2] / 16)
         risks = np.abs(solution.weights - problem.benchmark) * np.sqrt(specific)
         held = scored & (solution.weights != 0)
         bets = held & (risks > _SMALLEST_BET * risks[held].sum() / max(held.sum(), 1))
