@@ -1,6 +1,6 @@
 """How well `bf.Optimal` learns what its scores are worth, on planted signals.
 
-    python benchmarks/skill.py [--seeds 4] [--names 150] [--ic IC] [CASE ...]
+    python benchmarks/skill.py [--seeds 3] [--names 150] [--ic IC] [CASE ...]
 
 For each case and book, it prints each year's costs, and its planted return after costs, in percent. That is
 the return without its noise, so a few seeds are enough. `--ic true` gives the rule the planted IC.
@@ -16,14 +16,15 @@ import btfactor as bf
 
 YEAR = 260
 WARM_UP = 130
-# By name: the IC in each year, the signal's life in bars, and whether only the worst names move.
+# By name: the IC in each year, the signal's life in bars, and the signal's effect, whose slope is 1.
 CASES = {
-    "dies": ([0.04, 0, 0, 0.04], 10, False),
-    "short_side": ([0.04] * 3, 10, True),
-    "weak_slow": ([0.01] * 3, 60, False),
-    "weak": ([0.01] * 3, 10, False),
-    "middling": ([0.02] * 3, 10, False),
-    "strong_fast": ([0.05] * 3, 3, False),
+    "dies": ([0.04, 0, 0, 0.04], 10, np.positive),
+    "short_side": ([0.04] * 3, 10, lambda signal: 2 * np.minimum(signal, 0)),
+    "worst_tenth": ([0.04] * 3, 10, lambda signal: (signal < -1.28) / -0.176),
+    "weak_slow": ([0.01] * 3, 60, np.positive),
+    "weak": ([0.01] * 3, 10, np.positive),
+    "middling": ([0.02] * 3, 10, np.positive),
+    "strong_fast": ([0.05] * 3, 3, np.positive),
 }
 BOOKS = {
     "long-only": ({"tracking_error": 0.04}, {"long_only": True}),
@@ -38,16 +39,15 @@ class Follow(bf.Strategy):
 
 def planted(case: str, names: int, seed: int) -> tuple[bf.Market, pd.DataFrame]:
     """A market, and the part of its returns that the signal foretold."""
-    ics, life, short_side = CASES[case]
+    ics, life, effect = CASES[case]
     ic = np.r_[np.zeros(WARM_UP), np.repeat(ics, YEAR)]
     random = np.random.default_rng(seed)
     keep = 1 - 1 / life
     signal = random.standard_normal((len(ic), names))
     for bar in range(1, len(ic)):
         signal[bar] = keep * signal[bar - 1] + np.sqrt(1 - keep**2) * signal[bar]
-    effect = 2 * np.minimum(signal, 0) if short_side else signal
     volatility = random.uniform(0.01, 0.025, names)
-    foretold = ic[:, None] * volatility * np.roll(effect, 1, axis=0)
+    foretold = ic[:, None] * volatility * np.roll(effect(signal), 1, axis=0)
     returns = foretold + volatility * random.standard_normal(signal.shape)
     returns += random.normal(0, 0.006, (len(ic), 4))[:, np.arange(names) % 4]
     returns += np.outer(random.normal(0.0002, 0.01, len(ic)), random.normal(1, 0.3, names))
@@ -85,7 +85,7 @@ def by_year(case: str, book: str, names: int, seed: int, ic: str | None) -> np.n
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--names", type=int, default=150)
     parser.add_argument("--books", nargs="*", default=list(BOOKS))
     parser.add_argument("--ic")

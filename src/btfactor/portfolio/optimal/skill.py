@@ -14,9 +14,10 @@ _ICS = np.geomspace(2e-4, 1.0, 32)
 # The median IC of a signal that works, over as long as it lasts.
 _USUAL_IC = 0.05
 _YEARS_BETWEEN_CHANGES = 4.0
-# The chance that a signal is worth nothing: at the start, and after a change.
-_NONE_AT_FIRST = 1 / 3
+# The chance that a signal is worth nothing: at the start, and where it has changed or differs among the bets.
+_NONE_AT_FIRST = 0.2
 _NONE_AFTER_CHANGE = 0.75
+_CHANCE_OF_SAME = 0.7
 # A position is a bet if it has this share of the usual one's risk.
 _SMALLEST_BET = 0.25
 # In standard deviations of a book's return.
@@ -97,12 +98,13 @@ class Skill:
 
 
 def _prior(life: float, none: float) -> np.ndarray:
-    """Each IC is log-logistic unless it is `none`, and half of the time the two are the same."""
+    """The chance of each pair of ICs. The other names have a chance of `none`, and else are log-logistic."""
     cubes = (_ICS * math.sqrt(life) / _USUAL_IC) ** 3
-    each = cubes / (1 + cubes) ** 2
-    each *= (1 - none) / each.sum()
-    each[0] += none
-    return (np.diag(each) + np.outer(each, each)) / 2
+    sizes = cubes / (1 + cubes) ** 2
+    nothing = _ICS == _ICS[0]
+    others = none * nothing + (1 - none) * sizes / sizes.sum()
+    bets = _NONE_AFTER_CHANGE * nothing + (1 - _NONE_AFTER_CHANGE) * sizes / sizes.sum()
+    return _CHANCE_OF_SAME * np.diag(others) + (1 - _CHANCE_OF_SAME) * np.outer(bets, others)
 
 
 def _means(chances: np.ndarray) -> np.ndarray:
