@@ -56,7 +56,9 @@ class Skill:
             first, books, variances = pending[0]
             if first <= bar and books.any():
                 earned = books @ returns[: books.shape[1]]
-                chances = self._chances = self._judged(chances + change, earned, variances)
+                # The bets' IC can also change alone, as names that were not sold in time turn bad.
+                alone = change * (chances.sum(axis=0) * change.sum() / change.sum(axis=0))
+                chances = self._chances = self._judged(chances + change + alone, earned, variances)
         self._bar = view.bar
         ic = float(_means(chances)[0])
         expected, earned = self._sums * 0.01 / math.sqrt(view.bars_per_year)
