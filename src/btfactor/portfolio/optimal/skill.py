@@ -103,7 +103,7 @@ def _prior(life: float, none: float) -> np.ndarray:
     """The chance of each pair of ICs. The other names have a chance of `none`, and else are log-logistic."""
     cubes = (_ICS * math.sqrt(life) / _USUAL_IC) ** 3
     sizes = cubes / (1 + cubes) ** 2
-    nothing = _ICS == _ICS[0]
+    nothing = np.arange(len(_ICS)) == 0
     others = none * nothing + (1 - none) * sizes / sizes.sum()
     bets = _NONE_AFTER_CHANGE * nothing + (1 - _NONE_AFTER_CHANGE) * sizes / sizes.sum()
     return _CHANCE_OF_SAME * np.diag(others) + (1 - _CHANCE_OF_SAME) * np.outer(bets, others)
