@@ -14,9 +14,10 @@ _ICS = np.geomspace(2e-4, 1.0, 32)
 # The median IC of a signal that works, over as long as it lasts.
 _USUAL_IC = 0.05
 _YEARS_BETWEEN_CHANGES = 4.0
-# The chance that a signal is worth nothing: at the start, and after a change.
-_NONE_AT_FIRST = 1 / 3
+# The chance that a signal is worth nothing: at the start, and where it has changed or differs among the bets.
+_NONE_AT_FIRST = 0.2
 _NONE_AFTER_CHANGE = 0.75
+_CHANCE_OF_SAME = 0.7
 # A position is a bet if it has this share of the usual one's risk.
 _SMALLEST_BET = 0.25
 # In standard deviations of a book's return.
@@ -55,7 +56,9 @@ class Skill:
             first, books, variances = pending[0]
             if first <= bar and books.any():
                 earned = books @ returns[: books.shape[1]]
-                chances = self._chances = self._judged(chances + change, earned, variances)
+                # The bets' IC can also change alone, as names that were not sold in time turn bad.
+                alone = change * (chances.sum(axis=0) * change.sum() / change.sum(axis=0))
+                chances = self._chances = self._judged(chances + change + alone, earned, variances)
         self._bar = view.bar
         ic = float(_means(chances)[0])
         expected, earned = self._sums * 0.01 / math.sqrt(view.bars_per_year)
@@ -73,7 +76,7 @@ class Skill:
         problem = solution.problem
         scored = tradable & (signal != 0)
         # A bill, or one of two share classes, has next to no risk of its own, and would take the book.
-        specific = np.maximum(problem.specific, np.median(problem.specific) / 16)
+        specific = np.maximum(problem.specific, np.sort(problem.specific)[len(signal) // 2] / 16)
         risks = np.abs(solution.weights - problem.benchmark) * np.sqrt(specific)
         held = scored & (solution.weights != 0)
         bets = held & (risks > _SMALLEST_BET * risks[held].sum() / max(held.sum(), 1))
@@ -97,12 +100,13 @@ class Skill:
 
 
 def _prior(life: float, none: float) -> np.ndarray:
-    """Each IC is log-logistic unless it is `none`, and half of the time the two are the same."""
+    """The chance of each pair of ICs. The other names have a chance of `none`, and else are log-logistic."""
     cubes = (_ICS * math.sqrt(life) / _USUAL_IC) ** 3
-    each = cubes / (1 + cubes) ** 2
-    each *= (1 - none) / each.sum()
-    each[0] += none
-    return (np.diag(each) + np.outer(each, each)) / 2
+    sizes = cubes / (1 + cubes) ** 2
+    nothing = np.arange(len(_ICS)) == 0
+    others = none * nothing + (1 - none) * sizes / sizes.sum()
+    bets = _NONE_AFTER_CHANGE * nothing + (1 - _NONE_AFTER_CHANGE) * sizes / sizes.sum()
+    return _CHANCE_OF_SAME * np.diag(others) + (1 - _CHANCE_OF_SAME) * np.outer(bets, others)
 
 
 def _means(chances: np.ndarray) -> np.ndarray:
