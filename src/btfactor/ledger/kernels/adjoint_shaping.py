@@ -152,16 +152,18 @@ def shape_back(
     held = np.zeros(count)
     weights = np.zeros(count)
     pinned = np.zeros(count, np.bool_)
+    names = np.empty(count, np.uint32)
     for i in range(count):
+        names[i] = i
         asked = trail[codes.ASKED, i]
         held[i] = trail[codes.BEFORE, i] / equity
         weights[i] = held[i] if np.isnan(asked) else asked
         pinned[i] = np.isnan(asked) or not (quotes.member[t, i] or quotes.is_factor[i])
-    boxes, _ = name_bounds(t, weights, held, pinned, yielding, bounds, np.zeros(count, np.uint8))
+    boxes, _ = name_bounds(t, names, weights, held, pinned, yielding, bounds, np.zeros(count, np.uint8))
     if len(quotes.locks):
-        lock(held, boxes, quotes.locks[t])
+        lock(names, held, boxes, quotes.locks[t])
     gross = bounds.gross
-    risk = risk_on(t, weights, held, risks)
+    risk = risk_on(t, names, weights, held, risks)
     if partial:
         gross = max(gross, gross_of(held))
         risk = widened(risk, held)

@@ -14,8 +14,25 @@ from btfactor.ledger.kernels.state import Books, Quotes
 
 
 @part
+def names_in_play(wanted: np.ndarray, bounds: Bounds | None, book: Books) -> np.ndarray:
+    """The assets that are held or have an order. No limit opens another, but one on active positions."""
+    everyone = False
+    if bounds is not None:
+        everyone = len(bounds.benchmark) > 0
+    names = np.empty(len(wanted), np.uint32)
+    count = 0
+    # Without branches, since the processor cannot guess which assets these are.
+    for i in range(len(wanted)):
+        is_open = ~(np.isnan(book.standing[i]) & np.isnan(book.goals[i])) | (book.withheld[i] != 0)
+        names[count] = i
+        count += everyone | is_open | (book.positions[i] != 0) | (abs(wanted[i]) > 0)
+    return names[:count]
+
+
+@part
 def allow(
     t: int,
+    names: np.ndarray,
     kind: int,
     exempt: np.ndarray,
     asked: np.ndarray,
@@ -42,7 +59,9 @@ def allow(
         fund_orders(t, kind, wanted, exempt, quotes.funded, book)
         if bounds is not None:
             if limited:
-                code = apply_limits(t, wanted, pinned, quotes.locks, bounds, risks, kind, yielding, book)
+                code = apply_limits(
+                    t, names, wanted, pinned, quotes.locks, bounds, risks, kind, yielding, book
+                )
         # A capped sale frees less cash. With `risks`, the limits have seen to that.
         if risks is None:
             if code & codes.PARTICIPATION_BOUND:
@@ -72,25 +91,25 @@ def fund_orders(
 
 @part
 def round_within_cash(
-    t: int, wanted: np.ndarray, funded: np.ndarray, frictions: Frictions, book: Books
+    t: int, names: np.ndarray, wanted: np.ndarray, funded: np.ndarray, frictions: Frictions, book: Books
 ) -> int:
     """`round_orders`, where a sale that is too small to fill pays for no purchase."""
     equity = book.totals[t, codes.EQUITY]
     least_cash = min(open_orders.cash_after(t, wanted, funded, book), 0.0)
-    code = round_orders(t, wanted, book.positions, equity, frictions)
+    code = round_orders(t, names, wanted, book.positions, equity, frictions)
     if code:
         open_orders.fund(t, wanted, wanted[:0], least_cash, funded, book)
-        round_orders(t, wanted, book.positions, equity, frictions)
+        round_orders(t, names, wanted, book.positions, equity, frictions)
     return code
 
 
 @part
-def compare(t: int, asked: np.ndarray, wanted: np.ndarray, book: Books) -> None:
+def compare(t: int, names: np.ndarray, asked: np.ndarray, wanted: np.ndarray, book: Books) -> None:
     """Record how far the weights that are `wanted` in the end lie from those that were `asked` for."""
     equity = book.totals[t, codes.EQUITY]
     gross = 0.0
     deviation = 0.0
-    for i in range(len(asked)):
+    for i in names:
         held = book.positions[i] / equity
         request = held if np.isnan(asked[i]) else asked[i]
         gross += abs(request)

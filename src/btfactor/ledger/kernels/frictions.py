@@ -70,7 +70,7 @@ def lot_value(t: int, i: int, frictions: Frictions) -> float:
 
 @part
 def round_orders(
-    t: int, wanted: np.ndarray, positions: np.ndarray, equity: float, frictions: Frictions
+    t: int, names: np.ndarray, wanted: np.ndarray, positions: np.ndarray, equity: float, frictions: Frictions
 ) -> int:
     """Round `wanted` weights to whole lots traded, set those too small to NaN, and return the reason code.
 
@@ -78,7 +78,7 @@ def round_orders(
     and one contract may be most of a position, so they go to the nearest.
     """
     code = 0
-    for i in range(len(wanted) if frictions.rounds else 0):
+    for i in names:
         target = wanted[i] * equity
         if not abs(target) > 0:
             continue
@@ -138,6 +138,11 @@ def charge(
     t: int, amounts: np.ndarray, charges: tuple[Charge, ...], now: np.ndarray, detail: np.ndarray
 ) -> None:
     """Pay what the fills of bar t cost beyond the flat commission, which they have paid already."""
+    traded = np.empty(len(amounts), np.uint32)
+    count = 0
+    for i in range(len(amounts)):
+        traded[count] = i
+        count += amounts[i] != 0
     total = 0.0
     for kind in range(len(charges)):
         if not _has_more_to_pay(charges[kind]):
@@ -145,10 +150,9 @@ def charge(
         # Handing on a whole `Charge` for each fill would count references to all its arrays, 20 times slower.
         buy, sell, rates, scale, grows, minimum, prepaid, per_contract = charges[kind]
         owed = 0.0
-        for i in range(len(amounts)):
+        for fill in range(count):
+            i = traded[fill]
             size = abs(amounts[i])
-            if size == 0:
-                continue
             flat = _at(sell, t, i) if amounts[i] < 0 else _at(buy, t, i)
             own = _at(scale, t, i) * rates[t, i] if len(rates) else 0.0
             cost = _cost(size, flat, own, grows, size * _at(per_contract, t, i), _at(minimum, t, i))
@@ -179,5 +183,5 @@ def mark_estimates(
 ) -> None:
     """Note each fill whose costs rest on a stand-in. A borrow fee matters only to a short."""
     for i in range(len(amounts) if len(estimated) else 0):
-        if amounts[i] != 0:
+        if estimated[t, i] and amounts[i] != 0:
             reasons[i] |= estimated[t, i] if positions[i] < 0 else estimated[t, i] & codes.ESTIMATED_COST

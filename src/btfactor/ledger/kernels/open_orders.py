@@ -136,16 +136,18 @@ def last_without_slot(wanted: np.ndarray, is_factor: np.ndarray, book: Books) ->
 
 
 @part
-def keep_open(t: int, asked: np.ndarray, wanted: np.ndarray, all_wait: bool, book: Books) -> None:
+def keep_open(
+    t: int, names: np.ndarray, asked: np.ndarray, wanted: np.ndarray, all_wait: bool, book: Books
+) -> None:
     """Set the goals of the orders in `asked`, of which `wanted` is being filled.
 
     A capped order stays open. With `all_wait` so does every unfinished one, while any order is standing.
     """
     equity = book.totals[t, codes.EQUITY]
     stands = False
-    for i in range(len(asked)):
+    for i in names:
         stands |= not np.isnan(book.standing[i])
-    for i in range(len(asked)):
+    for i in names:
         if not stands:
             book.goals[i] = np.nan
         elif not np.isnan(asked[i]):

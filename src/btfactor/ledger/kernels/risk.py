@@ -32,8 +32,9 @@ class RiskLimits(NamedTuple):
 
 
 class Risk(NamedTuple):
-    """For one bar, whose window of `history` is `start:stop`."""
+    """For one bar, whose window of `history` is `start:stop`. Only `history` has more assets than `names`."""
 
+    names: np.ndarray
     exposures: Exposures
     volatility: float
     history: np.ndarray
@@ -44,37 +45,44 @@ class Risk(NamedTuple):
 
 
 @part
-def risk_on(t: int, weights: np.ndarray, held: np.ndarray, limits: RiskLimits | None) -> Risk | None:
+def risk_on(
+    t: int, names: np.ndarray, weights: np.ndarray, held: np.ndarray, limits: RiskLimits | None
+) -> Risk | None:
     """The limits of bar t, for the names that are wanted or held."""
     if limits is None:
         return None
-    rows, loadings, lowest, highest, bits = limits.exposures
+    all_rows, all_loadings, lowest, highest, bits = limits.exposures
+    rows = np.empty((len(all_rows), len(names)), np.uint32)
+    loadings = np.empty((len(all_rows), len(names)))
     lowest = lowest.copy()
     highest = highest.copy()
     benchmark = limits.benchmark
     first_factor = len(rows) - len(limits.loadings)
     for m in range(len(rows)):
-        for i in range(len(held) if limits.is_active[m] else 0):
-            loading = loadings[m, i] if m < first_factor else limits.loadings[m - first_factor, t, i]
-            lowest[rows[m, i]] += loading * benchmark[t, i]
-            highest[rows[m, i]] += loading * benchmark[t, i]
-    for factor in range(len(limits.loadings)):
+        today = all_loadings[m] if m < first_factor else limits.loadings[m - first_factor, t]
+        for i in range(len(names)):
+            rows[m, i] = all_rows[m, names[i]]
+            loadings[m, i] = today[names[i]]
+        for i in range(len(today) if limits.is_active[m] else 0):
+            lowest[all_rows[m, i]] += today[i] * benchmark[t, i]
+            highest[all_rows[m, i]] += today[i] * benchmark[t, i]
+    for m in range(first_factor, len(rows)):
         # Loadings of at most 1 let one tolerance serve a beta and a market capitalisation.
-        m = first_factor + factor
-        today = limits.loadings[factor, t]
         largest = 1e-300
         for i in range(len(held)):
-            loadings[m, i] = today[i] if weights[i] != 0 or held[i] != 0 else 0.0
+            loadings[m, i] = loadings[m, i] if weights[i] != 0 or held[i] != 0 else 0.0
             largest = max(largest, abs(loadings[m, i]))
         for i in range(len(held)):
             loadings[m, i] /= largest
         # No book reaches these clips, which keep the bounds of a factor without loadings finite.
-        lowest[rows[m, 0]] = min(lowest[rows[m, 0]] / largest, 1e6)
-        highest[rows[m, 0]] = max(highest[rows[m, 0]] / largest, -1e6)
+        lowest[all_rows[m, 0]] = min(lowest[all_rows[m, 0]] / largest, 1e6)
+        highest[all_rows[m, 0]] = max(highest[all_rows[m, 0]] / largest, -1e6)
     start, stop = (max(t + 1 - limits.window, 1), t + 1) if len(limits.history) else (0, 0)
     exposures = Exposures(rows, loadings, lowest, highest, bits)
-    margin_rates = limits.margin_rates[t] if len(limits.margin_rates) else np.empty(0)
-    return Risk(exposures, limits.volatility, limits.history, start, stop, limits.margin, margin_rates)
+    margin_rates = np.empty(len(names) if len(limits.margin_rates) else 0)
+    for i in range(len(margin_rates)):
+        margin_rates[i] = limits.margin_rates[t, names[i]]
+    return Risk(names, exposures, limits.volatility, limits.history, start, stop, limits.margin, margin_rates)
 
 
 @part
@@ -83,9 +91,9 @@ def _past_returns(weights: np.ndarray, risk: Risk) -> np.ndarray:
     earned = np.zeros(risk.stop - risk.start)
     history = risk.history
     start = risk.start
-    for i in range(len(history)):
+    for i in range(len(weights) if len(history) else 0):
         if weights[i] != 0:
-            returns = history[i, start:]
+            returns = history[risk.names[i], start:]
             weight = weights[i]
             for t in range(len(earned)):
                 earned[t] += weight * returns[t]
@@ -127,7 +135,9 @@ def widened(risk: Risk | None, held: np.ndarray) -> Risk | None:
     volatility = risk.volatility * max(share_of_target(held, risk), 1.0)
     margin = risk.margin * max(share_of_margin(held, risk), 1.0)
     exposures = Exposures(rows, loadings, below, above, bits)
-    return Risk(exposures, volatility, risk.history, risk.start, risk.stop, margin, risk.margin_rates)
+    return Risk(
+        risk.names, exposures, volatility, risk.history, risk.start, risk.stop, margin, risk.margin_rates
+    )
 
 
 @part

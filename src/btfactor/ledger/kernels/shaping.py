@@ -2,7 +2,7 @@
 scales its futures, and turnover scales the trade.
 
 Everything is in weights. A `box` holds each name's lowest and highest weight. They are equal for a name
-that is pinned, because it cannot trade or must be sold.
+that is pinned, because it cannot trade or must be sold. Books and boxes cover only the `names` in play.
 """
 
 from typing import NamedTuple
@@ -184,6 +184,7 @@ def _fit(
 @part
 def name_bounds(
     t: int,
+    names: np.ndarray,
     weights: np.ndarray,
     held: np.ndarray,
     pinned: np.ndarray,
@@ -204,15 +205,15 @@ def name_bounds(
         lowest = floor
         highest = bounds.position
         weight = weights[i]
-        if len(shortable) and not shortable[t, i] and min(held[i], 0.0) > floor:
+        if len(shortable) and not shortable[t, names[i]] and min(held[i], 0.0) > floor:
             lowest = min(held[i], 0.0)
-            reasons[i] |= codes.NOT_SHORTABLE if weight < lowest - TOLERANCE else 0
+            reasons[names[i]] |= codes.NOT_SHORTABLE if weight < lowest - TOLERANCE else 0
         elif not pinned[i] and weight < floor - TOLERANCE:
             code |= codes.LONG_ONLY_BOUND if bounds.long_only else codes.POSITION_BOUND
         code |= codes.POSITION_BOUND if not pinned[i] and weight > highest + TOLERANCE else 0
         if len(bounds.benchmark):
-            below = bounds.benchmark[t, i] - bounds.active_position
-            above = bounds.benchmark[t, i] + bounds.active_position
+            below = bounds.benchmark[t, names[i]] - bounds.active_position
+            above = bounds.benchmark[t, names[i]] + bounds.active_position
             if not (pinned[i] or below - TOLERANCE <= weight <= above + TOLERANCE):
                 code |= codes.ACTIVE_POSITION_BOUND
             # Where the two clash, the limit on the position itself holds.
@@ -230,12 +231,10 @@ def name_bounds(
 
 
 @part
-def _cap(
-    weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, largest_fills: np.ndarray, equity: float
-) -> None:
+def _cap(weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, rooms: np.ndarray) -> None:
     """Narrow the boxes to what can be filled on this bar. A name that the limits took to zero stays there."""
     for i in range(len(weights)):
-        room = largest_fills[i] / equity
+        room = rooms[i]
         for kind in range(2):
             for side in range(2):
                 bound = 0.0 if weights[i] == 0 and (kind == 0 or held[i] == 0) else boxes[kind, side, i]
@@ -243,31 +242,32 @@ def _cap(
 
 
 @part
-def _gross_asked(weights: np.ndarray, book: Books) -> float:
+def _gross_asked(names: np.ndarray, weights: np.ndarray, book: Books) -> float:
     """The gross weight if every order were filled in full."""
     total = 0.0
     for i in range(len(weights)):
-        total += abs(weights[i] if np.isnan(book.standing[i]) else book.standing[i]) + abs(book.withheld[i])
+        standing = book.standing[names[i]]
+        total += abs(weights[i] if np.isnan(standing) else standing) + abs(book.withheld[names[i]])
     return total
 
 
 @part
-def _any_waiting(pinned: np.ndarray, book: Books) -> bool:
+def _any_waiting(names: np.ndarray, pinned: np.ndarray, book: Books) -> bool:
     """Whether an earlier order is still being worked."""
     for i in range(len(pinned)):  # noqa: SIM110, since numba compiles no generator
-        if not pinned[i] and abs(book.goals[i]) > 0:
+        if not pinned[i] and abs(book.goals[names[i]]) > 0:
             return True
     return False
 
 
 @part
-def lock(held: np.ndarray, boxes: np.ndarray, locks: np.ndarray) -> None:
+def lock(names: np.ndarray, held: np.ndarray, boxes: np.ndarray, locks: np.ndarray) -> None:
     """Narrow the boxes, so that no limit asks for a trade in the direction in which a price is locked."""
     for i in range(len(held)):
-        if locks[i] != 0:
+        if locks[names[i]] != 0:
             for kind in range(2):
                 for side in range(2):
-                    if locks[i] * (boxes[kind, side, i] - held[i]) > 0:
+                    if locks[names[i]] * (boxes[kind, side, i] - held[i]) > 0:
                         boxes[kind, side, i] = held[i]
 
 
@@ -330,7 +330,8 @@ def _is_hindered(t: int, locks: np.ndarray, book: Books) -> bool:
 @part
 def apply_limits(
     t: int,
-    weights: np.ndarray,
+    names: np.ndarray,
+    wanted: np.ndarray,
     out_of_universe: np.ndarray,
     locks: np.ndarray,
     bounds: Bounds,
@@ -339,32 +340,34 @@ def apply_limits(
     yielding: bool,
     book: Books,
 ) -> int:
-    """Turn requested `weights` into allowed ones, in place, and return the reason code. NaN is no order.
+    """Turn `wanted` weights into allowed ones, in place, and return the reason code. NaN is no order.
 
     Unless the `decision` is a rebalance, or a rule's whole first book, the trade is partial. It must not
     worsen a bound that the rest of the book has drifted past, but it is not bent to repair one. What the
     participation cap holds up is left standing, and so is what had to wait with it for the limits to hold.
     """
-    count = len(weights)
+    count = len(names)
     equity = book.totals[t, codes.EQUITY]
     reasons = book.asset_codes[t]
     held = np.zeros(count)
+    weights = np.zeros(count)
     core = np.zeros(count)
-    pinned = out_of_universe.copy()
+    rooms = np.zeros(count if len(bounds.largest_fills) else 0)
+    pinned = np.empty(count, np.bool_)
     for i in range(count):
-        held[i] = book.positions[i] / equity
-        if np.isnan(weights[i]):
-            weights[i] = held[i]
-            pinned[i] = True
+        weight = wanted[names[i]]
+        held[i] = book.positions[names[i]] / equity
+        weights[i] = held[i] if np.isnan(weight) else weight
+        pinned[i] = out_of_universe[names[i]] | np.isnan(weight)
     whole = decision == codes.REBALANCE or decision == codes.TRADE
     launch = whole and gross_of(held) == 0
     trading = book.memo[codes.LAST_KIND] == codes.TRADE
     partial = decision != codes.REBALANCE and not (launch and gross_of(weights) < bounds.turnover)
-    boxes, code = name_bounds(t, weights, held, pinned, yielding, bounds, reasons)
+    boxes, code = name_bounds(t, names, weights, held, pinned, yielding, bounds, reasons)
     if len(locks):
-        lock(held, boxes, locks[t])
+        lock(names, held, boxes, locks[t])
     gross = bounds.gross
-    strict = risk_on(t, weights, held, risks)
+    strict = risk_on(t, names, weights, held, risks)
     if trading:
         _keep_sides(weights, held, boxes, core, partial)
     if trading or (len(bounds.largest_fills) and not whole and decision != codes.ADJUST):
@@ -380,27 +383,27 @@ def apply_limits(
             code |= _lever(weights, gross, risk)
     code |= _fit(weights, held, core, boxes, gross, risk, bounds.turnover)
 
-    for i in range(count if len(bounds.largest_fills) else 0):
-        if abs(weights[i] - held[i]) > bounds.largest_fills[t, i] / equity + TOLERANCE:
+    for i in range(len(rooms)):
+        rooms[i] = bounds.largest_fills[t, names[i]] / equity
+        if abs(weights[i] - held[i]) > rooms[i] + TOLERANCE:
             code |= codes.PARTICIPATION_BOUND
-            reasons[i] |= codes.CAPPED if whole or decision == codes.ADJUST else 0
+            reasons[names[i]] |= codes.CAPPED if whole or decision == codes.ADJUST else 0
     if len(bounds.largest_fills):
         # Purchases wait for the sales that pay for them, whether those are capped or have since frozen.
         # An adjustment has made room for its own frozen sales, and owes nothing to those of earlier orders.
-        stands_alone = decision == codes.ADJUST and not _any_waiting(pinned, book)
-        gross = min(
-            gross, max(gross_of(weights) if stands_alone else _gross_asked(weights, book), gross_of(held))
-        )
+        stands_alone = decision == codes.ADJUST and not _any_waiting(names, pinned, book)
+        asked = gross_of(weights) if stands_alone else _gross_asked(names, weights, book)
+        gross = min(gross, max(asked, gross_of(held)))
         code |= codes.PARTICIPATION_BOUND if partial and gross_of(weights) > gross + _SLACK else 0
     if code & codes.PARTICIPATION_BOUND:
         goal = weights.copy()
         if trading:
             risk = widened(strict, held)  # or the liquid names of a first book would stand in for the others
-        _cap(weights, held, boxes, bounds.largest_fills[t], equity)
+        _cap(weights, held, boxes, rooms)
         code |= _fit(weights, held, core, boxes, gross, risk, bounds.turnover) & ~codes.GROSS_BOUND
         for i in range(count):
             if abs(weights[i] - goal[i]) > TOLERANCE:
-                book.standing[i] = goal[i]
+                book.standing[names[i]] = goal[i]
 
     verdict = _judge(weights, held, pinned, boxes[2], bounds.gross, strict)
     if verdict == codes.DRIFTED and (gross_of(weights) == 0 if launch else partial):
@@ -408,12 +411,14 @@ def apply_limits(
     elif verdict and (launch or not (partial or _is_hindered(t, locks, book))):
         verdict |= codes.CONFLICT
     code |= verdict | (codes.OVERTRADED if distance_between(weights, held) > bounds.turnover + _SLACK else 0)
+    if code & codes.PAST_LIMIT:
+        book.past_limits[t].fill(0.0)  # a rehearsal may have had other names
     for i in range(count):
         if code & codes.PAST_LIMIT:
-            book.past_limits[t, 0, i] = held[i]
-            book.past_limits[t, 1, i] = weights[i]
+            book.past_limits[t, 0, names[i]] = held[i]
+            book.past_limits[t, 1, names[i]] = weights[i]
         # What the solvers leave over must be no position and no trade, or it would pay a minimum commission.
         weight = 0.0 if abs(weights[i]) < TOLERANCE else weights[i]
         unchanged = weights[i] == held[i] or (weight != 0 and abs(weight - held[i]) < TOLERANCE)
-        weights[i] = np.nan if unchanged else weight
+        wanted[names[i]] = np.nan if unchanged else weight
     return code

@@ -203,16 +203,17 @@ def advance(
                 if trading or (capped and not rebalancing):
                     open_orders.join_waiting(t, wanted, quotes, book)
                 asked = wanted.copy()
+                names = fill.names_in_play(wanted, bounds, book)
                 code = fill.allow(
-                    t, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
+                    t, names, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
                 )
                 if capped or memo[codes.LAST_KIND] != codes.REBALANCE:
                     all_wait = trading or (capped and now[codes.UNFUNDED] > 0)
-                    open_orders.keep_open(t, asked, wanted, all_wait, book)
+                    open_orders.keep_open(t, names, asked, wanted, all_wait, book)
                 if frictions is not None:
                     if limited and frictions.rounds:
                         unrounded = wanted.copy()
-                        code |= fill.round_within_cash(t, wanted, funded, frictions, book)
+                        code |= fill.round_within_cash(t, names, wanted, funded, frictions, book)
                         if bounds is not None:
                             if len(quotes.futures):
                                 contracts.round_within_limits(
@@ -220,7 +221,7 @@ def advance(
                                 )
                 book.book_codes[t] = code
                 if kind != codes.IDLE:
-                    fill.compare(t, asked, wanted, book)
+                    fill.compare(t, names, asked, wanted, book)
             _trade(t, wanted, funded, rates, book)
             _trace(t, codes.TRADED, wanted, book.trail)
             if trades is not None:
