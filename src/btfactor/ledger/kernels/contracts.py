@@ -39,7 +39,7 @@ def round_within_limits(
             if risks is not None and len(risks.margin_rates):
                 margin += size * risks.margin_rates[t, i] / risks.margin
                 allowed_margin += allowed * risks.margin_rates[t, i] / risks.margin
-            lot = lot_value(t, i, frictions) / equity
+            lot = lot_value(t, i, frictions.lot_size, frictions.prices) / equity
             if frictions.is_future[i] and DUST < size - allowed < lot:
                 excess = np.inf if size > bounds.position + DUST else (size - allowed) / lot
                 chosen = i if excess > furthest else chosen
@@ -48,7 +48,7 @@ def round_within_limits(
         if chosen < 0 or (fits and furthest < np.inf):
             return
         held = book.positions[chosen] / equity
-        lot = lot_value(t, chosen, frictions) / equity
+        lot = lot_value(t, chosen, frictions.lot_size, frictions.prices) / equity
         weight = (held if np.isnan(wanted[chosen]) else wanted[chosen]) - np.sign(unrounded[chosen]) * lot
         weight = weight if weight * np.sign(unrounded[chosen]) > DUST else 0.0
         wanted[chosen] = np.nan if abs(weight - held) < DUST else weight

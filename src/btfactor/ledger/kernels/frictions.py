@@ -63,9 +63,9 @@ def quoted_fees(t: int, positions: np.ndarray, frictions: Frictions) -> float:
 
 
 @hot
-def lot_value(t: int, i: int, frictions: Frictions) -> float:
+def lot_value(t: int, i: int, lot_size: np.ndarray, prices: np.ndarray) -> float:
     """0 or NaN for an asset that is not traded in lots."""
-    return _at(frictions.lot_size, t, i) * frictions.prices[t, i] if len(frictions.prices) else np.nan
+    return _at(lot_size, t, i) * prices[t, i] if len(prices) else np.nan
 
 
 @part
@@ -78,18 +78,23 @@ def round_orders(
     and one contract may be most of a position, so they go to the nearest.
     """
     code = 0
-    for i in names:
+    # Within the loop, numba would count references to all the arrays of `frictions` for each name.
+    lot_size = frictions.lot_size
+    prices = frictions.prices
+    minimum_trade = frictions.minimum_trade
+    for order in range(len(names)):
+        i = names[order]
         target = wanted[i] * equity
         if not abs(target) > 0:
             continue
-        lot = lot_value(t, i, frictions)
+        lot = lot_value(t, i, lot_size, prices)
         side = np.sign(target)
         if lot > 0:
             slack = 0.5 if frictions.is_future[i] else LOT_ROUNDING
             target = positions[i] + side * lot * np.floor(side * (target - positions[i]) / lot + slack)
             target = target if side * target > _DUST * lot else 0.0
             wanted[i] = np.nan if target == positions[i] else target / equity
-        least = _at(frictions.minimum_trade, t, i)
+        least = _at(minimum_trade, t, i)
         if target != 0 and 1e-14 * abs(target) < abs(target - positions[i]) < least:
             wanted[i] = np.nan
             code = codes.MINIMUM_TRADE_BOUND

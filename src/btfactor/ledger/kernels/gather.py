@@ -149,11 +149,11 @@ def measure_room(
     flexible = np.zeros(2)
     kept = np.ones(2)
     for i in range(len(wanted)):
-        held = positions[i] / equity
         blocked = not np.isnan(standing[i])
         target = standing[i] if blocked else wanted[i]
-        if np.isnan(target) or np.isnan(targets[i]):
+        if not abs(target) + abs(positions[i]) > 0 or np.isnan(targets[i]):
             continue
+        held = positions[i] / equity
         if on_holiday[i]:
             overhang[int(held < 0)] += abs(held)
             overhang[int(target < 0)] -= abs(target)
