@@ -154,6 +154,51 @@ def test_its_gradients_are_the_finite_differences(seed):
     assert torch.autograd.gradcheck(lambda each: book.returns(each) @ mix, weights, atol=1e-7, rtol=1e-5)
 
 
+def calm_market(assets, late=0):
+    """Every name trades on every bar, but for `late` more that list on the last."""
+    returns = np.random.default_rng(0).normal(0, 0.02, (400, 16)).T[:, : assets + late]
+    prices = pd.DataFrame(np.cumprod(1 + returns, axis=0), pd.bdate_range("2020-01-01", periods=16))
+    prices.iloc[:-1, assets:] = np.nan
+    return bf.Market.from_prices(prices.rename(columns="S{:03}".format), risk_free=0.05)
+
+
+CALM_LIMITS = [{}, {"turnover": 0.3}, {"turnover": 1.3}, {"turnover": 0.5, "gross": 1.1, "position": 0.4}]
+
+
+@pytest.mark.parametrize("limits", CALM_LIMITS)
+@pytest.mark.parametrize("costs", [{"trade_bps": 20}, {"borrow_bps_per_year": 900, "sales_tax_bps": 10}])
+@pytest.mark.parametrize("market", [calm_market(6), rough_market(3)], ids=["calm", "rough"])
+def test_bars_with_little_to_do_give_the_same_bits_and_exact_gradients(market, costs, limits):
+    view = fit_view(market, train=12, costs=costs, limits=limits)
+    book = Book(view)
+    shape = len(book), len(view.assets)
+    weights = torch.tensor(np.random.default_rng(0).normal(0, 1.2 / shape[1], shape), requires_grad=True)
+    # A limit on exposures, though it never binds, takes every bar through all the limits.
+    thorough = Book(view, limits=limits | {"net": (-9, 9)})
+    assert torch.equal(book.returns(weights), thorough.returns(weights))
+    mix = torch.tensor(np.random.default_rng(1).standard_normal(len(book.dates)))
+    assert torch.autograd.gradcheck(lambda each: book.returns(each) @ mix, weights, atol=1e-7, rtol=1e-5)
+
+
+@pytest.mark.parametrize("limits", CALM_LIMITS)
+def test_later_entrants_change_no_bit_of_a_gradient(limits):
+    weights = torch.tensor(np.random.default_rng(0).normal(0, 1 / 250, (12, 301)), requires_grad=True)
+    terms = {"train": 12, "costs": {"trade_bps": 20}, "limits": limits}
+    books = [Book(fit_view(calm_market(301, late), **terms)) for late in (0, 90)]
+    assert torch.equal(*(torch.autograd.grad(book.sharpe(weights), weights)[0] for book in books))
+
+
+def test_weights_may_lie_in_memory_in_any_order_but_not_change_before_their_gradient():
+    book = Book(fit_view(calm_market(6), train=12))
+    weights = torch.rand(6, 12, dtype=torch.float64, requires_grad=True)
+    copied = weights.T.contiguous()
+    ratio = book.sharpe(copied)
+    assert torch.equal(ratio, book.sharpe(weights.T))
+    copied.mul_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        ratio.backward()
+
+
 def test_it_follows_currencies_and_holidays():
     market = world(bars=45).market()
     terms = {"costs": {"trade_bps": 10, "per_share": {"*": 0.01, "JP*": 1, "UK*": 0.01}}, "fill": "open"}

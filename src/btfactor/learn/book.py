@@ -59,7 +59,7 @@ class _Equity(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, weights: Tensor, ledger: Ledger, bars: np.ndarray, columns: Any) -> Tensor:
-        targets = np.ascontiguousarray(weights.detach().numpy())
+        targets = weights.detach().numpy()
         if weights.shape[1] < len(ledger.market.assets):
             targets = np.zeros((len(bars), len(ledger.market.assets)))
             targets[:, columns] = weights.detach().numpy()

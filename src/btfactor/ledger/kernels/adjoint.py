@@ -8,7 +8,7 @@ import numpy as np
 
 from btfactor.compiled import hot, kernel, part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.adjoint_shaping import shape_back
+from btfactor.ledger.kernels.adjoint_shaping import cap_turnover_back, shape_back
 from btfactor.ledger.kernels.contracts import rolls_back
 from btfactor.ledger.kernels.frictions import Frictions, add_marginal_rates
 from btfactor.ledger.kernels.gather import is_plain_rebalance, measure_room
@@ -69,6 +69,30 @@ def _earn_back(
         funded = 1.0 if quotes.funded[i] else 0.0
         d_positions[i] = d_positions[i] * (1 + funded * move) + d_equity * (move - funded * interest)
     return d_equity * (1 + interest)
+
+
+@part
+def _trade_back(
+    t: int,
+    amounts: np.ndarray,
+    equity: float,
+    rates: Rates,
+    frictions: Frictions | None,
+    d_equity: float,
+    d_positions: np.ndarray,
+    d_weights: np.ndarray,
+) -> None:
+    """A position is its weight times the equity, and the amount traded is that less what was held."""
+    for i in range(len(amounts)):
+        rate = rates.buy if amounts[i] > 0 else -rates.sell if amounts[i] < 0 else 0.0
+        d_weights[i] = (d_positions[i] - d_equity * rate) * equity
+        d_positions[i] = d_equity * rate
+    if frictions is not None:
+        marginal = np.zeros(len(amounts))
+        add_marginal_rates(t, amounts, frictions.charges, marginal)
+        for i in range(len(amounts)):
+            d_weights[i] -= d_equity * marginal[i] * equity
+            d_positions[i] += d_equity * marginal[i]
 
 
 @part
@@ -185,7 +209,6 @@ def backward(
     d_written_off = np.zeros((2, count))
     d_hindered = np.zeros(count)
     d_held = np.zeros(count)
-    marginal = np.zeros(count)
     d_rolled = np.zeros(count)
     for t in range(first + len(d_equities) - 1, first - 1, -1):
         d_equity += d_equities[t - first]
@@ -201,18 +224,9 @@ def backward(
             before = trail[codes.BEFORE]
             amounts = trail[codes.TRADED]
             asked = orders.targets[row] if is_plain else trail[codes.ASKED]
+            # On a plain bar every order fills as it was decided, and none is left standing.
             d_weights = d_targets[row] if is_plain else d_hindered
-            # A position is its weight times the equity, and the amount traded is that less what was held.
-            for i in range(count):
-                rate = rates.buy if amounts[i] > 0 else -rates.sell if amounts[i] < 0 else 0.0
-                d_weights[i] = (d_positions[i] - d_equity * rate) * equity
-                d_positions[i] = d_equity * rate
-            if frictions is not None:
-                marginal.fill(0.0)
-                add_marginal_rates(t, amounts, frictions.charges, marginal)
-                for i in range(count):
-                    d_weights[i] -= d_equity * marginal[i] * equity
-                    d_positions[i] += d_equity * marginal[i]
+            _trade_back(t, amounts, equity, rates, frictions, d_equity, d_positions, d_weights)
             d_trade = _dot(d_weights, amounts)
             d_scale = d_trade + _dot(d_weights, before)
             if bounds is not None:
@@ -223,12 +237,7 @@ def backward(
                         t, row < 0, code, before, asked, equity, quotes, bounds, risks, d_weights, d_held
                     )
                 elif share < 1:
-                    # The cap fixes the trade's size, so more of one order is less of all the others.
-                    d_size = d_trade / (bounds.turnover * equity) if share > 0 else 0.0
-                    for i in range(count):
-                        d_asked = share * (d_weights[i] - d_size * np.sign(amounts[i]))
-                        d_held[i] = d_weights[i] - d_asked
-                        d_weights[i] = d_asked
+                    cap_turnover_back(share, amounts, d_trade, bounds.turnover * equity, d_weights, d_held)
             if book.totals[t, codes.UNFUNDED] > 0:
                 cut = book.totals[t, codes.UNFUNDED]
                 _fund_back(cut, trail, equity, quotes.funded, d_weights, d_held)

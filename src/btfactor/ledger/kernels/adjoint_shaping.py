@@ -134,6 +134,18 @@ def _make_safe_back(
 
 
 @part
+def cap_turnover_back(
+    share: float, amounts: np.ndarray, d_trade: float, cap: float, d_weights: np.ndarray, d_held: np.ndarray
+) -> None:
+    """The `amounts` add up in size to the `cap`, in currency. `d_trade` is their dot with `d_weights`."""
+    d_size = d_trade / cap if share > 0 else 0.0
+    for i in range(len(amounts)):
+        d_asked = share * (d_weights[i] - d_size * np.sign(amounts[i]))
+        d_held[i] += d_weights[i] - d_asked
+        d_weights[i] = d_asked
+
+
+@part
 def shape_back(
     t: int,
     partial: bool,
@@ -152,16 +164,18 @@ def shape_back(
     held = np.zeros(count)
     weights = np.zeros(count)
     pinned = np.zeros(count, np.bool_)
+    names = np.empty(count, np.uint32)
     for i in range(count):
+        names[i] = i
         held[i] = before[i] / equity
         weights[i] = held[i] if np.isnan(asked[i]) else asked[i]
         pinned[i] = np.isnan(asked[i]) | (not (quotes.member[t, i] | quotes.is_factor[i]))
     yielding = code & codes.YIELDED != 0
-    boxes, _ = name_bounds(t, weights, held, pinned, yielding, bounds, np.zeros(count, np.uint8))
+    boxes, _ = name_bounds(t, names, weights, held, pinned, yielding, bounds, np.zeros(count, np.uint8))
     if len(quotes.locks):
-        lock(held, boxes, quotes.locks[t])
+        lock(names, held, boxes, quotes.locks[t])
     gross = bounds.gross
-    risk = risk_on(t, weights, held, risks)
+    risk = risk_on(t, names, weights, held, risks)
     if partial:
         gross = max(gross, gross_of(held))
         risk = widened(risk, held)

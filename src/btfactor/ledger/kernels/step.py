@@ -200,7 +200,7 @@ def advance(
                 _trace(t, codes.ASKED, wanted, book.trail)
             exempt = orders.targets[max(row, 0), : len(positions) if kind == codes.ADJUST else 0]
             asked = wanted
-            share = np.nan
+            share = np.nan  # of the trade that is made, if the turnover cap alone sets it
             if trades is None:
                 if not rebalancing:
                     fill.fund_orders(t, kind, wanted, exempt, funded, book)
@@ -214,18 +214,20 @@ def advance(
                     is_simple = limited and rebalancing and risks is None and not len(quotes.locks)
                     if is_simple and only_turnover_binds(wanted, pinned, positions, equity, bounds):
                         share = cap_turnover(wanted, positions, equity, bounds.turnover)
+                # A traced book has no lots and keeps no record, so only its limits need the names.
+                names = fill.names_in_play(asked[:0] if traced and share <= 1 else asked, bounds, book)
                 code = codes.TURNOVER_BOUND if share < 1 else 0
                 if np.isnan(share):
                     code = fill.allow(
-                        t, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
+                        t, names, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
                     )
                 if capped or memo[codes.LAST_KIND] != codes.REBALANCE:
                     all_wait = trading or (capped and now[codes.UNFUNDED] > 0)
-                    open_orders.keep_open(t, asked, wanted, all_wait, book)
+                    open_orders.keep_open(t, names, asked, wanted, all_wait, book)
                 if frictions is not None:
                     if limited and frictions.rounds:
                         unrounded = wanted.copy()
-                        code |= fill.round_within_cash(t, wanted, funded, frictions, book)
+                        code |= fill.round_within_cash(t, names, wanted, funded, frictions, book)
                         if bounds is not None:
                             if len(quotes.futures):
                                 contracts.round_within_limits(
@@ -233,7 +235,7 @@ def advance(
                                 )
                 book.book_codes[t] = code
                 if kind != codes.IDLE and not traced:
-                    fill.compare(t, asked, wanted, book)
+                    fill.compare(t, names, asked, wanted, book)
             _trade(t, wanted, funded, rates, book)
             if traced:
                 book.trail[t % len(book.trail), codes.SHARE, 0] = share
