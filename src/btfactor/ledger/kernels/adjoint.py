@@ -110,7 +110,7 @@ def _make_room_back(
     wanted = np.empty(count)
     standing = np.empty(count)
     for i in range(count):
-        target = targets[i] if quotes.member[t, i] or quotes.is_factor[i] else 0.0
+        target = targets[i] * (quotes.member[t, i] | quotes.is_factor[i])
         blocked = np.isnan(trail[codes.ASKED, i])
         wanted[i] = np.nan if blocked else target
         standing[i] = target if blocked else np.nan
@@ -121,14 +121,15 @@ def _make_room_back(
     positions = trail[codes.BEFORE]
     on_holiday = quotes.on_holiday[t]
     room = measure_room(t, targets, wanted, standing, positions, equity, quotes.locks, on_holiday, spare)
-    d_kept = np.zeros(2)
+    d_kept_long = d_kept_short = 0.0
     for i in range(count):
-        d_kept[int(spare[i] < 0)] += d_targets[i] * spare[i]
+        d_kept_long += d_targets[i] * max(spare[i], 0.0)
+        d_kept_short += d_targets[i] * min(spare[i], 0.0)
     d_left = np.zeros(2)
     d_flexible = np.zeros(2)
     for side in range(2):
         if 0 < room.kept[side] < 1:
-            slope = d_kept[side] / room.flexible[side]
+            slope = (d_kept_short if side else d_kept_long) / room.flexible[side]
             d_flexible[side] = -slope * room.kept[side]
             d_left[side] += slope
             d_left[1 - side] += slope if room.left[1 - side] < 0 else 0.0
@@ -137,7 +138,7 @@ def _make_room_back(
         if np.isnan(target):
             continue
         side = int(target < 0)
-        sign = np.sign(target)
+        sign = (1 - 2 * side) * (target != 0)  # np.sign would branch
         if on_holiday[i]:
             held_side = int(positions[i] < 0)
             d_targets[i] += d_left[side] * sign if room.overhang[side] > 0 else 0.0
@@ -146,7 +147,8 @@ def _make_room_back(
         fixed = room.fixed[i]
         d_spare = (room.kept[side] - 1) * d_targets[i] + d_flexible[side] * sign if spare[i] != 0 else 0.0
         d_targets[i] += d_spare + d_left[side] * sign
-        d_held[i] -= d_left[int(fixed < 0)] * np.sign(fixed) + (d_spare if sign * fixed > 0 else 0.0)
+        if fixed != 0:
+            d_held[i] -= d_left[int(fixed < 0)] * np.sign(fixed) + (d_spare if sign * fixed > 0 else 0.0)
 
 
 @part

@@ -46,28 +46,30 @@ def gather_orders(
     """
     if kind == codes.IDLE and not has_standing(book.standing):
         return False
-    if is_plain_rebalance(t, kind, quotes):
-        targets = orders.targets[row]
+    fresh = kind == codes.REBALANCE
+    adjusting = kind == codes.ADJUST
+    standing = book.standing
+    targets = orders.targets[row] if fresh or adjusting else standing
+    if fresh:
         for i in range(len(wanted)):
             wanted[i] = targets[i]
         pinned.fill(False)
-        book.standing.fill(np.nan)
+        standing.fill(np.nan)
         book.withheld.fill(0.0)
+    if is_plain_rebalance(t, kind, quotes):
         return True
     tradable = quotes.tradable[t]
     member = quotes.member[t]
     is_factor = quotes.is_factor
     locks = quotes.locks
     positions = book.positions
-    standing = book.standing
     reasons = book.asset_codes[t]
     equity = book.totals[t, codes.EQUITY]
-    fresh = kind == codes.REBALANCE
-    adjusting = kind == codes.ADJUST
     sells_leavers = kind <= codes.HOLD
-    targets = orders.targets[row] if fresh or adjusting else standing
     fills = frozen = False
     for i in range(len(positions)):
+        if fresh and tradable[i] and member[i] and (len(locks) == 0 or locks[t, i] == 0):
+            continue
         target = targets[i]
         new = fresh or (kind == codes.TRADE and not np.isnan(target))
         if adjusting:
@@ -93,9 +95,7 @@ def gather_orders(
                 frozen |= new and positions[i] != 0
             target = np.nan
         wanted[i] = target
-        fills |= not np.isnan(target) and (fresh or target != 0 or positions[i] != 0)
-    if fresh:
-        book.withheld.fill(0.0)
+        fills |= not np.isnan(target) and (target != 0 or positions[i] != 0)
     if frozen and (fresh or adjusting):
         # What an adjustment gives up is gone for good, since no later order is bound to replace it.
         withheld = book.withheld if fresh else np.zeros(len(wanted))
@@ -140,9 +140,8 @@ def measure_room(
     """
     overhang = np.zeros(2)
     fixed = np.zeros(len(wanted))
-    left = np.zeros(2)
-    flexible = np.zeros(2)
-    kept = np.ones(2)
+    # Sums by side would each wait on memory if they were kept in arrays.
+    left_long = left_short = flexible_long = flexible_short = 0.0
     for i in range(len(wanted)):
         blocked = not np.isnan(standing[i])
         target = standing[i] if blocked else wanted[i]
@@ -153,12 +152,23 @@ def measure_room(
             overhang[int(held < 0)] += abs(held)
             overhang[int(target < 0)] -= abs(target)
             continue
+        left_long += max(target, 0.0)
+        left_short -= min(target, 0.0)
+        free = target
         adds_while_locked = len(locks) > 0 and locks[t, i] != 0 and (target - held) * held > 0
-        fixed[i] = held if blocked or adds_while_locked else 0.0
-        spare[i] = np.sign(target) * max(abs(target) - max(np.sign(target) * fixed[i], 0.0), 0.0)
-        left[int(target < 0)] += abs(target)
-        left[int(fixed[i] < 0)] -= abs(fixed[i])
-        flexible[int(target < 0)] += abs(spare[i])
+        if blocked or adds_while_locked:
+            fixed[i] = held
+            free = np.sign(target) * max(abs(target) - max(np.sign(target) * held, 0.0), 0.0)
+            left_long -= max(held, 0.0)
+            left_short += min(held, 0.0)
+        spare[i] = free
+        flexible_long += max(free, 0.0)
+        flexible_short -= min(free, 0.0)
+    left = np.empty(2)
+    left[0], left[1] = left_long, left_short
+    flexible = np.empty(2)
+    flexible[0], flexible[1] = flexible_long, flexible_short
+    kept = np.ones(2)
     for side in range(2):
         left[side] -= max(overhang[side], 0.0)
     for side in range(2):
@@ -186,8 +196,11 @@ def _make_room(
     kept = measure_room(
         t, targets, wanted, book.standing, book.positions, equity, locks, on_holiday, spare
     ).kept
+    cut_long = 1 - kept[0]
+    cut_short = 1 - kept[1]
+    standing = book.standing
     for i in range(len(wanted)):
         if spare[i] != 0:
-            spare[i] *= 1 - kept[int(spare[i] < 0)]
+            spare[i] *= cut_short if spare[i] < 0 else cut_long
             wanted[i] -= spare[i]
-            book.standing[i] -= spare[i]
+            standing[i] -= spare[i]
