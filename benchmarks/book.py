@@ -57,6 +57,12 @@ def compare(decisions, assets, cap):
         "a loop in torch",
         theirs,
     )
+    # The loop knows nothing of halts, listings or leavers, so its time would be the same.
+    rough = bf.synthetic_market(assets, years=decisions // 250 + 1)
+    book = book_of(rough, decisions, costs={"trade_bps": RATE * 1e4}, limits={"turnover": cap})
+    weights = weights.detach()[:, : rough.known[-1]].contiguous().requires_grad_()
+    ours = best_seconds(lambda: gradient(book.returns(weights)), repeats=10)
+    show("The same with halts, listings and leavers", ours, "the loop, without them", theirs)
 
 
 if __name__ == "__main__":

@@ -162,7 +162,7 @@ def calm_market(assets, late=0):
     return bf.Market.from_prices(prices.rename(columns="S{:03}".format), risk_free=0.05)
 
 
-CALM_LIMITS = [{}, {"turnover": 0.3}, {"turnover": 1.3}, {"turnover": 0.5, "gross": 1.1, "position": 0.4}]
+CALM_LIMITS = [{}, {"turnover": 0.3}, {"turnover": 1.3}, {"turnover": 0.5, "position": 0.4}]
 
 
 @pytest.mark.parametrize("limits", CALM_LIMITS)

@@ -273,7 +273,7 @@ class Ledger:
         other = copy.copy(self)
         other.first = int(bars[0])
         other.last = int(bars[-1]) + self.delay
-        targets = np.require(targets, float, "CWA")
+        targets = np.require(targets, float, ["C_CONTIGUOUS", "WRITEABLE", "ALIGNED"])
         other.decisions = Decisions(len(self.market.dates), targets, with_trades=False).decided_on(bars)
         other._open(traced_bars=other.last + 1 - other.first)
         other._typed_kernel = other._traced_variant(advance, (0, 0, 0, *other._arguments))

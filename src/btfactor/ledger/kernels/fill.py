@@ -10,7 +10,7 @@ from btfactor.ledger.kernels import codes, open_orders
 from btfactor.ledger.kernels.frictions import Frictions, round_orders
 from btfactor.ledger.kernels.risk import RiskLimits
 from btfactor.ledger.kernels.shaping import Bounds, apply_limits
-from btfactor.ledger.kernels.state import Books, Quotes
+from btfactor.ledger.kernels.state import Books, Quotes, trace
 
 
 @part
@@ -85,8 +85,7 @@ def fund_orders(
     if kind != codes.REBALANCE:
         least_cash = book.memo[codes.LEAST_CASH] / book.totals[t, codes.EQUITY]
         book.totals[t, codes.UNFUNDED] = open_orders.fund(t, wanted, exempt, least_cash, funded, book)
-        for i in range(len(wanted) if len(book.trail) else 0):
-            book.trail[t % len(book.trail), codes.ASKED, i] = wanted[i]
+        trace(t, codes.ASKED, wanted, book.trail)
 
 
 @part

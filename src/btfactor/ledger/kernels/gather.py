@@ -6,7 +6,7 @@ import numpy as np
 
 from btfactor.compiled import hot, part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.state import Books, Quotes, Targets
+from btfactor.ledger.kernels.state import Books, Quotes, Targets, trace
 
 
 @hot
@@ -20,7 +20,7 @@ def has_standing(standing: np.ndarray) -> bool:
 @hot
 def is_plain_rebalance(t: int, kind: int, quotes: Quotes) -> bool:
     """Whether the bar has a rebalance that nothing hinders. The loop has no branches, so it vectorises."""
-    hindered = np.bool_(False)
+    hindered: np.bool_ = np.bool_(False)
     tradable = quotes.tradable[t]
     member = quotes.member[t]
     for i in range(len(member) if kind == codes.REBALANCE else 0):
@@ -104,6 +104,7 @@ def gather_orders(
         for i in quotes.futures:
             sharing[i] = np.nan
         _make_room(t, sharing, wanted, locks, quotes.on_holiday[t], equity, book, withheld)
+    trace(t, codes.ASKED, wanted, book.trail)
     return fills or fresh or kind == codes.TRADE
 
 

@@ -110,26 +110,22 @@ def _order_for(weight: float, held: float) -> float:
     return np.nan if unchanged else cleaned
 
 
-@reordering
+@part
 def only_turnover_binds(
     wanted: np.ndarray, out_of_universe: np.ndarray, positions: np.ndarray, equity: float, bounds: Bounds
 ) -> bool:
     """Whether the other `bounds` allow the book that is held and the one `wanted`, and so all between."""
-    if len(bounds.shortable) or len(bounds.benchmark) or len(bounds.largest_fills):
+    if bounds.gross < np.inf or len(bounds.shortable) or len(bounds.benchmark) or len(bounds.largest_fills):
         return False
     floor = 0.0 if bounds.long_only else -bounds.position
     scale = 1 / equity
     outside = 0
-    gross = 0.0
-    gross_held = 0.0
     for i in range(len(wanted)):
         held = positions[i] * scale
         weight = held if np.isnan(wanted[i]) else wanted[i]
         must_sell = out_of_universe[i] & (weight != held)
         outside += must_sell | (max(weight, held) > bounds.position) | (min(weight, held) < floor)
-        gross += abs(weight)
-        gross_held += abs(held)
-    return outside == 0 and max(gross, gross_held) <= bounds.gross + TOLERANCE / 2
+    return outside == 0
 
 
 @part

@@ -8,10 +8,10 @@ import numpy as np
 from btfactor.compiled import hot, kernel, part
 from btfactor.ledger.kernels import codes, contracts, fill, flows, open_orders
 from btfactor.ledger.kernels.frictions import Frictions, charge, mark_estimates, quoted_fees
-from btfactor.ledger.kernels.gather import gather_orders, has_standing, is_plain_rebalance
+from btfactor.ledger.kernels.gather import gather_orders, has_standing
 from btfactor.ledger.kernels.risk import RiskLimits
 from btfactor.ledger.kernels.shaping import Bounds, cap_turnover, only_turnover_binds
-from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
+from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms, trace
 
 
 @hot
@@ -111,14 +111,6 @@ def _trade(t: int, wanted: np.ndarray, funded: np.ndarray, rates: Rates, book: B
 
 
 @hot
-def _trace(t: int, layer: int, values: np.ndarray, trail: np.ndarray) -> None:
-    if len(trail):
-        row = trail[t % len(trail), layer]
-        for i in range(len(values)):
-            row[i] = values[i]
-
-
-@hot
 def _record(t: int, book: Books) -> None:
     positions = book.positions
     long = 0.0
@@ -196,8 +188,6 @@ def advance(
                 money = flows.order_flow(t, kind, quotes, book)
         trades_now = filling and gather_orders(t, row, kind, quotes, orders, book, wanted, pinned)
         if trades_now:
-            if traced and not is_plain_rebalance(t, kind, quotes):
-                _trace(t, codes.ASKED, wanted, book.trail)
             exempt = orders.targets[max(row, 0), : len(positions) if kind == codes.ADJUST else 0]
             asked = wanted
             share = np.nan  # of the trade that is made, if the turnover cap alone sets it
@@ -262,7 +252,7 @@ def advance(
         if not opening and not traced:
             _record(t, book)
         if not opening and (rates.borrow != 0 or frictions is not None):
-            _trace(t, codes.CLOSING, positions, book.trail)
+            trace(t, codes.CLOSING, positions, book.trail)
         if not now[codes.EQUITY] > 0:
             book.book_codes[t] |= codes.RUINED
             positions.fill(0.0)
