@@ -87,6 +87,7 @@ class Ledger:
         self.quotes = quotes_of(
             self.market, self.coefficients, self.first, self.last, self.stale_exit_return, self.free_exits
         )
+        self._traced_variants: dict[object, Callable[..., Any]] = {}
         self._open(traced_bars=0)
 
     def _open(self, traced_bars: int) -> None:
@@ -272,9 +273,17 @@ class Ledger:
         other = copy.copy(self)
         other.first = int(bars[0])
         other.last = int(bars[-1]) + self.delay
+        targets = np.require(targets, float, ["C_CONTIGUOUS", "WRITEABLE", "ALIGNED"])
         other.decisions = Decisions(len(self.market.dates), targets, with_trades=False).decided_on(bars)
         other._open(traced_bars=other.last + 1 - other.first)
+        other._typed_kernel = other._traced_variant(advance, (0, 0, 0, *other._arguments))
         return other.finish()
+
+    def _traced_variant(self, kernel: object, arguments: Sequence[object]) -> Callable[..., Any]:
+        """The ledgers that are traced from one share their types, which are slow to work out."""
+        if kernel not in self._traced_variants:
+            self._traced_variants[kernel] = variant(kernel, arguments, self.coefficients, self.decisions)
+        return self._traced_variants[kernel]
 
     @property
     def equities(self) -> np.ndarray:
@@ -284,8 +293,8 @@ class Ledger:
     def gradient(self, grad: np.ndarray) -> np.ndarray:
         """Decisions x assets: the gradient along a `traced` ledger's targets, given that along `equities`."""
         gradient = np.empty(self.decisions.targets.shape)
-        arguments = self.first, np.ascontiguousarray(grad, float), *self._arguments, gradient
-        variant(backward, arguments, self.coefficients, self.decisions)(*arguments)
+        arguments = self.first, np.array(grad, float), *self._arguments, gradient
+        self._traced_variant(backward, arguments)(*arguments)
         return gradient
 
     def as_of(self, bar: int) -> Ledger:

@@ -8,7 +8,7 @@ import numpy as np
 
 from btfactor.compiled import hot, kernel, part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.adjoint_shaping import shape_back
+from btfactor.ledger.kernels.adjoint_shaping import cap_turnover_back, shape_back
 from btfactor.ledger.kernels.contracts import rolls_back
 from btfactor.ledger.kernels.frictions import Frictions, add_marginal_rates
 from btfactor.ledger.kernels.gather import is_plain_rebalance, measure_room
@@ -72,6 +72,30 @@ def _earn_back(
 
 
 @part
+def _trade_back(
+    t: int,
+    amounts: np.ndarray,
+    equity: float,
+    rates: Rates,
+    frictions: Frictions | None,
+    d_equity: float,
+    d_positions: np.ndarray,
+    d_weights: np.ndarray,
+) -> None:
+    """A position is its weight times the equity, and the amount traded is that less what was held."""
+    for i in range(len(amounts)):
+        rate = rates.buy if amounts[i] > 0 else -rates.sell if amounts[i] < 0 else 0.0
+        d_weights[i] = (d_positions[i] - d_equity * rate) * equity
+        d_positions[i] = d_equity * rate
+    if frictions is not None:
+        marginal = np.zeros(len(amounts))
+        add_marginal_rates(t, amounts, frictions.charges, marginal)
+        for i in range(len(amounts)):
+            d_weights[i] -= d_equity * marginal[i] * equity
+            d_positions[i] += d_equity * marginal[i]
+
+
+@part
 def _make_room_back(
     t: int,
     targets: np.ndarray,
@@ -86,7 +110,7 @@ def _make_room_back(
     wanted = np.empty(count)
     standing = np.empty(count)
     for i in range(count):
-        target = targets[i] if quotes.member[t, i] or quotes.is_factor[i] else 0.0
+        target = targets[i] * (quotes.member[t, i] | quotes.is_factor[i])
         blocked = np.isnan(trail[codes.ASKED, i])
         wanted[i] = np.nan if blocked else target
         standing[i] = target if blocked else np.nan
@@ -97,14 +121,15 @@ def _make_room_back(
     positions = trail[codes.BEFORE]
     on_holiday = quotes.on_holiday[t]
     room = measure_room(t, targets, wanted, standing, positions, equity, quotes.locks, on_holiday, spare)
-    d_kept = np.zeros(2)
+    d_kept_long = d_kept_short = 0.0
     for i in range(count):
-        d_kept[int(spare[i] < 0)] += d_targets[i] * spare[i]
+        d_kept_long += d_targets[i] * max(spare[i], 0.0)
+        d_kept_short += d_targets[i] * min(spare[i], 0.0)
     d_left = np.zeros(2)
     d_flexible = np.zeros(2)
     for side in range(2):
         if 0 < room.kept[side] < 1:
-            slope = d_kept[side] / room.flexible[side]
+            slope = (d_kept_short if side else d_kept_long) / room.flexible[side]
             d_flexible[side] = -slope * room.kept[side]
             d_left[side] += slope
             d_left[1 - side] += slope if room.left[1 - side] < 0 else 0.0
@@ -113,7 +138,7 @@ def _make_room_back(
         if np.isnan(target):
             continue
         side = int(target < 0)
-        sign = np.sign(target)
+        sign = (1 - 2 * side) * (target != 0)  # np.sign would branch
         if on_holiday[i]:
             held_side = int(positions[i] < 0)
             d_targets[i] += d_left[side] * sign if room.overhang[side] > 0 else 0.0
@@ -122,7 +147,8 @@ def _make_room_back(
         fixed = room.fixed[i]
         d_spare = (room.kept[side] - 1) * d_targets[i] + d_flexible[side] * sign if spare[i] != 0 else 0.0
         d_targets[i] += d_spare + d_left[side] * sign
-        d_held[i] -= d_left[int(fixed < 0)] * np.sign(fixed) + (d_spare if sign * fixed > 0 else 0.0)
+        if fixed != 0:
+            d_held[i] -= d_left[int(fixed < 0)] * np.sign(fixed) + (d_spare if sign * fixed > 0 else 0.0)
 
 
 @part
@@ -185,7 +211,6 @@ def backward(
     d_written_off = np.zeros((2, count))
     d_hindered = np.zeros(count)
     d_held = np.zeros(count)
-    marginal = np.zeros(count)
     d_rolled = np.zeros(count)
     for t in range(first + len(d_equities) - 1, first - 1, -1):
         d_equity += d_equities[t - first]
@@ -201,18 +226,9 @@ def backward(
             before = trail[codes.BEFORE]
             amounts = trail[codes.TRADED]
             asked = orders.targets[row] if is_plain else trail[codes.ASKED]
+            # On a plain bar every order fills as it was decided, and none is left standing.
             d_weights = d_targets[row] if is_plain else d_hindered
-            # A position is its weight times the equity, and the amount traded is that less what was held.
-            for i in range(count):
-                rate = rates.buy if amounts[i] > 0 else -rates.sell if amounts[i] < 0 else 0.0
-                d_weights[i] = (d_positions[i] - d_equity * rate) * equity
-                d_positions[i] = d_equity * rate
-            if frictions is not None:
-                marginal.fill(0.0)
-                add_marginal_rates(t, amounts, frictions.charges, marginal)
-                for i in range(count):
-                    d_weights[i] -= d_equity * marginal[i] * equity
-                    d_positions[i] += d_equity * marginal[i]
+            _trade_back(t, amounts, equity, rates, frictions, d_equity, d_positions, d_weights)
             d_trade = _dot(d_weights, amounts)
             d_scale = d_trade + _dot(d_weights, before)
             if bounds is not None:
@@ -223,12 +239,7 @@ def backward(
                         t, row < 0, code, before, asked, equity, quotes, bounds, risks, d_weights, d_held
                     )
                 elif share < 1:
-                    # The cap fixes the trade's size, so more of one order is less of all the others.
-                    d_size = d_trade / (bounds.turnover * equity) if share > 0 else 0.0
-                    for i in range(count):
-                        d_asked = share * (d_weights[i] - d_size * np.sign(amounts[i]))
-                        d_held[i] = d_weights[i] - d_asked
-                        d_weights[i] = d_asked
+                    cap_turnover_back(share, amounts, d_trade, bounds.turnover * equity, d_weights, d_held)
             if book.totals[t, codes.UNFUNDED] > 0:
                 cut = book.totals[t, codes.UNFUNDED]
                 _fund_back(cut, trail, equity, quotes.funded, d_weights, d_held)

@@ -21,7 +21,7 @@ ROLLED, ROLL_EQUITY, ROLL_PAID = range(3)
 
 # Layers of the trail that gradients follow: positions before the fill, and the amounts traded. Where an order
 # is hindered, the weights asked of the fill. Where shorts pay a fee, positions at the close. In its first
-# column, the share of the trade that `cap_turnover` left, or NaN if it took all the limits.
+# column, the share of the trade that `cap_turnover` left, or NaN where the other limits had a say.
 BEFORE, TRADED, ASKED, CLOSING, SHARE = TRAIL = range(5)
 
 # Kinds of decision: targets for every name; none, but names that left the universe are sold; targets for some

@@ -63,14 +63,14 @@ def quoted_fees(t: int, positions: np.ndarray, frictions: Frictions) -> float:
 
 
 @hot
-def lot_value(t: int, i: int, frictions: Frictions) -> float:
+def lot_value(t: int, i: int, lot_size: np.ndarray, prices: np.ndarray) -> float:
     """0 or NaN for an asset that is not traded in lots."""
-    return _at(frictions.lot_size, t, i) * frictions.prices[t, i] if len(frictions.prices) else np.nan
+    return _at(lot_size, t, i) * prices[t, i] if len(prices) else np.nan
 
 
 @part
 def round_orders(
-    t: int, wanted: np.ndarray, positions: np.ndarray, equity: float, frictions: Frictions
+    t: int, names: np.ndarray, wanted: np.ndarray, positions: np.ndarray, equity: float, frictions: Frictions
 ) -> int:
     """Round `wanted` weights to whole lots traded, set those too small to NaN, and return the reason code.
 
@@ -78,18 +78,23 @@ def round_orders(
     and one contract may be most of a position, so they go to the nearest.
     """
     code = 0
-    for i in range(len(wanted) if frictions.rounds else 0):
+    # Within the loop, numba would count references to all the arrays of `frictions` for each name.
+    lot_size = frictions.lot_size
+    prices = frictions.prices
+    minimum_trade = frictions.minimum_trade
+    for order in range(len(names)):
+        i = names[order]
         target = wanted[i] * equity
         if not abs(target) > 0:
             continue
-        lot = lot_value(t, i, frictions)
+        lot = lot_value(t, i, lot_size, prices)
         side = np.sign(target)
         if lot > 0:
             slack = 0.5 if frictions.is_future[i] else LOT_ROUNDING
             target = positions[i] + side * lot * np.floor(side * (target - positions[i]) / lot + slack)
             target = target if side * target > _DUST * lot else 0.0
             wanted[i] = np.nan if target == positions[i] else target / equity
-        least = _at(frictions.minimum_trade, t, i)
+        least = _at(minimum_trade, t, i)
         if target != 0 and 1e-14 * abs(target) < abs(target - positions[i]) < least:
             wanted[i] = np.nan
             code = codes.MINIMUM_TRADE_BOUND
@@ -138,6 +143,11 @@ def charge(
     t: int, amounts: np.ndarray, charges: tuple[Charge, ...], now: np.ndarray, detail: np.ndarray
 ) -> None:
     """Pay what the fills of bar t cost beyond the flat commission, which they have paid already."""
+    traded = np.empty(len(amounts), np.uint32)
+    count = 0
+    for i in range(len(amounts)):
+        traded[count] = i
+        count += amounts[i] != 0
     total = 0.0
     for kind in range(len(charges)):
         if not _has_more_to_pay(charges[kind]):
@@ -145,10 +155,9 @@ def charge(
         # Handing on a whole `Charge` for each fill would count references to all its arrays, 20 times slower.
         buy, sell, rates, scale, grows, minimum, prepaid, per_contract = charges[kind]
         owed = 0.0
-        for i in range(len(amounts)):
+        for fill in range(count):
+            i = traded[fill]
             size = abs(amounts[i])
-            if size == 0:
-                continue
             flat = _at(sell, t, i) if amounts[i] < 0 else _at(buy, t, i)
             own = _at(scale, t, i) * rates[t, i] if len(rates) else 0.0
             cost = _cost(size, flat, own, grows, size * _at(per_contract, t, i), _at(minimum, t, i))
@@ -179,5 +188,5 @@ def mark_estimates(
 ) -> None:
     """Note each fill whose costs rest on a stand-in. A borrow fee matters only to a short."""
     for i in range(len(amounts) if len(estimated) else 0):
-        if amounts[i] != 0:
+        if estimated[t, i] and amounts[i] != 0:
             reasons[i] |= estimated[t, i] if positions[i] < 0 else estimated[t, i] & codes.ESTIMATED_COST

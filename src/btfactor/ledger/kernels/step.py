@@ -8,10 +8,10 @@ import numpy as np
 from btfactor.compiled import hot, kernel, part
 from btfactor.ledger.kernels import codes, contracts, fill, flows, open_orders
 from btfactor.ledger.kernels.frictions import Frictions, charge, mark_estimates, quoted_fees
-from btfactor.ledger.kernels.gather import gather_orders, has_standing, is_plain_rebalance
+from btfactor.ledger.kernels.gather import gather_orders, has_standing
 from btfactor.ledger.kernels.risk import RiskLimits
 from btfactor.ledger.kernels.shaping import Bounds, cap_turnover, only_turnover_binds
-from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
+from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms, trace
 
 
 @hot
@@ -111,14 +111,6 @@ def _trade(t: int, wanted: np.ndarray, funded: np.ndarray, rates: Rates, book: B
 
 
 @hot
-def _trace(t: int, layer: int, values: np.ndarray, trail: np.ndarray) -> None:
-    if len(trail):
-        row = trail[t % len(trail), layer]
-        for i in range(len(values)):
-            row[i] = values[i]
-
-
-@hot
 def _record(t: int, book: Books) -> None:
     positions = book.positions
     long = 0.0
@@ -196,11 +188,9 @@ def advance(
                 money = flows.order_flow(t, kind, quotes, book)
         trades_now = filling and gather_orders(t, row, kind, quotes, orders, book, wanted, pinned)
         if trades_now:
-            if traced and not is_plain_rebalance(t, kind, quotes):
-                _trace(t, codes.ASKED, wanted, book.trail)
             exempt = orders.targets[max(row, 0), : len(positions) if kind == codes.ADJUST else 0]
             asked = wanted
-            share = np.nan
+            share = np.nan  # of the trade that is made, if the turnover cap alone sets it
             if trades is None:
                 if not rebalancing:
                     fill.fund_orders(t, kind, wanted, exempt, funded, book)
@@ -214,18 +204,20 @@ def advance(
                     is_simple = limited and rebalancing and risks is None and not len(quotes.locks)
                     if is_simple and only_turnover_binds(wanted, pinned, positions, equity, bounds):
                         share = cap_turnover(wanted, positions, equity, bounds.turnover)
+                # A traced book has no lots and keeps no record, so only its limits need the names.
+                names = fill.names_in_play(asked[:0] if traced and share <= 1 else asked, bounds, book)
                 code = codes.TURNOVER_BOUND if share < 1 else 0
                 if np.isnan(share):
                     code = fill.allow(
-                        t, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
+                        t, names, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
                     )
                 if capped or memo[codes.LAST_KIND] != codes.REBALANCE:
                     all_wait = trading or (capped and now[codes.UNFUNDED] > 0)
-                    open_orders.keep_open(t, asked, wanted, all_wait, book)
+                    open_orders.keep_open(t, names, asked, wanted, all_wait, book)
                 if frictions is not None:
                     if limited and frictions.rounds:
                         unrounded = wanted.copy()
-                        code |= fill.round_within_cash(t, wanted, funded, frictions, book)
+                        code |= fill.round_within_cash(t, names, wanted, funded, frictions, book)
                         if bounds is not None:
                             if len(quotes.futures):
                                 contracts.round_within_limits(
@@ -233,7 +225,7 @@ def advance(
                                 )
                 book.book_codes[t] = code
                 if kind != codes.IDLE and not traced:
-                    fill.compare(t, asked, wanted, book)
+                    fill.compare(t, names, asked, wanted, book)
             _trade(t, wanted, funded, rates, book)
             if traced:
                 book.trail[t % len(book.trail), codes.SHARE, 0] = share
@@ -260,7 +252,7 @@ def advance(
         if not opening and not traced:
             _record(t, book)
         if not opening and (rates.borrow != 0 or frictions is not None):
-            _trace(t, codes.CLOSING, positions, book.trail)
+            trace(t, codes.CLOSING, positions, book.trail)
         if not now[codes.EQUITY] > 0:
             book.book_codes[t] |= codes.RUINED
             positions.fill(0.0)
