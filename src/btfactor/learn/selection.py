@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
-from sklearn.linear_model import LogisticRegression, Ridge
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -108,11 +109,23 @@ def select_by_lasso(x: np.ndarray, up: np.ndarray, splits: Splits, limit: int) -
 
 def logistic_lasso(x: np.ndarray, up: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
     """The intercept and slopes with the lowest mean log loss plus `penalty` times the slopes' summed size."""
-    model = LogisticRegression(l1_ratio=1, solver="saga", tol=1e-5, max_iter=10_000, random_state=0)
-    alpha = penalty * len(x)
-    # scikit-learn 1.10 brings `alpha` and deprecates `C`.
-    model.set_params(**{"alpha": alpha} if "alpha" in model.get_params() else {"C": 1 / alpha}).fit(x, up)
-    return model.intercept_[0], model.coef_[0]
+    signs = np.where(up, 1.0, -1.0)
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        """Each slope is a positive part less a negative one, which makes the penalty smooth."""
+        plus, minus = point[1:].reshape(2, -1)
+        likelihoods = log_expit(signs * (point[0] + x @ (plus - minus)))
+        misses = signs * np.expm1(likelihoods) / len(x)
+        pull = misses @ x
+        gradient = np.concatenate([[misses.sum()], penalty + pull, penalty - pull])
+        return penalty * point[1:].sum() - likelihoods.mean(), gradient
+
+    # scikit-learn's SAGA visits the samples at random, which is slow once they outgrow the processor's cache.
+    bounds = [(None, None)] + [(0, None)] * (2 * x.shape[1])
+    options = {"ftol": 0, "gtol": 1e-8}
+    best = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds, options=options).x
+    plus, minus = best[1:].reshape(2, -1)
+    return best[0], plus - minus
 
 
 def _usable(splits: Splits, up: np.ndarray) -> Splits:
