@@ -225,8 +225,7 @@ class _Auditor:
         for bar, following in zip(cuts, [*cuts[1:], self.last + 1], strict=True):
             # Stopping short of the next cut saves its fit.
             end = self.market.dates[max(following - 1, bar + 1)]
-            result = self.rerun(scrambled(self.market, bar, self.seed), end=end)
-            if changed := self._changed(result, bar):
+            if changed := self._changed(self.rerun(scrambled(self.market, bar, self.seed), end=end), bar):
                 return self._leak(check, bar, *changed)
         return self._unchanged(check, cuts)
 

@@ -12,7 +12,7 @@ from btfactor.analysis.inference import newey_west_mean
 from btfactor.api.labels import forward_returns
 from btfactor.api.settings import Settings
 from btfactor.data.market import Market
-from btfactor.features.cross_section import correlation
+from btfactor.features.ranking import Ranks, ordered, rank_correlation
 
 FEWEST_EXITS_PER_YEAR = 0.002
 SURVIVAL_RATIO = 3
@@ -107,6 +107,7 @@ def _foresight(market: Market, settings: Settings) -> dict[str, tuple[float, str
         "the first return after the fill": forward_returns(market, bars, bars + 1, delay)[0],
         "the holding period's return": forward_returns(market, bars, decisions[rows + 1], delay)[0],
     }
+    ranked = {horizon: Ranks.of(ordered(returns)) for horizon, returns in outcomes.items()}
     found: dict[str, tuple[float, str]] = {}
     earlier = _fields(market, np.maximum(bars - 1, 0))
     for (name, now), (_, before) in zip(_fields(market, bars), earlier, strict=True):
@@ -115,8 +116,9 @@ def _foresight(market: Market, settings: Settings) -> dict[str, tuple[float, str
         # A price that is dated a bar early gives itself away by its change, not by its level.
         change = now / np.where(before > 0, before, np.nan)
         for form, values in ((f"'{name}'", now), (f"The change in '{name}'", change)):
-            for horizon, outcome in outcomes.items():
-                mean = newey_west_mean(correlation(values, outcome, rank=True))
+            ranks = Ranks.of(ordered(values))
+            for horizon, outcome in ranked.items():
+                mean = newey_west_mean(rank_correlation(ranks, outcome, 0))
                 size = abs(mean.value)
                 # An exact copy of the future has no spread, and so no t.
                 certain = abs(mean.t) > CORRELATION_T or mean.standard_error == 0

@@ -12,6 +12,9 @@ from btfactor.data.total_return import total_return_index
 PRICE_FIELDS = ("open", "high", "low", "close", "vwap", "market_cap", PRICE)
 # A gain of more than 100% has no mirror image, so moves are capped short of it in both directions.
 LARGEST_MOVE = 0.9
+# A wide market's cells are shuffled in runs of a few neighbours, which is far quicker than one by one. Each
+# bar still gets at least this many runs, from anywhere in the future.
+_RUNS_A_BAR = 256
 
 
 def no_signal(market: Market, seed: int = 0) -> Market:
@@ -81,15 +84,7 @@ def scrambled(market: Market, bar: int, seed: int = 0, only: str | None = None) 
     # One order for all fields keeps a cell's open, close and volume together, and every gap in its place.
     moved = np.isfinite(market.returns[later])
     cells = [(each & alike).ravel() for alike in _alike(market) for each in (moved, ~moved)]
-    order = _shuffled_within(random, *cells)
-
-    def shuffle(name: str, values: np.ndarray) -> np.ndarray:
-        if name not in chosen:
-            return values
-        mixed = np.empty(values.shape, values.dtype)
-        mixed[: bar + 1] = values[: bar + 1]
-        values[later].take(order, out=mixed[later].reshape(-1), mode="clip")
-        return mixed
+    order = _shuffled_within(random, *cells, runs=_RUNS_A_BAR * len(moved)).reshape(moved.shape)
 
     def shuffle_in_time(name: str, values: np.ndarray) -> np.ndarray:
         mixed = values.copy()
@@ -105,20 +100,32 @@ def scrambled(market: Market, bar: int, seed: int = 0, only: str | None = None) 
         rows = _shuffled_within(random, unknown)
         figures = {item: table[item].to_numpy()[rows] for item in fundamentals.items}
         fundamentals = fundamentals.with_table(table.assign(**figures))
+    shuffled = market
+    if only is None:
+        shuffled, donors = _swap_fates(market, bar, random)
+        for rows in row_blocks(order.shape):
+            order[rows] = order[rows].take(donors, axis=1)
+
+    def shuffle(name: str, values: np.ndarray) -> np.ndarray:
+        if name not in chosen:
+            return values
+        mixed = np.empty(values.shape, values.dtype)
+        values[: bar + 1].take(columns, axis=1, out=mixed[: bar + 1], mode="wrap")
+        values[later].take(order, out=mixed[later], mode="wrap")
+        return mixed
+
+    columns = market.assets.get_indexer(shuffled.assets)
     returns, *panels = in_threads(
         shuffle, ["return", *market.panels], [market.returns, *market.panels.values()]
     )
-    shuffled = market.replace(
-        returns=returns,
-        panels=dict(zip(market.panels, panels, strict=True)),
-        risk_free=risk_free,
-        fundamentals=fundamentals,
-    )
-    shuffled = _swap_fates(shuffled, bar, random) if only is None else shuffled
     series = {name: shuffle_in_time(name, market.series[name].to_numpy()) for name in market.series}
     benchmark = market.benchmark
     held = market.benchmark_rows
     return shuffled.replace(
+        returns=returns,
+        panels=dict(zip(market.panels, panels, strict=True)),
+        risk_free=risk_free,
+        fundamentals=fundamentals,
         series=pd.DataFrame(series, market.series.index),
         benchmark=shuffle_in_time("benchmark", benchmark) if isinstance(benchmark, np.ndarray) else benchmark,
         benchmark_rows=_reweighted(held, bar, random) if held is not None and "benchmark" in chosen else held,
@@ -133,39 +140,41 @@ def _reweighted(rows: pd.DataFrame, bar: int, random: np.random.Generator) -> pd
     return pd.DataFrame(weights, rows.index, rows.columns)
 
 
-def _swap_fates(market: Market, bar: int, random: np.random.Generator) -> Market:
+def _swap_fates(market: Market, bar: int, random: np.random.Generator) -> tuple[Market, np.ndarray]:
     """Give each current member another one's exit, and each later entrant another one's listing.
 
-    The market's returns and panels are used up.
+    The new market has yet to get its returns and panels. Each of its assets has a donor's column in `market`.
     """
     entrants = (np.arange(len(market.assets)) >= market.known[bar]) & market.member[bar + 1 :].any(axis=0)
     peers = [each & alike for alike in _alike(market) for each in (market.universe[bar], entrants)]
     donors = _shuffled_within(random, *peers)
 
-    def swap(values: np.ndarray) -> np.ndarray:
-        later = values[bar + 1 :]
-        for rows in row_blocks(later.shape):
-            later[rows] = later[rows].take(donors, axis=1)
-        return values
+    def swap(mask: np.ndarray) -> np.ndarray:
+        return np.concatenate([mask[: bar + 1], mask[bar + 1 :].take(donors, axis=1)])
 
     delistings = market.delistings
     if delistings is not None:
         heirs = market.assets[np.argsort(donors)[market.assets.get_indexer(delistings.index)]]
         delistings = delistings.set_axis(delistings.index.where(delistings["bar"] <= bar, heirs))
-    return market.replace(
-        returns=swap(market.returns),
-        quoted=swap(market.quoted.copy()),
-        member=swap(market.member.copy()),
-        panels={name: swap(values) for name, values in market.panels.items()},
-        delistings=delistings,
+    quoted = swap(market.quoted)
+    swapped = market.replace(
+        returns=quoted, panels={}, quoted=quoted, member=swap(market.member), delistings=delistings
     )
+    return swapped, donors[market.assets.get_indexer(swapped.assets)]
 
 
-def _shuffled_within(random: np.random.Generator, *masks: np.ndarray) -> np.ndarray:
-    """Positions that shuffle the entries of each mask among themselves, and leave the others in place."""
+def _shuffled_within(random: np.random.Generator, *masks: np.ndarray, runs: int = 0) -> np.ndarray:
+    """Positions that shuffle the entries of each mask among themselves, and leave the others in place.
+
+    With `runs`, neighbours move together, as far as that leaves each mask so many pieces.
+    """
     order = np.arange(len(masks[0]))
     for mask in masks:
-        order[mask] = random.permutation(order[mask])
+        places = np.flatnonzero(mask)
+        length = max(len(places) // runs, 1) if runs else 1
+        pieces = places[len(places) % length :].reshape(-1, length)
+        order[places[: pieces.size]] = pieces.take(random.permutation(len(pieces)), axis=0).ravel()
+        order[places[pieces.size :]] = places[: len(places) % length]
     return order
 
 

@@ -59,7 +59,7 @@ def differences(reference: Result, other: Result, until: pd.Timestamp) -> dict[s
 
 def _without_idle(weights: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
     """An asset that is absent from one run is not asked for in it: at 0, or left alone by an adjustment."""
-    return weights.loc[:, weights.columns.isin(other.columns) | weights.fillna(0.0).any()]
+    return weights.loc[:, weights.columns.isin(other.columns) | (np.abs(weights.to_numpy()) > 0).any(axis=0)]
 
 
 def _outputs(result: Result) -> dict[str, pd.DataFrame]:

@@ -41,10 +41,11 @@ def _median_centred(values: np.ndarray, tolerance: float) -> bool:
 
 def _min_maxed(values: np.ndarray, tolerance: float) -> bool:
     # A running or cross-sectional extreme is reached again and again, or at the start, or by few columns.
+    if max(values.max(), -values.min()) >= 1 + 1e-12 or abs(values[0]) == 1:
+        return False
     reached = [(np.abs(values - level) < 1e-12).sum() for level in (-1, 1, 0)]
     is_long = tolerance == ROUNDED or len(values) > 4 * FEWEST_VALUES
-    is_bounded = np.abs(values).max() < 1 + 1e-12 and abs(values[0]) != 1
-    return is_long and is_bounded and max(reached[:2]) == max(reached) == 1
+    return is_long and max(reached[:2]) == max(reached) == 1
 
 
 def _over_mean(values: np.ndarray, tolerance: float) -> bool:
@@ -52,20 +53,26 @@ def _over_mean(values: np.ndarray, tolerance: float) -> bool:
 
 
 def _ranked(values: np.ndarray, tolerance: float) -> bool:
-    ranks = pd.Series(values).rank().to_numpy()
-    line = np.polyval(np.polyfit(ranks, values, 1), ranks)
-    return bool(np.abs(values - line).max() < tolerance * np.ptp(values))
+    # Ranks that are `_varied` spread more evenly than this, and most data does not, which spares its sort.
+    if not values.std() > np.ptp(values) / 4:
+        return False
+    levels, counts = np.unique(values.astype(float), return_counts=True)
+    ranks = counts.cumsum() - (counts + len(values)) / 2
+    levels = levels - values.mean(dtype=float)
+    slope = (counts * ranks) @ levels / ((counts * ranks) @ ranks)
+    return bool(np.abs(levels - slope * ranks).max() < tolerance * np.ptp(values))
 
 
 def _winsorised(values: np.ndarray, tolerance: float) -> bool:
     low = values.min()
     high = values.max()
     counts = (values == low).sum(), (values == high).sum()
-    inside = values[(values > low) & (values < high)]
     # Clipping at fixed bounds is honest. Those are round numbers, and cut off unequal tails.
     is_fixed = round(low, 2) == low and round(high, 2) == high
-    is_untied = len(np.unique(inside)) > 0.9 * len(inside)
-    return min(counts) > 1 and abs(counts[0] - counts[1]) <= 1 and is_untied and not is_fixed
+    if is_fixed or min(counts) <= 1 or abs(counts[0] - counts[1]) > 1:
+        return False
+    inside = values[(values > low) & (values < high)]
+    return len(np.unique(inside)) > 0.9 * len(inside)
 
 
 _MARKS: dict[str, Callable[[np.ndarray, float], bool]] = {
@@ -91,7 +98,7 @@ def whole_sample_mark(table: np.ndarray) -> str | None:
     table = np.where(np.isfinite(table), table, np.nan)
     # A sparse table's rows were carried from bar to bar.
     repeated = ((table[1:] == table[:-1]) | np.isnan(table[1:])).all(axis=1)
-    table = table[np.concatenate([[True], ~repeated])]
+    table = table[np.concatenate([[True], ~repeated])] if repeated.any() else table
     sample = table[:, :: max(table.shape[1] // SAMPLED_COLUMNS, 1)].T
     distinct = {column.tobytes(): column[~np.isnan(column)] for column in sample}
     columns = [column for column in distinct.values() if _varied(column)]
@@ -102,9 +109,10 @@ def whole_sample_mark(table: np.ndarray) -> str | None:
     spreads = np.array([column.std(ddof=1) for column in columns])
     if len(columns) >= FEWEST_COLUMNS and np.ptp(spreads) < EXACT * spreads.mean():
         return "scaled"
-    if len(distinct) > 1 and _varied(pooled := table[~np.isnan(table)]) and not _is_cross_sectional(table):
-        return next((mark for mark, shows in _MARKS.items() if shows(pooled, EXACT)), None)
-    return None
+    if len(distinct) <= 1 or len(pooled := table[~np.isnan(table)]) < FEWEST_VALUES:
+        return None
+    found = next((mark for mark, shows in _MARKS.items() if shows(pooled, EXACT)), None)
+    return found if found and _varied(pooled) and not _is_cross_sectional(table) else None
 
 
 def _statistics(market: Market) -> Iterator[tuple[str, pd.Series]]:
