@@ -356,7 +356,13 @@ class Market:
 
         Restated prices start from 1, with volumes to match.
         """
-        if name not in self._bridged:
+        if name in self._bridged:
+            return self._bridged[name]
+        if name == "index" and name not in self._derived and len(self._gaps[0]):
+            # Few runs need it with its gaps too.
+            index = total_return_index(self.returns, self.quoted)
+            self._bridged[name] = bridged(name, index, *self._gaps, copy=False)
+        else:
             values = from_common_base(name, self.panels) if name in self.restated else self.field(name)
             self._bridged[name] = bridged(name, values, *self._gaps)
         return self._bridged[name]
@@ -438,7 +444,9 @@ class Market:
     def _select(self, bars: slice, columns: slice | np.ndarray) -> Market:
         def copy(values: np.ndarray) -> np.ndarray:
             rows = values[bars]
-            return rows[:, columns].copy() if isinstance(columns, slice) else rows.take(columns, 1)
+            return (
+                rows[:, columns].copy() if isinstance(columns, slice) else rows.take(columns, 1, mode="wrap")
+            )
 
         assets = self.assets[columns].copy(deep=True)
         gone = self.delistings

@@ -40,7 +40,9 @@ def numeric_field(market: Market, name: str, setting: str, rows: slice = slice(N
     values = market.field(name)[rows]
     if values.dtype == object:
         raise InputError(f"{setting} needs numbers, and the '{name}' field holds text. Convert it.")
-    return np.ascontiguousarray(np.where(np.isfinite(values), values, np.nan), float)
+    values = np.array(values, float, order="C")
+    values[np.isinf(values)] = np.nan
+    return values
 
 
 def quoted_closes(market: Market, rows: slice) -> np.ndarray:
@@ -92,11 +94,12 @@ def traded_values(market: Market, rows: slice) -> np.ndarray:
     """In currency on each bar, NaN where it is unknown."""
     panels = market.panels
     setting = "costs.impact or limits.participation"
-    if "traded_value" in panels or not has_volume(market):
+    if not ("volume" in panels and has_prices(market)):
         values = numeric_field(market, "traded_value", setting, rows)
     else:
-        values = np.full(market.returns[rows].shape, np.nan)
-    if "volume" in panels and has_prices(market):
-        implied = numeric_field(market, "volume", setting, rows) * share_values(market, rows)
-        values = np.where(np.isnan(values), implied, values)
-    return np.where(values >= 0, values, np.nan)
+        values = numeric_field(market, "volume", setting, rows) * share_values(market, rows)
+        if "traded_value" in panels:
+            given = numeric_field(market, "traded_value", setting, rows)
+            values = np.where(np.isnan(given), values, given)
+    values[values < 0] = np.nan
+    return values

@@ -80,14 +80,16 @@ def holidays_of(clock: Clock, calendars: pd.Series) -> Holidays:
     return holidays
 
 
-def bridged(name: str, values: np.ndarray, bars: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def bridged(
+    name: str, values: np.ndarray, bars: np.ndarray, columns: np.ndarray, copy: bool = True
+) -> np.ndarray:
     """The field `name` with its blanks at (`bars`, `columns`) filled in. It is copied only if it has any."""
     if values.dtype.kind != "f" or name in _BLANK_WHEN_MISSED:
         return values
     blank = np.isnan(values[bars, columns])
     if not blank.any():
         return values
-    values = values.copy()
+    values = values.copy() if copy else values
     _fill(values, bars[blank], columns[blank], name in _ZERO_WHEN_MISSED)
     return values
 

@@ -37,6 +37,8 @@ def _restore_ties(bits: np.ndarray, seen: np.ndarray) -> None:
                 if seen[slot]:
                     level = seen[slot]
                     break
+                if (level - _TIED_ULPS) // _ULPS_A_SLOT == (level + _TIED_ULPS) // _ULPS_A_SLOT:
+                    break
             seen[slot] = level
             bits[t, i] = level
 

@@ -30,6 +30,8 @@ _AMOUNTS = (BALANCES - _NO_AMOUNTS) | {
 }  # fmt: skip
 # One integer sorts by asset and then by day. Its stride is far more days than any two dates are apart.
 STRIDE = 1 << 32
+# Looked up at a time, where the whole panel is not needed.
+_BLOCK_DATES = 128
 
 
 class _Steps(NamedTuple):
@@ -182,9 +184,13 @@ class Fundamentals:
 
     def covered(self, dates: Iterable[object], assets: Iterable[Hashable]) -> np.ndarray:
         """Dates x assets: whether any item is known and not too old."""
-        known = np.isfinite(self.panel(self.items[0], dates, assets))
-        for item in self.items[1:]:
-            known |= np.isfinite(self.panel(item, dates, assets))
+        index = pd.DatetimeIndex(dates)
+        codes = self.codes(assets)
+        known = np.zeros((len(index), len(codes)), bool)
+        for item in self.items:
+            for first in range(0, len(index), _BLOCK_DATES):
+                rows = slice(first, first + _BLOCK_DATES)
+                known[rows] |= np.isfinite(self.by_code(item, index[rows], codes))
         return known
 
     def until(self, date: object) -> "Fundamentals":
