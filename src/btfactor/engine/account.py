@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -179,7 +178,8 @@ def close_ledger(
     ledger, fits, diagnostics, notes, fields, forecasts = traded
     market = ledger.market
     span = slice(ledger.first, ledger.last + 1)
-    detailed = cache(lambda: ledger.rerun(detailed=True))
+    attribution = Attribution(ledger)
+    detailed = attribution.detailed
 
     def benchmark() -> np.ndarray:
         return benchmark_returns(market, settings.stale_exit_return)
@@ -212,7 +212,6 @@ def close_ledger(
         "fits": [f"{market.dates[bar]:%Y-%m-%d}" for bar in fits],
         "notes": [*market.notes, *notes, *_friction_notes(ledger)],
     }
-    attribution = Attribution(ledger, detailed)
     builders = {
         "bars": bars,
         "weights": lambda: tables.weights(detailed()),

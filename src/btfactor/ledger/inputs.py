@@ -27,7 +27,7 @@ class FillInputs:
         self.counts_shares = False
         self.varying: dict[str, np.ndarray] = {}
         """By setting, the grids of those that are more than a number."""
-        self._guesses: dict[str, tuple[int, np.ndarray]] = {}
+        self._guesses: dict[Hashable, tuple[int, Callable[[], np.ndarray]]] = {}
 
     def at_fill(self, values: np.ndarray) -> np.ndarray:
         """What is known when each bar's orders fill: at the open, that is the close before."""
@@ -60,7 +60,7 @@ class FillInputs:
 
     def use(self, estimate: Estimate, setting: str) -> np.ndarray:
         self.wait(estimate.ready + self.at_open, setting)
-        self._guesses[setting] = codes.ESTIMATED_COST, self.at_fill(estimate.guessed)
+        self._guesses[setting] = codes.ESTIMATED_COST, lambda: self.at_fill(estimate.guessed)
         return self.shared(setting, lambda: self.at_fill(estimate.values))
 
     def returns(self) -> np.ndarray:
@@ -87,7 +87,7 @@ class FillInputs:
         prices, guessed, ready = self.estimates.prices
         self.counts_shares = True
         self.wait(ready, "Counting shares")
-        self._guesses["prices"] = codes.ESTIMATED_COST, guessed & market.funded
+        self._guesses["prices"] = codes.ESTIMATED_COST, lambda: guessed & market.funded
 
         def build() -> np.ndarray:
             shares = (
@@ -133,10 +133,9 @@ class FillInputs:
                 return np.full((1, 1), value or 0, float)
             return np.full((1, 1), value, float) * meant
         values, guessed, ready = grids.grid(self.estimates, value, setting, lagged)
-        if code == codes.ESTIMATED_FEE:
-            guessed = guessed & self.estimates.market.funded
+        paying = self.estimates.market.funded | (code != codes.ESTIMATED_FEE)
         self.wait(ready, setting)
-        self._guesses[setting] = code, guessed
+        self._guesses[setting, repr(value)] = code, lambda: guessed & paying
         self.varying[setting] = values
         return values
 
@@ -146,7 +145,11 @@ class FillInputs:
 
     def estimated(self) -> np.ndarray:
         """The reason codes of the panels given so far; empty if there were none."""
-        estimated = np.zeros(self.estimates.market.returns.shape if self._guesses else (0, 0), np.uint8)
-        for code, guessed in self._guesses.values():
-            estimated |= guessed * np.uint8(code)
-        return estimated
+
+        def build() -> np.ndarray:
+            estimated = np.zeros(self.estimates.market.returns.shape if self._guesses else (0, 0), np.uint8)
+            for code, guessed in self._guesses.values():
+                estimated |= guessed() * np.uint8(code)
+            return estimated
+
+        return self.shared(("estimated", *self._guesses), build)

@@ -22,16 +22,16 @@ def _span(ledger: Ledger) -> slice:
 
 
 def _panel(
-    ledger: Ledger, values: np.ndarray, bars: slice | np.ndarray, equity: np.ndarray | None = None
+    ledger: Ledger, values: np.ndarray, rows: np.ndarray, bars: np.ndarray, equity: np.ndarray | None = None
 ) -> pd.DataFrame:
-    """Dates x the assets that were known by the end or asked for, by name; with `equity`, as weights."""
+    """`rows`, dated by `bars`, x the assets known by the end or asked for; with `equity`, as weights."""
     market = ledger.market
     shown = np.arange(len(market.assets)) < market.known[ledger.last]
     shown[~shown] = (np.abs(ledger.decisions.targets[:, ~shown]) > 0).any(axis=0)
     order = market.assets.argsort()
     order = order[shown[order]]
     # pandas and Parquet both want each column in one piece.
-    columns = gather(values.T, order, np.arange(len(values)), np.empty((len(order), len(values))))
+    columns = gather(values.T, order, rows, np.empty((len(order), len(rows))))
     if equity is not None:
         columns /= np.where(equity > 0, equity, np.inf)
     return pd.DataFrame(columns.T, market.dates[bars], market.assets[order], copy=False)
@@ -129,10 +129,9 @@ def after_fills(ledger: Ledger, bars: int | slice | np.ndarray) -> np.ndarray:
 
 def weights(ledger: Ledger) -> pd.DataFrame:
     """Positions over equity at each close of a detailed ledger."""
-    span = _span(ledger)
-    book = ledger.book
-    equities = book.totals[span, codes.EQUITY]
-    panel = _panel(ledger, book.detail[codes.POSITION, span], span, equities)
+    bars = np.arange(ledger.first, ledger.last + 1)
+    equities = equity(ledger)[bars]
+    panel = _panel(ledger, closing_positions(ledger), bars, bars, equities)
     return _with_hedges(
         panel, hedges(ledger, "position").div(np.where(equities > 0, equities, np.inf), axis=0)
     )
@@ -151,7 +150,7 @@ def requested(ledger: Ledger) -> pd.DataFrame:
     """Target weights by decision date, without the decisions to hold. NaN is a name left alone."""
     decisions = ledger.decisions
     made = ~decisions.holds & (decisions.bars <= ledger.last)
-    table = _panel(ledger, decisions.targets[made], decisions.bars[made])
+    table = _panel(ledger, decisions.targets, np.flatnonzero(made), decisions.bars[made])
     if np.isin(decisions.kinds, (codes.ADJUST, codes.TRADE)).any():
         table.attrs["adjust"] = True  # so that `replay` does not take a NaN for a mistake
     market = ledger.market
@@ -170,7 +169,9 @@ def achieved(ledger: Ledger) -> pd.DataFrame:
     decisions = ledger.decisions.bars[~ledger.decisions.holds]
     decisions = decisions[decisions + ledger.delay <= ledger.last]
     fills = decisions + ledger.delay
-    return _panel(ledger, after_fills(ledger, fills), decisions, trade_equity(ledger)[fills])
+    return _panel(
+        ledger, after_fills(ledger, fills), np.arange(len(fills)), decisions, trade_equity(ledger)[fills]
+    )
 
 
 def earnings(ledger: Ledger) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
@@ -238,7 +239,8 @@ def profit(ledger: Ledger) -> pd.DataFrame:
     total = np.zeros(ledger.market.returns.shape)
     for bars, _, earned in earnings(ledger):
         total[bars] += earned
-    return _with_hedges(_panel(ledger, total[_span(ledger)], _span(ledger)), hedges(ledger, "profit"))
+    span = np.arange(ledger.first, ledger.last + 1)
+    return _with_hedges(_panel(ledger, total, span, span), hedges(ledger, "profit"))
 
 
 def margin(ledger: Ledger) -> pd.DataFrame:

@@ -62,10 +62,17 @@ def group_labels(market: Market) -> dict[str, pd.Series]:
 
 @dataclass(eq=False)
 class Attribution:
-    """The tables of one finished ledger. `detailed` gives its twin that keeps each asset's record."""
+    """The tables of one finished ledger."""
 
     ledger: Ledger
-    detailed: Callable[[], Ledger]
+
+    @cached_property
+    def _twin(self) -> tuple[Ledger, np.ndarray]:
+        return self._finished_with_books(replace(self.ledger, detailed=True))
+
+    def detailed(self) -> Ledger:
+        """The ledger's twin that keeps each asset's record."""
+        return self._twin[0]
 
     @cached_property
     def _origin(self) -> int:
@@ -123,17 +130,17 @@ class Attribution:
         what that earned is a step of its own.
         """
         ledger = self.ledger
-        reruns = list[Ledger]()
+        reruns = list[dict[str, Any]]()
         latest = {}
         terms = dict[str, Any]()
         for step, changes in _free_steps(ledger):
             if terms | changes != terms:
-                terms |= changes
-                reruns.append(replace(ledger, is_notional=True, **terms))
+                terms = terms | changes
+                reruns.append(terms)
             latest[step] = len(reruns) - 1
         exits_matter = ledger.stale_exit_return != 0 or np.nan_to_num(ledger.market.exits.returns).any()
-        reruns += [replace(ledger, is_notional=True, free_exits=True)] if exits_matter else []
-        returns = list(map(self._returns, in_threads(Ledger.finish, reruns)))
+        reruns += [{"free_exits": True}] if exits_matter else []
+        returns = list(in_threads(lambda each: self._returns(ledger.rerun(is_notional=True, **each)), reruns))
         levels = {step: returns[number] for step, number in latest.items()}
         net = self._returns(ledger)
         paid = list(map(self._paid, KINDS))
@@ -178,8 +185,12 @@ class Attribution:
             flows = {bar: amount * times for bar, amount in ledger.flows.items()}
             return replace(ledger, capital=ledger.capital * times, costs=costs, flows=flows, is_notional=True)
 
+        def finish(other: Ledger) -> tuple[Ledger, np.ndarray]:
+            is_same = (other.capital, other.costs) == (ledger.capital, ledger.costs)
+            return self._twin if is_same else self._finished_with_books(other)
+
         try:
-            finished = list(in_threads(self._finished_with_books, map(scaled, CAPITAL_MULTIPLES)))
+            finished = list(in_threads(finish, map(scaled, CAPITAL_MULTIPLES)))
         except InputError:
             finished = []  # the run itself needed no volumes, and they begin after its first fill
         for other, books in finished:

@@ -47,6 +47,10 @@ class LazyTables(Mapping[str, pd.DataFrame]):
             self._built[name] = self._builders[name]()
         return self._built[name]
 
+    def once(self, name: str) -> pd.DataFrame:
+        """A table that is not kept, unless it has been read already."""
+        return self._built[name] if name in self._built else self._builders[name]()
+
     def __contains__(self, name: object) -> bool:
         return name in self._builders
 

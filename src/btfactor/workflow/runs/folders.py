@@ -3,7 +3,7 @@
 import os
 import shutil
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -44,6 +44,9 @@ from btfactor.writing import beside, spreadsheet_csv, write_whole
 
 if TYPE_CHECKING:
     from btfactor.compute.source_files import SourceFile
+
+# These are as large as the market, and most pages do without them, so they are let go once they are written.
+_SELDOM_READ = ("achieved", "trades", "forecast")
 
 
 def claim_for_run(folder: Path) -> None:
@@ -131,12 +134,17 @@ def _warn_of_edits(source: Sequence["SourceFile"]) -> None:
         )
 
 
+def _each_table(tables: Mapping[str, pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    for name in tables:
+        yield tables.once(name) if isinstance(tables, LazyTables) and name in _SELDOM_READ else tables[name]
+
+
 def _write_result(result: Result, folder: Path) -> Manifest:
     """Write its tables, settings and source, and return what the manifest says of them."""
     about: dict[str, Any] = dict(result.about)
     inputs = about.pop("inputs", None)
     titles = [f"diagnostic {number} {each.title}" for number, each in enumerate(result.diagnostics, 1)]
-    frames = chain(result.tables.values(), (each.table for each in result.diagnostics))
+    frames = chain(_each_table(result.tables), (each.table for each in result.diagnostics))
     files = list(in_threads(write_table, frames, [*result.tables, *titles], repeat(folder)))
     tables = dict(zip(result.tables, files, strict=False))
     diagnostics = [
