@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import btfactor as bf
@@ -66,3 +67,17 @@ def test_scrambling_changes_the_future_and_only_that(market, bar):
     assert not other.delistings.sort_index().equals(market.delistings.sort_index())
     for asset, gone in other.delistings["bar"].items():
         assert not other.member[gone:, other.assets.get_loc(asset)].any()
+
+
+def test_a_wide_market_is_scrambled_in_runs_that_leave_no_trace_of_its_bars_or_assets():
+    random = np.random.default_rng(0)
+    shape = 101, 1031
+    returns = 0.01 * (random.normal(size=(shape[0], 1)) + random.normal(size=shape[1]))
+    market = bf.Market.from_returns(pd.DataFrame(returns, pd.bdate_range("2020", periods=shape[0])))
+    real = market.returns[1:]
+    mixed = scrambled(market, 0, only="return").returns[1:]
+    np.testing.assert_array_equal(np.sort(mixed, axis=None), np.sort(real, axis=None))
+    assert (mixed == real).mean() < 0.001
+    for axis in (0, 1):
+        assert mixed.mean(axis).std() < 0.2 * real.mean(axis).std()
+        assert abs(np.corrcoef(mixed.mean(axis), real.mean(axis))[0, 1]) < 0.3

@@ -286,3 +286,11 @@ def test_an_honest_table_shows_nothing(name):
     shapes = [(40, 3), (60, 1), (120, 12), (500, 40)]
     tables = [HONEST[name](walks(seed, *shape)) for seed in range(4) for shape in shapes]
     assert {whole_sample_mark(table.to_numpy()) for table in tables} == {None}
+
+
+@pytest.mark.parametrize("tied_from", [0, 0.52])
+def test_pooled_ranks_show_even_if_nearly_half_are_tied(tied_from):
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 40))).stack()
+    low, high = values.quantile([tied_from, tied_from + 0.46])
+    ranks = values.mask(values.between(low, high), low).rank().unstack()
+    assert whole_sample_mark(ranks.to_numpy()) == "ranked"

@@ -189,3 +189,11 @@ def test_dates_may_be_arrow_dates():
     )
     dated = table.astype(dict.fromkeys(["period_end", "available_at"], "date32[pyarrow]"))
     assert Fundamentals(dated).table.equals(Fundamentals(table).table)
+
+
+def test_any_item_covers_a_firm_over_a_long_run_of_dates():
+    rows = [("2018-03-31", 1, None), ("2019-12-31", None, 2)]
+    fundamentals = records(rows, ["period_end", "debt", "cash"], lag_months=1, max_age_months=6)
+    dates = pd.date_range("2018", "2021")
+    expected = pd.date_range("2018-04-30", "2018-09-30").union(pd.date_range("2020-01-31", "2020-06-30"))
+    assert dates[fundamentals.covered(dates, ["A"])[:, 0]].tolist() == expected.tolist()

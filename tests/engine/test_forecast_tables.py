@@ -109,3 +109,14 @@ def test_explain_shows_a_rule_s_reasons_in_a_blend():
     assert set(found.assets["requested"].dropna().index) == set(why.index[why.isin(["bought", "sold"])])
     assert "Stopped: score on 2020-01-31" in found.signals
     assert "Decay of the IC" not in bf.tear_sheet(result)._repr_html_()
+
+
+def test_the_tables_are_the_same_however_the_dates_are_split(monkeypatch):
+    def tables():
+        result = bf.backtest(Given(), market(0.3), rebalance="weekly")
+        return [result.tables[f"forecast_{name}"] for name in ("ic", "decay", "quantiles")]
+
+    whole = tables()
+    monkeypatch.setattr("btfactor.engine.forecasts._BLOCK_DATES", 7)
+    for split, expected in zip(tables(), whole, strict=True):
+        pd.testing.assert_frame_equal(split, expected, check_exact=True)

@@ -86,9 +86,10 @@ def test_worked_legs_and_groups():
 def test_each_point_of_the_capacity_curve_is_a_run_of_that_size(market):
     curve = run(market, capital=1e6, costs={"trade_bps": 5}).tables["capacity"]
     assert curve["annual_return"].is_monotonic_decreasing and (curve["impact"] == 1).all()
-    large = run(market, capital=1e9, costs={"trade_bps": 5, "impact": 1}).metrics
-    assert curve.loc[1e9, "annual_return"] == pytest.approx(large["annual_return"])
-    assert curve.loc[1e9, "sharpe"] == pytest.approx(large["sharpe"])
+    large = run(market, capital=1e9, costs={"trade_bps": 5, "impact": 1})
+    for each in curve, large.tables["capacity"]:
+        assert each.loc[1e9, "annual_return"] == pytest.approx(large.metrics["annual_return"])
+        assert each.loc[1e9, "sharpe"] == pytest.approx(large.metrics["sharpe"])
 
 
 @pytest.mark.parametrize(
