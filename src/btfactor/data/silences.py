@@ -81,9 +81,9 @@ def holidays_of(clock: Clock, calendars: pd.Series) -> Holidays:
 
 
 def bridged(
-    name: str, values: np.ndarray, bars: np.ndarray, columns: np.ndarray, copy: bool = True
+    name: str, values: np.ndarray, bars: np.ndarray, columns: np.ndarray, *, copy: bool = True
 ) -> np.ndarray:
-    """The field `name` with its blanks at (`bars`, `columns`) filled in. It is copied only if it has any."""
+    """The field `name` with its blanks at (`bars`, `columns`) filled in. Without `copy`, in place."""
     if values.dtype.kind != "f" or name in _BLANK_WHEN_MISSED:
         return values
     blank = np.isnan(values[bars, columns])

@@ -103,8 +103,8 @@ def scrambled(market: Market, bar: int, seed: int = 0, only: str | None = None) 
     shuffled = market
     if only is None:
         shuffled, donors = _swap_fates(market, bar, random)
-        for rows in row_blocks(order.shape):
-            order[rows] = order[rows].take(donors, axis=1)
+        for block in row_blocks(order.shape):
+            order[block] = order[block].take(donors, axis=1)
 
     def shuffle(name: str, values: np.ndarray) -> np.ndarray:
         if name not in chosen:
