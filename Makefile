@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+INSTALL := $(BIN)/python -m pip install
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-oldest test-newest check schema api benchmarks
 
@@ -43,5 +44,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".$(if $(filter demo,$*),,[$*])"
+	$(INSTALL) --quiet --constraint constraints.txt --editable ".$(if $(filter demo,$*),,[$*])"
 	touch $@
