@@ -33,6 +33,15 @@ def drawn(seed):
     return case, case.run()
 
 
+@cache
+def unblended(seed):
+    case, result = drawn(seed)
+    if not case.blended:
+        return case, result
+    case = replace(draw(seed), blended=False)
+    return case, case.run()
+
+
 def orders_filled(case, result):
     """The trades without hedges and rolls. A roll's two fills count as the change in the contracts held."""
     trades = result.trades
@@ -156,8 +165,10 @@ def test_a_long_only_fund_never_borrows_to_buy(seed):
 
 @seeds("index fund", "neutral optimiser", "top k")
 def test_every_fill_is_on_the_side_that_the_rule_chose(seed):
-    case = replace(draw(seed), blended=False).changed(flows=None)
-    result = case.run()
+    case, result = unblended(seed)
+    if case.terms.get("flows") is not None:
+        case = case.changed(flows=None)
+        result = case.run()
     sides = np.sign(result.requested - result.diagnostic("firm"))
     # An order to close does so, whatever became of the earlier orders that were on their way.
     sides = sides.mask(result.requested == 0, 0.0)
@@ -190,8 +201,7 @@ def test_dearer_trading_brings_no_more_of_it(seed):
 
 @seeds()
 def test_a_blend_of_one_and_a_replay_equal_the_strategy(seed):
-    case = replace(draw(seed), blended=False)
-    alone = case.run()
+    case, alone = unblended(seed)
     blend = case.run(bf.Blend([(case.strategy, 1.0)]))
     np.testing.assert_allclose(blend.equity, alone.equity, rtol=1e-9)
     case, result = drawn(seed)

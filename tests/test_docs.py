@@ -76,9 +76,10 @@ def test_the_examples_run(page, files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "desk"))
     monkeypatch.setenv("HOME", str(Path.cwd()))
     monkeypatch.setattr(sessions, "now", lambda: pd.Timestamp("2025-01-01 12:00", tz="UTC"))
-    scope = desk.variables()
+    scope = {}
     for language, block, command in EXAMPLE.findall(page.read_text()):
         if language == "python":
+            scope = scope or desk.variables()
             run_python(block, scope)
         elif language == "yaml":
             run_yaml(block)

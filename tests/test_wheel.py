@@ -11,6 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LEFT_OUT = shutil.ignore_patterns("__pycache__", "*.egg-info")
+SMALL_KERNEL = "import btfactor; print(btfactor.long_short([1, 2], 0.5))"
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +38,12 @@ def site(source, tmp_path_factory):
     return folder
 
 
-def python(site, folder, *arguments, home=None):
+def python(site, folder, *arguments, home=None, cores=1):
+    """With one core it starts no helpers, which would compile kernels that these tests never call."""
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     home = str(home or folder)
     environment |= {"PYTHONPATH": str(site), "HOME": home, "XDG_CACHE_HOME": home}
+    environment["NUMBA_NUM_THREADS"] = str(cores)
     done = subprocess.run(
         [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
     )
@@ -72,6 +75,11 @@ def test_a_read_only_install_compiles_once_says_so_and_is_then_silent(site, tmp_
     assert (tmp_path / "runs" / "trend" / "report.html").exists()
 
 
+def test_its_helpers_say_nothing(site, tmp_path):
+    done = python(site, tmp_path, "-c", SMALL_KERNEL, cores=2)
+    assert done.stderr.startswith("Compiling") and done.stderr.count("\n") == 1
+
+
 def test_the_studies_can_be_copied_out(site, tmp_path):
     python(site, tmp_path, "-m", "btfactor", "new", "studies", "--from", "factor_timing")
     assert (tmp_path / "studies" / "jkp.yaml").read_text() == (
@@ -81,6 +89,6 @@ def test_the_studies_can_be_copied_out(site, tmp_path):
 
 def test_with_nowhere_to_keep_kernels_it_runs_and_gives_the_remedy(site, tmp_path):
     (home := tmp_path / "file").touch()
-    done = python(site, tmp_path, "-c", "import btfactor; print(btfactor.long_short([1, 2], 0.5))", home=home)
+    done = python(site, tmp_path, "-c", SMALL_KERNEL, home=home)
     assert done.stdout.split() == ["[-0.5", "0.5]"]
     assert "NUMBA_CACHE_DIR" in done.stderr

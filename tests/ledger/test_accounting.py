@@ -51,8 +51,10 @@ def test_equity_matches_a_ledger_of_shares(delay, every):
     np.testing.assert_allclose(result.equity, expected, rtol=1e-10)
 
 
-def test_equity_matches_vectorbt():
-    import vectorbt
+def test_equity_matches_vectorbt(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("numba.config.DISABLE_JIT", True)  # it runs in a second, and compiles for twenty
+        import vectorbt
 
     prices = random_prices(1, bars=500, assets=30)
     weights = random_weights(2, prices, gross=0.9)
