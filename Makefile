@@ -37,8 +37,16 @@ schema: .venv/installed-dev
 api: .venv/installed-dev
 	$(BIN)/python docs/make_api.py > docs/api.md
 
-benchmarks: .venv/installed-benchmark
-	$(BIN)/python -m benchmarks
+# skfolio asks for cvxpy-base, whose files would replace those of our cvxpy.
+benchmarks: .venv/installed-benchmark build/peers/installed
+	$(INSTALL) --quiet --no-deps skfolio==1.12.2
+	BTFACTOR_PEERS=$(CURDIR)/build/peers/bin/python $(BIN)/python -m benchmarks
+
+# pyqlib needs an older pandas than ours. KunQuant needs a C++ compiler.
+build/peers/installed:
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/python -m pip install --quiet pyqlib==0.9.7 "pandas<2.3" KunQuant==0.1.12
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,11 +1,38 @@
-"""Run every benchmark, each in its own process."""
+"""Run the timings, each group in its own process: python -m benchmarks [GROUP ...]
 
-import pkgutil
+The other scripts here are studies, which print figures for the manual and time nothing.
+"""
+
 import subprocess
 import sys
-from pathlib import Path
+import time
 
-for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-    if module.name not in ("__main__", "scale_calls", "scale_files", "timing"):
-        print(f"\n## {module.name}\n", flush=True)
-        subprocess.run([sys.executable, "-m", f"benchmarks.{module.name}"], check=True)
+GROUPS = (
+    "engine",
+    "frictions",
+    "optimiser",
+    "allocation",
+    "formulas",
+    "residuals",
+    "factor_timing",
+    "denoising",
+    "book",
+    "reading",
+    "factor_study",
+    "report",
+    "sweep",
+    "qlib speed",
+    "startup",
+    "scale",
+)
+
+failed = []
+for group in sys.argv[1:] or GROUPS:
+    print(f"\n## {group}\n", flush=True)
+    module, *arguments = group.split()
+    began = time.perf_counter()
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{module}", *arguments]).returncode:
+        failed.append(group)
+    print(f"\nThe group took {time.perf_counter() - began:.0f} s.", flush=True)
+if failed:
+    sys.exit(f"These failed: {', '.join(failed)}.")

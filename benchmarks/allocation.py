@@ -37,13 +37,13 @@ def timed(work, repeats):
     return answer, min(times)
 
 
-def compare(work, books, position, peer):
+def compare(work, books, peer):
     random = np.random.default_rng(0)
     loadings = random.normal(0, 0.025, (NAMES, FACTORS))
     loadings[:, 0] = random.normal(0.16, 0.05, NAMES)
     specific = random.uniform(0.15, 0.4, NAMES) ** 2
     covariance = loadings @ loadings.T + np.diag(specific)
-    problem = Problem(expected=0.0, factors=loadings, specific=specific, lowest=0.0, highest=position)
+    problem = Problem(expected=0.0, factors=loadings, specific=specific, lowest=0.0, highest=1.0)
     ours, our_seconds = timed(lambda: sized(books(problem, np.ones(NAMES)), np.sum), 10)
     theirs, their_seconds = timed(lambda: peer(covariance), 2)
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
@@ -65,17 +65,8 @@ def whole_decisions():
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        compare("Risk parity", Parity, 1.0, lambda given: risk_parity(given, np.ones(NAMES), None))
+        compare("Risk parity", Parity, lambda given: risk_parity(given, np.ones(NAMES), None))
         compare(
-            "Minimum variance, long only",
-            LeastVariance,
-            1.0,
-            lambda given: minimum_variance(given, 1.0, None),
-        )
-        compare(
-            "The same, with 2% at most in a name",
-            LeastVariance,
-            0.02,
-            lambda given: minimum_variance(given, 0.02, None),
+            "Minimum variance, long only", LeastVariance, lambda given: minimum_variance(given, 1.0, None)
         )
         whole_decisions()

@@ -1,8 +1,5 @@
-"""The ledger and the event loop against vectorbt, cvxportfolio and bt: DataFrames in, equity out."""
+"""The ledger and the event loop against vectorbt and cvxportfolio: DataFrames in, equity out."""
 
-import resource
-import subprocess
-import sys
 import warnings
 from functools import partial
 
@@ -85,68 +82,45 @@ def vectorbt_momentum():
     return lambda prices: vectorbt.Portfolio.from_order_func(prices, order, **shared).value()
 
 
-def cvxportfolio_run(prices, weights=None):
+def cvxportfolio_replay(prices, weights):
     import cvxportfolio as cvx
-
-    class Rule(cvx.policies.Policy):
-        def values_in_time(self, past_returns, **_):
-            target = np.zeros(prices.shape[1])
-            if len(past_returns) >= LOOKBACK:
-                target = deciles((1 + past_returns.to_numpy()[-LOOKBACK:-SKIP, :-1]).prod(axis=0))
-            return pd.Series([*target, 1 - target.sum()], past_returns.columns)
 
     returns = prices.pct_change().shift(-1).fillna(0).assign(cash=0.0)
     data = cvx.UserProvidedMarketData(returns, cash_key="cash", min_history=pd.Timedelta(0))
     simulator = cvx.MarketSimulator(market_data=data, costs=[cvx.TransactionCost(a=FEE, b=None)])
-    policy = Rule() if weights is None else cvx.FixedWeights(weights.assign(cash=1 - weights.sum(axis=1)))
+    policy = cvx.FixedWeights(weights.assign(cash=1 - weights.sum(axis=1)))
     return simulator.backtest(policy, start_time=prices.index[1], initial_value=CAPITAL).v
 
 
-def bt_replay(prices, weights):
-    import bt
-
-    strategy = bt.Strategy("replay", [bt.algos.WeighTarget(weights), bt.algos.Rebalance()])
-    fees = lambda shares, price: abs(shares) * price * FEE  # noqa: E731
-    test = bt.Backtest(strategy, prices, initial_capital=CAPITAL, commissions=fees, integer_positions=False)
-    test.run()
-    return test.strategy.values
-
-
-def compare(work, ours, peers, slow_peers):
+def compare(work, ours, peers, repeats=3):
+    """Each peer's curve is checked against ours, on a call that is not timed. Returns our seconds."""
     seconds = best_seconds(ours, repeats=9)
     equity = ours()
     for name, peer in peers.items():
         np.testing.assert_allclose(equity, peer(), rtol=1e-9)
-        show(work, seconds, name, best_seconds(peer, warm=False))
-    for name, peer in slow_peers.items():
-        show(work, seconds, name, best_seconds(peer, repeats=1, warm=False))
+        show(work, seconds, name, best_seconds(peer, repeats, warm=False))
+    return seconds
 
 
-def replays(assets, days, slow_peers):
-    tables = panel(assets, days)
+def replays(tables, repeats):
+    days, assets = tables[0].shape
     peers = {
         f"vectorbt ({engine})": partial(vectorbt_replay, *tables, engine) for engine in ("rust", "numba")
     }
-    slow = {name: partial(peer, *tables) for name, peer in slow_peers.items()}
-    compare(f"replay, {assets} x {days}", partial(our_replay, *tables), peers, slow)
+    return compare(f"replay, {assets} x {days}", partial(our_replay, *tables), peers, repeats)
 
 
 def main():
     warnings.simplefilter("ignore")
-    # A child's peak memory starts from its parent's, so this goes first.
-    subprocess.run([sys.executable, "-m", "benchmarks.engine", "memory"], check=True)
-    replays(500, 2520, {"cvxportfolio": cvxportfolio_run, "bt": bt_replay})
-    prices = panel(500, 2520)[0]
+    prices, weights = tables = panel(500, 2520)
+    ours = replays(tables, repeats=3)
+    cvxportfolio_replay(prices.iloc[:5], weights.iloc[:5])  # imports it
+    theirs = best_seconds(partial(cvxportfolio_replay, *tables), repeats=1, warm=False)
+    show("replay, 500 x 2520", ours, "cvxportfolio", theirs)
     peers = {"vectorbt (compiled callback)": partial(vectorbt_momentum(), prices)}
-    slow = {"cvxportfolio": partial(cvxportfolio_run, prices)}
-    compare("Python momentum every day, 500 x 2520", partial(our_momentum, prices), peers, slow)
-    replays(3000, 5040, {})
+    compare("Python momentum every day, 500 x 2520", partial(our_momentum, prices), peers)
+    replays(panel(3000, 2520), repeats=2)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["memory"]:
-        our_replay(*panel(3000, 5040))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(f"Peak memory of a whole process that replays 3000 x 5040, inputs included: {peak:.2f} GB")
-    else:
-        main()
+    main()

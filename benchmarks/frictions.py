@@ -2,6 +2,8 @@
 
 import logging
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cvxportfolio as cvx
@@ -15,8 +17,9 @@ from benchmarks.timing import best_seconds, show
 ASSETS = 500
 YEARS = 11
 WARM_UP = 252
-# The peers are timed on this many days, and scaled up to all of them.
-PEER_DAYS = 40
+# The peers are timed on two stretches. The difference is their cost a day, and the rest is paid once.
+FEW_DAYS = 10
+MORE_DAYS = 90
 COSTS = bf.Costs(
     trade_bps=1,
     per_share=0.005,
@@ -59,7 +62,7 @@ def inputs() -> tuple[bf.Market, pd.DataFrame]:
     return market.replace(panels={**market.panels, **panels}, benchmark=market.returns[:, 0].copy()), weights
 
 
-def simulate_with_cvxportfolio(market: bf.Market, weights: pd.DataFrame) -> None:
+def simulate_with_cvxportfolio(market: bf.Market, weights: pd.DataFrame, days: int) -> None:
     returns, volumes, prices, spreads, fees = (
         market.frame(name)[weights.columns]
         for name in ("return", "traded_value", "close", "half_spread", "borrow_bps_per_year")
@@ -81,39 +84,44 @@ def simulate_with_cvxportfolio(market: bf.Market, weights: pd.DataFrame) -> None
             base_location=Path(folder),
         )
         policy = cvx.FixedWeights(weights.assign(cash=1 - weights.sum(axis=1)))
-        simulator.backtest(policy, weights.index[0], weights.index[PEER_DAYS], initial_value=1e8)
+        simulator.backtest(policy, weights.index[0], weights.index[days], initial_value=1e8)
 
 
-def project_with_cvxpy(market: bf.Market, weights: pd.DataFrame) -> None:
+def project_with_cvxpy(market: bf.Market, weights: pd.DataFrame, days: int) -> None:
     assert market.groups is not None
     sectors = pd.get_dummies(market.groups["sector"][weights.columns]).to_numpy(float)
     book = cp.Variable(ASSETS)
     request = cp.Parameter(ASSETS)
     rules = [cp.abs(book) <= 0.008, cp.abs(cp.sum(book)) <= 0.02, cp.abs(book @ sectors) <= 0.02]
     problem = cp.Problem(cp.Minimize(cp.sum_squares(book - request)), rules)
-    for row in weights.to_numpy()[:PEER_DAYS]:
+    for row in weights.to_numpy()[:days]:
         request.value = row
         problem.solve(solver="CLARABEL")
+
+
+def scaled_seconds(peer: Callable[[int], None], days: int) -> float:
+    few = best_seconds(partial(peer, FEW_DAYS), repeats=2)
+    more = best_seconds(partial(peer, MORE_DAYS), repeats=2, warm=False)
+    return few + (more - few) * (days - FEW_DAYS) / (MORE_DAYS - FEW_DAYS)
 
 
 def main() -> None:
     logging.disable(logging.WARNING)
     market, weights = inputs()
-    scale = len(weights) / PEER_DAYS
     start = weights.index[0]
 
     def ours(**terms: object) -> float:
         return best_seconds(lambda: bf.replay(weights, market, start=start, capital=1e8, **terms).equity)  # type: ignore[arg-type]
 
-    simulated = scale * best_seconds(lambda: simulate_with_cvxportfolio(market, weights), 1)
+    simulated = scaled_seconds(partial(simulate_with_cvxportfolio, market, weights), len(weights))
     costs = bf.Costs(quoted_spreads=True, impact=0.5, quoted_borrow=True)
     alike = ours(costs=costs, limits=bf.Limits(lot_size=1, participation=0.005))
     show("Spread, impact, borrow, whole shares, participation", alike, "cvxportfolio", simulated)
-    solved = scale * best_seconds(lambda: project_with_cvxpy(market, weights), 1)
+    solved = scaled_seconds(partial(project_with_cvxpy, market, weights), len(weights))
     nearest = ours(limits=bf.Limits(position=0.008, net=0.02, groups={"sector": 0.02}))
     show("Position, net and sector limits", nearest, "cvxpy, Clarabel", solved)
     everything = ours(costs=COSTS, limits=LIMITS, fill="open")
-    show("Every friction and limit", everything, "cvxportfolio, as above", simulated)
+    print(f"| Every friction and limit | {everything:.3g} s | | | |")
 
 
 if __name__ == "__main__":

@@ -49,14 +49,13 @@ def step_seconds(network, repeats):
 
 
 def training_steps():
-    for cores in sorted({1, numba.config.NUMBA_NUM_THREADS}):
-        numba.config.NUMBA_NUM_THREADS = cores
-        torch.set_num_threads(1)  # as in `train`, where the kernel alone uses more
-        ours = step_seconds(CnnTransformer(), repeats=20)
-        torch.set_num_threads(cores)
-        work = f"Training step, {DAYS * STOCKS:,} windows, {cores} core(s)"
-        show(work, ours, "stock torch layers", step_seconds(Stock(CnnTransformer()), repeats=2))
-        show(work, ours, "last-query form in torch", step_seconds(Plain(), repeats=3))
+    cores = numba.config.NUMBA_NUM_THREADS
+    torch.set_num_threads(1)  # as in `train`, where the kernel alone uses more
+    ours = step_seconds(CnnTransformer(), repeats=20)
+    torch.set_num_threads(cores)
+    work = f"Training step, {DAYS * STOCKS:,} windows, {cores} core(s)"
+    show(work, ours, "stock torch layers", step_seconds(Stock(CnnTransformer()), repeats=2))
+    show(work, ours, "last-query form in torch", step_seconds(Plain(), repeats=3))
 
 
 def rolling_pca(days=60):

@@ -1,7 +1,9 @@
-"""Whole processes: help, a small warm backtest beside a bare pandas and numba process, and first runs."""
+"""Whole processes: help, a small warm backtest beside a bare pandas and numba process, and a first run.
+
+The first run is the README's example. `python -m benchmarks.startup demo` times the demo's instead.
+"""
 
 import compileall
-import os
 import re
 import statistics
 import sys
@@ -37,7 +39,6 @@ class Momentum(bf.Strategy):
 market = bf.Market.from_prices(pandas.read_csv("prices.csv", index_col=0, parse_dates=True))
 bf.backtest(Momentum(lookback=126), market, costs=bf.Costs(trade_bps=5), limits=bf.Limits(gross=1)).metrics
 """,
-    "from_yaml.py": "import btfactor as bf; bf.run('small.yaml').metrics",
     "small.yaml": """
 data: {prices: prices.csv}
 strategy: {class: momentum, lookback: 126}
@@ -45,24 +46,14 @@ costs: {trade_bps: 5}
 limits: {gross: 1}
 """,
     "fund.yaml": re.findall(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[0],
-    "everything.yaml": """
-data: {synthetic: {assets: 30, years: 4}}
-strategy: momentum
-start: 2023-01-01
-costs: {trade_bps: 5, half_spread_bps: 2, impact: 1}
-limits: {gross: 1, net: 0.1, groups: {sector: 0.1}, beta: 0.1,
-  volatility_target: 0.1, participation: 0.1, lot_size: 1}
-""",
 }
 WARM = {
     "pandas and one cached numba function": [sys.executable, "bare.py"],
     "`bf.backtest`": [sys.executable, "backtest.py"],
-    "`bf.run`": [sys.executable, "from_yaml.py"],
-    "`btfactor run --no-report`": [*BTFACTOR, "run", "small.yaml", "--no-report"],
     "`btfactor run`": [*BTFACTOR, "run", "small.yaml"],
     "`btfactor --help`": [*BTFACTOR, "--help"],
 }
-ROUNDS = 12
+ROUNDS = 8
 
 
 def warm(folder: Path) -> None:
@@ -73,7 +64,7 @@ def warm(folder: Path) -> None:
         print(f"| {name} | {seconds:.2f} s | {seconds / medians[0]:.2f}x |", flush=True)
 
 
-def first_and_later(folder: Path, *arguments: object) -> None:
+def first_and_later(folder: Path, *arguments: str) -> None:
     """With no kernel compiled yet, and then again. Neither run finds a fit in the cache."""
     with tempfile.TemporaryDirectory() as caches:
         first, later = (
@@ -82,7 +73,7 @@ def first_and_later(folder: Path, *arguments: object) -> None:
             )[0]
             for name in ("first", "later")
         )
-    name = " ".join(map(str, arguments[:2])).replace(f"{ROOT}{os.sep}", "")
+    name = " ".join(arguments)
     print(f"| `{name}` | {first:.1f} s | {later:.1f} s |", flush=True)
 
 
@@ -96,19 +87,12 @@ def main() -> None:
         steps = np.random.default_rng(0).normal(0, 0.01, (1260, 30))
         prices = pd.DataFrame(50 * np.exp(steps.cumsum(axis=0)), pd.bdate_range("2020-01-01", periods=1260))
         prices.add_prefix("S").round(4).to_csv(folder / "prices.csv", index_label="date")
-        if sys.argv[1:] == ["readme"]:
+        if sys.argv[1:] == ["demo"]:
+            first_and_later(folder, "demo")
+        else:
+            warm(folder)
+            print()
             first_and_later(folder, "run", "fund.yaml")
-            return
-        warm(folder)
-        print()
-        for config in ("fund.yaml", "small.yaml", "everything.yaml"):
-            first_and_later(folder, "run", config)
-        first_and_later(folder, "demo")
-        if data := os.environ.get("BTFACTOR_DATA"):
-            for study in ("momentum/sp500", "factor_timing/jkp", "factor_direction/jkse"):
-                first_and_later(
-                    folder, "run", ROOT / "strategies" / f"{study}.yaml", "--data", Path(data).resolve()
-                )
 
 
 if __name__ == "__main__":

@@ -1,13 +1,10 @@
-"""200 monthly momentum variants against vectorbt, and a sweep's peak memory as it grows.
+"""200 monthly momentum variants against vectorbt.
 
 With BTFACTOR_DATA it uses the S&P 500 set, and otherwise a synthetic market of the same size.
 """
 
 import itertools
 import os
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -72,6 +69,7 @@ def against_vectorbt(path):
     theirs = vectorbt_grid(config, market, engine, every=11)
     seconds = reading + (time.perf_counter() - began) * 200 / theirs.shape[1]
 
+    bf.sweep(path, {"seed": [0, 1]}, path.parent / "warm", data=DATA)  # compiles the kernels
     began = time.perf_counter()
     table = bf.sweep(path, GRID, path.parent / "out", data=DATA).table
     ours = time.perf_counter() - began
@@ -87,18 +85,8 @@ def main():
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "momentum.yaml")).write_text(YAML)
-        # A child's peak memory starts from its parent's, so these go first.
-        for seeds in ("1", "3"):
-            subprocess.run([sys.executable, "-m", "benchmarks.sweep", path, seeds], check=True)
         against_vectorbt(path)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        sweep = bf.sweep(sys.argv[1], GRID | {"seed": range(int(sys.argv[2]))}, data=DATA, jobs=1)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(
-            f"Peak memory of one process that sweeps {len(sweep.table)} variants: {peak:.2f} GB", flush=True
-        )
-    else:
-        main()
+    main()

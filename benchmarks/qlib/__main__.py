@@ -2,7 +2,7 @@
 
 BTFACTOR_DATA names a folder with `csi300`, and BTFACTOR_PEERS a Python with pyqlib and pandas below 2.3.
 Both sides use the cores that this process may, so `taskset -c 0` compares them on one.
-pyqlib takes minutes, so its results are kept in runs/pyqlib. Delete that folder to run it again.
+pyqlib takes minutes, so its results are kept in runs/pyqlib. `speed` always runs it again.
 """
 
 import json
@@ -60,6 +60,7 @@ def pyqlib() -> Path:
 
 def speed() -> None:
     """From files to report with an empty cache, and then with another portfolio rule."""
+    (PEER / "usage.json").unlink(missing_ok=True)
     rows = {"pyqlib": json.loads((pyqlib() / "usage.json").read_text())}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -160,7 +161,7 @@ def what_is_left() -> None:
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (speed, same_scores, what_is_left)}
     chosen = sys.argv[1:] or parts
-    if "BTFACTOR_DATA" not in os.environ or not (sys.argv[1:] or "BTFACTOR_PEERS" in os.environ):
+    if "BTFACTOR_DATA" not in os.environ or ("speed" in chosen and "BTFACTOR_PEERS" not in os.environ):
         print("Skipped: set BTFACTOR_DATA and BTFACTOR_PEERS.")
     else:
         for part in chosen:
