@@ -2,7 +2,6 @@
 
 BTFACTOR_DATA names a folder with `csi300`; without it, a synthetic market of that size is used.
 BTFACTOR_PEERS names a Python that has KunQuant, which also needs a C++ compiler; by default this one.
-Its compiled formulas are kept in build/kunquant, and compiling is not timed.
 """
 
 import os
@@ -22,7 +21,6 @@ from btfactor.api.feed import Fields
 from btfactor.features.formulas import PanelSource, evaluate
 
 PEERS = Path(__file__).parent / "peers"
-COMPILED = Path(__file__).parents[1] / "build" / "kunquant"
 PEER_PYTHON = os.environ.get("BTFACTOR_PEERS", sys.executable)
 ASSETS = 672
 ROUNDS = 2
@@ -66,11 +64,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, values in evaluate(fields, PanelSource.of(Fields(market)), everywhere).items():
             np.save(Path(folder) / name, values[:, :ASSETS])
-        threads = str(numba.config.NUMBA_NUM_THREADS)
-        command = [PEER_PYTHON, PEERS / "kunquant_alpha158.py", folder, COMPILED, threads]
+        command = [PEER_PYTHON, PEERS / "kunquant_alpha158.py", folder, str(numba.config.NUMBA_NUM_THREADS)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
-            if not peer.stdout.readline():
+            if not (compiled := peer.stdout.readline()):
                 sys.exit("KunQuant did not start. Set BTFACTOR_PEERS to a Python that has it.")
+            print(f"KunQuant compiled its formulas in {float(compiled):.0f} s, which is not counted.")
 
             def theirs() -> np.ndarray:
                 print(file=peer.stdin, flush=True)

@@ -3,7 +3,6 @@
 import os
 import sys
 import time
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +15,10 @@ from KunQuant.Stage import Function
 
 FIELDS = ("open", "close", "high", "low", "volume", "amount")
 LANES = 8
-COMPILER = cfake.CppCompilerConfig()
 
 
-def compile_into(kept: Path) -> None:
+def main(folder: Path, threads: int) -> None:
+    began = time.perf_counter()
     with (builder := Builder()):
         data = AllData(**{name: Input(name) for name in FIELDS})
         prices = [("OPEN", data.open), ("HIGH", data.high), ("LOW", data.low), ("VWAP", data.vwap)]
@@ -29,18 +28,11 @@ def compile_into(kept: Path) -> None:
     assert len(names) == 158
     # Its own blocked layout, in float32, is its fastest. Converting to and from that is not timed.
     settings = KunCompilerConfig(input_layout="STs", output_layout="STs", blocking_len=LANES)
-    functions = [("alpha158", Function(builder.ops), settings)]
-    kept.mkdir(parents=True, exist_ok=True)
-    cfake.compileit(functions, "peer", COMPILER, tempdir=str(kept), keep_files=True, load=False)
-
-
-def main(folder: Path, compiled: Path, threads: int) -> None:
-    kept = compiled / version("KunQuant")
-    if not (path := kept / "peer" / f"peer.{COMPILER.dll_ext}").exists():
-        compile_into(kept)
-    library = KunRunner.Library.load(str(path))
+    library = cfake.compileit(
+        [("alpha158", Function(builder.ops), settings)], "peer", cfake.CppCompilerConfig()
+    )
     module = library.getModule("alpha158")
-    print("ready", flush=True)
+    print(time.perf_counter() - began, flush=True)
 
     panels = {name: np.load(folder / f"{name}.npy").astype(np.float32) for name in FIELDS}
     bars = len(panels["close"])
@@ -55,4 +47,4 @@ def main(folder: Path, compiled: Path, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))
