@@ -15,7 +15,7 @@ from btfactor.data.panels import gather, numbers, refuse, tidy_panel, with_keys
 from btfactor.engine.account import Traded, close_ledger, open_ledger, run_settings
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.decisions import Decisions
-from btfactor.ledger.kernels.codes import ADJUST, REBALANCE
+from btfactor.ledger.kernels.codes import ADJUST, REBALANCE, TRADE
 from btfactor.ledger.ledger import Ledger
 from btfactor.results.result import Result
 from btfactor.signatures import taking
@@ -48,12 +48,9 @@ def _step_through(decisions: Decisions, trades: Sequence[Any], ledger: Ledger) -
         ledger.open_bar(bar)
         if ledger.ruined:
             break
-        if terms is None:
-            ledger.repeat(kind, targets)
-        else:
-            names, slots = terms
-            queue = ledger.market.assets.get_indexer(names)
-            ledger.trade(targets, queue[queue >= 0].tolist(), slots)
+        names, slots = terms or ((), None)
+        queue = ledger.market.assets.get_indexer(names)
+        ledger.repeat(kind if terms is None else TRADE, targets, queue[queue >= 0].tolist(), slots)
 
 
 @taking(ReplayKeywords, Settings)
