@@ -65,8 +65,11 @@ def with_keys(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def pivot(long: pd.DataFrame, source: str) -> dict[str, pd.DataFrame]:
-    """A tidy panel for each column of a table with `date` and `asset`. Repeated rows must agree."""
+def pivot(long: pd.DataFrame, source: str, hint: str = "") -> dict[str, pd.DataFrame]:
+    """A tidy panel for each column of a table with `date` and `asset`. Repeated rows must agree.
+
+    `hint` ends the error where they do not.
+    """
     date_codes, written = pd.factorize(long["date"])
     asset_codes, named = pd.factorize(long["asset"])
     values = long.drop(columns=["date", "asset"])
@@ -104,7 +107,7 @@ def pivot(long: pd.DataFrame, source: str) -> dict[str, pd.DataFrame]:
             date, asset = divmod(places[row], len(assets))
             raise InputError(
                 f"{source}: {assets[asset]} has two values of {name} on {dates[date]} "
-                f"({cell_values[row]} and {panel[places[row]]}). Keep one."
+                f"({cell_values[row]} and {panel[places[row]]}). Keep one.{hint}"
             )
         wide = panel.reshape(len(dates), len(assets))
         panels[str(name)] = pd.DataFrame(wide, as_dates(dates), as_names(assets), dtype=kind, copy=False)

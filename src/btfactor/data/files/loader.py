@@ -31,6 +31,8 @@ from btfactor.data.vendors.actions import adjusted_prices
 from btfactor.data.vendors.layouts import ACTIONS, PRICES, REFERENCES, key, spellings
 from btfactor.errors import InputError
 
+_TWO_EXCHANGES = " If two exchanges use that name, set `suffix` on one's file."
+
 
 class Loader:
     """Reads the files of a DataSpec. It keeps each table, for `btfactor check`."""
@@ -65,7 +67,7 @@ class Loader:
         role = "prices" if spec.prices else "returns"
         main = self.record(main) if main else self.read(role)
         self.sources["returns"] = self.sources["prices"] = main.label
-        fields = self._main_panels(main, getattr(spec, role))
+        fields = panels(main, _TWO_EXCHANGES if len(getattr(spec, role).path) > 1 else "")
         main.frame = main.frame.iloc[:0]
         values = fields.pop("value")
         if spec.calendar:
@@ -125,14 +127,6 @@ class Loader:
             "stamped": self.stamped,
             "sources": self.sources,
         }
-
-    def _main_panels(self, main: FileTable, source: Source) -> dict[str, pd.DataFrame]:
-        try:
-            return panels(main)
-        except InputError as error:
-            if len(source.path) == 1 or "has two values" not in str(error):
-                raise
-            raise InputError(f"{error} If two exchanges use that name, set `suffix` on one's file.") from None
 
     def read(self, role: str, source: Source | None = None) -> FileTable:
         return self.record(read_table(source or getattr(self.spec, role), role, self.folder))

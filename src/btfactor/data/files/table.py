@@ -55,13 +55,13 @@ def _value_columns(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame if name not in ("date", "asset", *_TIMING)]
 
 
-def panels(table: FileTable) -> dict[str, pd.DataFrame]:
-    """Each column of a long table as a tidy panel."""
+def panels(table: FileTable, hint: str = "") -> dict[str, pd.DataFrame]:
+    """Each column of a long table as a tidy panel. `hint` is for rows that disagree, as in `pivot`."""
     _refuse_large(table)
     # The main column goes by its meaning while duplicates are checked, for the message's sake.
     name = "the " + (table.kind or table.role.removesuffix("s"))
     frame = table.frame.drop(columns=list(_TIMING), errors="ignore")
-    found = pivot(frame.rename(columns={"value": name}), table.label)
+    found = pivot(frame.rename(columns={"value": name}), table.label, hint)
     return {"value" if column == name else column: panel for column, panel in found.items()}
 
 
