@@ -202,7 +202,8 @@ def test_a_strategy_sees_its_initial_holdings():
         ({"initial": {"AA": {"weight": 1}}}, "AA is not in the data"),
         ({"initial": {"late": {"weight": 1}}}, "late has had no price"),
         ({"initial": {"gone": {"weight": 1}}, "start": DAYS[5]}, "gone left the market"),
-        ({"initial": {"A": {"shares": 10}}, "capital": 1e6}, "Add a row named cash"),
+        ({"initial": {"A": {"shares": 10}}, "capital": None}, "Add a row named cash"),
+        ({"initial": {"A": {"shares": 10}, "cash": {"amount": 5}}, "capital": 1e6}, "capital is 1,000,000"),
         ({"initial": {"A": {"shares": 10}, "cash": {"amount": 5}}}, "worth 505.00 .* capital is 10,000.00"),
         ({"initial": {"A": {"weight": 60}}}, "0.6 for 60%"),
         (
@@ -254,3 +255,8 @@ def test_a_saved_run_holds_its_files_and_can_be_explained_and_audited(tmp_path):
     assert bf.audit(tmp_path / "saved", cuts=1).passed
     assert "money-weighted" in (tmp_path / "saved" / "report.html").read_text()
     assert "money-weighted" not in str(assumptions_section(kept()))
+
+
+def test_a_capital_that_equals_the_default_counts_as_given():
+    result = kept(initial={"A": {"shares": 10}}, capital=1e6)
+    assert result.weights["A"].iloc[0] == pytest.approx(500 / 1e6)

@@ -35,6 +35,22 @@ def test_a_folder_of_format_1_is_reported_and_compared_with_a_new_run():
     assert "format 1" in comparison._repr_html_()
 
 
+def test_a_default_capital_that_was_saved_beside_a_row_of_cash_does_not_stop_a_rerun(tmp_path):
+    initial = "{S0000: {amount: 600}, cash: {amount: 400}}"
+    data = "{synthetic: {assets: 5, years: 1, gaps: false}}"
+    (config := tmp_path / "fund.yaml").write_text(f"data: {data}\nstrategy: equal_weight\ninitial: {initial}")
+    folder = tmp_path / "run"
+    first = bf.run(config, folder, report=False)
+    for name, absent in ("manifest.json", '"capital": '), ("config.yaml", "capital: "):
+        text = (folder / name).read_text()
+        assert f"{absent}null" in text
+        (folder / name).write_text(text.replace(f"{absent}null", f"{absent}1000000.0"))
+    for source in folder, folder / "config.yaml":
+        assert bf.run(source).equity.equals(first.equity)
+    with pytest.raises(bf.InputError, match=r"worth 1,000\.00 with its cash, and capital is 1,000,000"):
+        bf.run(folder, overrides={"capital": 1e6})
+
+
 def test_a_folder_with_its_source_opens_and_is_listed():
     result = bf.load(WITH_SOURCE)
     known = result.provenance

@@ -25,6 +25,7 @@ from btfactor.validation import ANYTHING_IN_PYTHON, Number, Positive, Whole, set
 
 Date = Annotated[datetime.date | str, ANYTHING_IN_PYTHON]
 Bars = Annotated[Whole, Field(le=10**6)]
+DEFAULT_CAPITAL = 1_000_000.0
 
 
 def _as_dict(given: Any) -> Any:
@@ -84,8 +85,9 @@ class Settings:
     different hours; else 0."""
     fill: Fill = "close"
     """The price at which that bar's orders fill."""
-    capital: Positive = 1_000_000.0
-    """The account's opening value, in its currency."""
+    capital: Positive | None = None
+    """The account's opening value, in its currency. Default: that of the `initial` holdings and their row of
+    cash; else 1,000,000."""
     initial: CheckedInitial = "cash"
     """What it opens with, at no cost: "cash", "benchmark", or a file or table of holdings."""
     flows: CheckedFlows = None
@@ -123,7 +125,12 @@ class Settings:
         return start, end
 
     def on(self, clock: Clock) -> Settings:
-        """These settings with the default delay filled in. One that would fill in the past is refused."""
+        """These settings with their defaults filled in. A delay that would fill in the past is refused.
+
+        The capital stays open where there are holdings, which only the market can value.
+        """
+        if self.capital is None and not isinstance(self.initial, Mapping):
+            return dataclasses.replace(self, capital=DEFAULT_CAPITAL).on(clock)
         least = clock.least_delay(self.fill == "open")
         if self.delay is None:
             return dataclasses.replace(self, delay=max(least, int(clock.frequency == "daily")))
@@ -169,7 +176,7 @@ class ReplayKeywords(TypedDict, total=False):
     end: Date | None
     delay: int | None
     fill: Fill
-    capital: float
+    capital: float | None
     initial: Initial
     flows: Flows
     costs: Costs | Mapping[str, Any] | None

@@ -11,7 +11,7 @@ import pandas as pd
 
 from btfactor.api.feed import Fields
 from btfactor.api.funding import flows_by_bar
-from btfactor.api.settings import Settings
+from btfactor.api.settings import DEFAULT_CAPITAL, Settings
 from btfactor.data.benchmark import benchmark_returns
 from btfactor.data.health.findings import flaws
 from btfactor.data.market import Market
@@ -125,7 +125,7 @@ def open_ledger(
         decisions or Decisions.empty(*market.returns.shape),
         Estimates(market, benchmark_for_limits, _formula_values),
         delay=settings.delay or 0,
-        capital=settings.capital,
+        capital=settings.capital or DEFAULT_CAPITAL,
         costs=settings.costs,
         limits=with_whole_contracts(settings.limits, market),
         stale_exit_return=settings.stale_exit_return,
@@ -193,7 +193,7 @@ def close_ledger(
         "bars_per_year": market.clock.bars_per_year,
         "currency": market.currency,
         "staggered": market.clock.staggered,
-        "capital": float(settings.capital),
+        "capital": float(ledger.capital),
         "delay": int(ledger.delay),
         "fill": ledger.fill,
         "rebalance": schedule,

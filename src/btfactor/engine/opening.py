@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.api.funding import SIZES
-from btfactor.api.settings import Settings, opening_bar
+from btfactor.api.settings import DEFAULT_CAPITAL, Settings, opening_bar
 from btfactor.data.benchmark import benchmark_weights
 from btfactor.data.market import Market
 from btfactor.data.names import spelt_as
@@ -73,20 +73,19 @@ def valued(settings: Settings, market: Market) -> Settings:
     for name in table.index[amounts.isna() & table["weight"].isna()]:
         raise InputError(f"initial: the data has no price for the shares of {name}. Give its `amount`.")
     funded = market.assets[market.funded].intersection(table.index)
-    capital = settings.capital
-    has_capital = capital != Settings.capital
+    capital = settings.capital or DEFAULT_CAPITAL
     if not np.isnan(cash):
         if amounts.isna().any():
             raise InputError("initial has weights, and cash as an amount. Drop that row, and set capital.")
         capital = float(cash + amounts[funded].sum())
         if not capital > 0:
             raise InputError(f"initial is worth {capital:,.2f}. Check the signs of its shorts and its cash.")
-        if has_capital and not math.isclose(capital, settings.capital, rel_tol=1e-4):
+        if settings.capital and not math.isclose(capital, settings.capital, rel_tol=1e-4):
             raise InputError(
                 f"initial is worth {capital:,.2f} with its cash, and capital is {settings.capital:,.2f}. "
                 "Drop either capital or the row of cash."
             )
-    elif amounts.notna().any() and not (has_capital and amounts[funded].sum() <= capital * (1 + 1e-4)):
+    elif amounts.notna().any() and not (settings.capital and amounts[funded].sum() <= capital * (1 + 1e-4)):
         raise InputError(
             f"initial has {amounts[funded].sum():,.2f} in holdings, and does not say what the account is "
             "worth. Add a row named cash, with 0 if there is none."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from btfactor.api.funding import NAMED_OPENINGS
-from btfactor.api.settings import settings_among
+from btfactor.api.settings import DEFAULT_CAPITAL, settings_among
 from btfactor.api.strategy import Strategy
 from btfactor.compute.parallel import global_seed
 from btfactor.compute.source_files import SourceFile
@@ -44,6 +44,8 @@ def load_config(
     else:
         document, kept = Document.read(path), ()
     saved = SavedRun.read(path.parent) if path.name == "config.yaml" else None
+    if saved and _has_unused_capital(document, saved):
+        document = document.overridden({"capital": None})
     document = _spelt_out(document).overridden(overrides or ())
     if data is not None:
         if not (folder := Path(data).expanduser()).is_dir():
@@ -52,6 +54,17 @@ def load_config(
             )
         document = document.overridden({"data_folder": str(folder.resolve())})
     return Config(document, path.absolute(), Classes(path.absolute().parent, kept), saved)
+
+
+def _has_unused_capital(document: Document, saved: SavedRun) -> bool:
+    """Earlier releases wrote out the default capital even where holdings and their cash took its place."""
+    if document.values.get("capital") != DEFAULT_CAPITAL or not isinstance(
+        document.values.get("initial"), dict
+    ):
+        return False
+    with undamaged(saved.folder):
+        written = saved.manifest["inputs"]["configuration"]["capital"]
+        return written == DEFAULT_CAPITAL != saved.manifest["about"]["capital"]
 
 
 def _saved_setup(folder: Path) -> tuple[Document, tuple[SourceFile, ...]]:
