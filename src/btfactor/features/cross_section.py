@@ -12,6 +12,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
+from btfactor.compiled import kernel
 from btfactor.errors import InputError, did_you_mean
 from btfactor.features.quantiles import quantile_means
 from btfactor.features.ranking import Ranks, as_rows, ordered, pearson, percentiles, rank_correlation
@@ -44,14 +45,7 @@ def zscore(values: Values, *, where: Mask) -> Values:
     Assets run along the last axis of `values`. Only those in the mask `where`, usually the universe, are
     compared. The others come back as NaN.
     """
-
-    def standardise(rows: np.ndarray) -> np.ndarray:
-        centred = _centre(rows)
-        degrees = np.maximum(np.isfinite(rows).sum(axis=1, keepdims=True) - 1, 1)
-        deviation = np.sqrt(np.nansum(centred**2, axis=1, keepdims=True) / degrees)
-        return centred / np.where(deviation > 0, deviation, 1)
-
-    return _across(standardise, values, where)
+    return _across(standardised, values, where)
 
 
 def rank(values: Values, *, where: Mask) -> Values:
@@ -80,7 +74,7 @@ def neutralise(values: Values, groups: pd.Series | np.ndarray, *, where: Mask) -
 
     def subtract(rows: np.ndarray) -> np.ndarray:
         for code in np.unique(codes):
-            rows[:, codes == code] = _centre(rows[:, codes == code])
+            rows[:, codes == code] -= mean_and_count(rows[:, codes == code])[0]
         return rows
 
     return _across(subtract, values, where)
@@ -124,11 +118,37 @@ def side_returns(scores: np.ndarray, returns: np.ndarray) -> tuple[np.ndarray, n
     return fifths[:, -1] - mean, mean - fifths[:, 0]
 
 
-def _centre(rows: np.ndarray) -> np.ndarray:
-    # Starting from the minimum makes equal values exactly 0, not rounding noise that a z-score would inflate.
-    rows = rows - np.fmin.reduce(rows, axis=1, keepdims=True)
-    count = np.isfinite(rows).sum(axis=1, keepdims=True)
-    return rows - np.nansum(rows, axis=1, keepdims=True) / np.maximum(count, 1)
+@kernel
+def _row_means(values: np.ndarray, means: np.ndarray, counts: np.ndarray) -> None:
+    """It starts from a first value, so equal values leave no rounding noise for a z-score to inflate."""
+    for t in range(len(values)):
+        count = 0.0
+        total = 0.0
+        origin = 0.0
+        for i in range(values.shape[1]):
+            if values[t, i] == values[t, i]:
+                if count == 0.0:
+                    origin = values[t, i]
+                count += 1.0
+                total += values[t, i] - origin
+        means[t, 0] = origin + total / count
+        counts[t, 0] = count
+
+
+def mean_and_count(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each row's values that are not NaN, as columns. No bit depends on how many are NaN."""
+    means, counts = np.empty((2, len(rows), 1))
+    _row_means(as_rows(rows), means, counts)
+    return means, counts
+
+
+def standardised(rows: np.ndarray) -> np.ndarray:
+    """The z-scores of each row. NaN is missing."""
+    means, counts = mean_and_count(rows)
+    centred = rows - means
+    squares, _ = mean_and_count(centred * centred)
+    deviation = np.sqrt(squares * counts / np.maximum(counts - 1, 1))
+    return np.divide(centred, np.where(deviation > 0, deviation, 1), out=centred)
 
 
 def _across(transform: Callable[[np.ndarray], np.ndarray], values: Values, where: Mask) -> Values:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.features import cross_section
-from btfactor.features.formulas.kernels.panels import group_means, last_values, row_means
+from btfactor.features.formulas.kernels.panels import group_means, last_values
 from btfactor.features.formulas.source import PanelSource
 from btfactor.features.ranking import ordered, percentiles
 
@@ -34,14 +34,8 @@ class Rows(NamedTuple):
         return np.where(self.universe & np.isfinite(values), values, np.nan)
 
 
-def _mean_and_count(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    means, counts = np.empty((2, len(values), 1))
-    row_means(values, means, counts)
-    return means, counts
-
-
 def _mean(values: np.ndarray) -> np.ndarray:
-    return _mean_and_count(values)[0]
+    return cross_section.mean_and_count(values)[0]
 
 
 def mean(rows: Rows, x: np.ndarray) -> np.ndarray:
@@ -54,11 +48,7 @@ def rank(rows: Rows, x: np.ndarray) -> np.ndarray:
 
 
 def zscore(rows: Rows, x: np.ndarray) -> np.ndarray:
-    values = rows.members(x)
-    means, counts = _mean_and_count(values)
-    values -= means
-    deviation = np.sqrt(_mean(values * values) * counts / np.maximum(counts - 1, 1))
-    return values / np.where(deviation > 0, deviation, 1)
+    return cross_section.standardised(rows.members(x))
 
 
 def winsorise(rows: Rows, x: np.ndarray, fraction: float) -> np.ndarray:
@@ -67,7 +57,7 @@ def winsorise(rows: Rows, x: np.ndarray, fraction: float) -> np.ndarray:
 
 def scale(rows: Rows, x: np.ndarray) -> np.ndarray:
     values = rows.members(x)
-    means, counts = _mean_and_count(np.abs(values))
+    means, counts = cross_section.mean_and_count(np.abs(values))
     return values / np.where(means > 0, means * counts, 1)
 
 

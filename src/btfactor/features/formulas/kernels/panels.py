@@ -55,23 +55,6 @@ def group_means(values: np.ndarray, groups: np.ndarray, work: np.ndarray, means:
 
 
 @kernel
-def row_means(values: np.ndarray, means: np.ndarray, counts: np.ndarray) -> None:
-    """`group_means` for a single group, with each row's count of values."""
-    for t in range(len(values)):
-        count = 0.0
-        total = 0.0
-        origin = 0.0
-        for i in range(values.shape[1]):
-            if values[t, i] == values[t, i]:
-                if count == 0.0:
-                    origin = values[t, i]
-                count += 1.0
-                total += values[t, i] - origin
-        means[t, 0] = origin + total / count
-        counts[t, 0] = count
-
-
-@kernel
 def last_values(values: np.ndarray, after: np.ndarray, until: np.ndarray, found: np.ndarray) -> None:
     """Row k of `found` is each asset's last value in the rows from `after[k] + 1` to `until[k]`."""
     for k in range(len(found)):
