@@ -100,7 +100,7 @@ def our_backtest(market, first, last):
 
 
 def their_backtest(market, last, folder):
-    """Its seconds a bar, without those of the first, which build the problem."""
+    """Its own count of seconds a bar, without its set-up or the first bar, which builds the problem."""
     first = last - PEER_BARS
     members = market.assets[market.universe[first : last + 1].all(axis=0)]
     returns = market.frame("return")[members].iloc[first - HISTORY : last + 1]
@@ -129,12 +129,9 @@ def their_backtest(market, last, folder):
     simulator = cvx.MarketSimulator(
         market_data=data, costs=[cvx.TransactionCost(a=COST, b=None)], base_location=folder
     )
-    began = time.process_time()
     run = simulator.backtest(policy, start_time=market.dates[first])
-    seconds = time.process_time() - began
     np.testing.assert_allclose(run.w_plus.dropna()[members].sum(axis=1), 1, atol=1e-3)
-    wall = (run.policy_times + run.simulator_times).dropna()
-    return seconds * wall.iloc[1:].mean() / wall.sum()
+    return (run.policy_times + run.simulator_times).dropna().iloc[1:].mean()
 
 
 def backtests():
