@@ -35,12 +35,14 @@ class Caution:
     """What a reader must know before trusting the figures. It unpacks as a title and a text.
 
     `figures` are one run's numbers from the text, in brief. `lines` are the text by the runs concerned.
+    `anchor` names the place on the run's tear sheet that has the details.
     """
 
     title: str
     text: str
     figures: str = ""
     lines: Sequence[Line] = ()
+    anchor: str = ""
 
     def __iter__(self) -> Iterator[str]:
         return iter((self.title, self.text))

@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from browser import opened
+from browser import chromium, opened
 from report_runs import holding, random_returns
 
 import btfactor as bf
+from btfactor.report.charts import line_chart
+from btfactor.report.page import Page, Row, Section
+from btfactor.report.tables import Table
 
 NAMES = [
     "<script>",
@@ -15,11 +18,11 @@ NAMES = [
     "0700",
 ]
 FITS_THE_WINDOW = "document.documentElement.scrollWidth <= innerWidth"
+IN_VIEW = "each => Math.abs(each.getBoundingClientRect().top - innerHeight / 2) < innerHeight / 2"
 OWN_TEXTS = "cells => cells.map(cell => cell.firstChild.textContent.trim())"
 # Wherever a table is scrolled to: whether its names are in view, and the texts that show in part.
 SCROLLED = """async scroller => {
   const found = { namesInView: true, cut: [], seen: new Set() };
-  scroller.style.scrollSnapType = "none";
   for (let left = 0; left < scroller.scrollWidth; left += 23) {
     scroller.scrollLeft = left;
     scroller.dispatchEvent(new Event("scroll"));
@@ -37,6 +40,12 @@ SCROLLED = """async scroller => {
   }
   return { ...found, seen: found.seen.size };
 }"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_browser():
+    with chromium():
+        yield
 
 
 class Breadth(bf.Strategy):
@@ -57,6 +66,22 @@ def figure(page, title):
 def drawn(figure, expression):
     """Something of a chart as plotly has drawn it."""
     return figure.locator(".chart").evaluate(f"chart => {expression}")
+
+
+def dates_in_view(figure):
+    return pd.to_datetime(drawn(figure, "chart.layout.xaxis.range"), format="mixed")
+
+
+def drag(figure, start, end):
+    """Between two shares of the chart's width."""
+    area = figure.locator(".nsewdrag")
+    area.scroll_into_view_if_needed()
+    box = area.bounding_box()
+    mouse = figure.page.mouse
+    mouse.move(box["x"] + start * box["width"], box["y"] + 50)
+    mouse.down()
+    mouse.move(box["x"] + end * box["width"], box["y"] + 90, steps=3)
+    mouse.up()
 
 
 def test_a_tear_sheet_opens_offline_and_shows_names_as_written(tmp_path):
@@ -180,13 +205,7 @@ def test_a_month_opens_to_its_winners_and_losers_and_a_zoom_rescales(tmp_path):
         reset = growth.get_by_role("button", name="Reset zoom")
         assert not reset.is_visible()
         whole = drawn(growth, "chart.layout.yaxis.range")
-        area = growth.locator(".nsewdrag")
-        area.scroll_into_view_if_needed()
-        box = area.bounding_box()
-        page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 50)
-        page.mouse.down()
-        page.mouse.move(box["x"] + 0.9 * box["width"], box["y"] + 90, steps=3)
-        page.mouse.up()
+        drag(growth, 0.7, 0.9)
         reset.wait_for()
         first, last = drawn(growth, "chart.layout.xaxis.range")
         inside = wealth[first:last]
@@ -196,15 +215,99 @@ def test_a_month_opens_to_its_winners_and_losers_and_a_zoom_rescales(tmp_path):
         reset.wait_for(state="hidden")
         assert drawn(growth, "chart.layout.yaxis.range") == pytest.approx(whole)
 
-        def dates_in_view():
-            return pd.to_datetime(drawn(growth, "chart.layout.xaxis.range"), format="mixed")
-
-        start, end = dates_in_view()
+        start, end = dates_in_view(growth)
         page.keyboard.press("Enter")  # the focus has moved to "Zoom in"
         for _ in range(2):
             growth.get_by_role("button", name="Move right").press("Enter")
-        assert abs(dates_in_view() - pd.DatetimeIndex([start + (end - start) / 2, end])).max().days == 0
+        assert abs(dates_in_view(growth) - pd.DatetimeIndex([start + (end - start) / 2, end])).max().days == 0
         assert 10 ** drawn(growth, "chart.layout.yaxis.range[0]") > 1
+
+        months.locator("[data-detail='0']").click()
+        send = months.get_by_role("button", name="Show on the chart")
+        send.press("Enter")
+        assert list(dates_in_view(growth).strftime("%Y-%m-%d")) == ["2020-01-28", "2020-03-04"]
+        assert growth.locator(".shapelayer path").count() == 1
+        assert 0 <= growth.bounding_box()["y"] < 100
+        page.go_back()
+        page.wait_for_function(IN_VIEW, arg=send.element_handle())
+
+
+def test_each_drag_zooms_on_what_is_under_it_and_a_zoomed_chart_says_so(tmp_path):
+    lines = (1.001 + random_returns(periods=2000)).cumprod()
+    sections = [Section("Growth", [line_chart("Lines", lines, log=True)])]
+
+    with opened(Page("Zoom", sections).save(tmp_path / "page.html")) as page:
+        chart = figure(page, "Lines")
+        assert chart.locator(".js-line").last.evaluate("line => line.style.stroke") == "rgb(31, 92, 153)"
+        whole = dates_in_view(chart)
+        for start, end in (0.5, 0.75), (0.8, 0.95), (0.4, 0.6):
+            first, last = dates_in_view(chart)
+            drag(chart, start, end)
+            wanted = pd.DatetimeIndex([first + share * (last - first) for share in (start, end)])
+            assert abs(dates_in_view(chart) - wanted).max() < (last - first) / 100
+
+        first, last = dates_in_view(chart)
+        page.emulate_media(media="print")
+        assert f"Zoomed in on {first:%Y-%m-%d} to {last:%Y-%m-%d}" in chart.inner_text()
+        page.emulate_media(media="screen")
+
+        out = chart.get_by_role("button", name="Zoom out")
+        out.press("Enter")
+        assert np.ptp(dates_in_view(chart).to_numpy()) / (last - first) == pytest.approx(2)
+        for _ in range(7):
+            page.keyboard.press("Enter")
+        assert dates_in_view(chart).equals(whole)
+        assert not out.is_visible() and "Zoomed" not in chart.inner_text()
+
+
+@pytest.mark.parametrize("width", [375, 1200])
+def test_every_column_of_a_wide_table_is_reached_by_keyboard_and_printed(tmp_path, width):
+    columns = [f"Heading{number}" for number in range(30)]
+    frame = pd.DataFrame(np.arange(90).reshape(3, 30) + 1000.5, ["Low", "High", "Total"], columns)
+    table = Table("Wide", frame, ",.1f", sortable=True, totals=["Total"])
+    sections = [Section("Tables", [Row([Table("Narrow", frame.iloc[:, :2]), table])])]
+
+    with opened(Page("Wide", sections).save(tmp_path / "page.html"), width) as page:
+        wide = figure(page, "Wide")
+        legible = wide.locator("th:not(.cut) button")
+        assert page.evaluate(FITS_THE_WINDOW)
+        assert f"{31 - legible.count()} more columns" in wide.locator(".pager").inner_text()
+        seen = set()
+        wide.get_by_role("region").focus()
+        while not seen >= set(legible.all_text_contents()):
+            seen |= set(legible.all_text_contents())
+            page.keyboard.press("ArrowRight")
+        assert seen == {"", *columns}
+
+        for name in ["", *columns[:15]]:
+            page.keyboard.press("Tab")
+            assert wide.locator("th:not(.cut) button:focus").all_text_contents() == [name]
+        page.keyboard.press("Enter")
+        assert wide.locator("td:first-child").all_text_contents() == ["High", "Low", "Total"]
+
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        page.emulate_media(media="print")
+        parts = wide.locator("table").filter(visible=True).all()
+        assert [text for part in parts for text in part.locator("th").all_text_contents()[1:]] == columns
+        for part in parts:
+            assert part.locator("td:first-child").all_text_contents() == ["High", "Low", "Total"]
+            assert part.bounding_box()["width"] <= 701  # of A4 between its margins
+
+
+@pytest.mark.parametrize("in_notebook", [False, True])
+def test_back_returns_from_a_section_to_the_top(tmp_path, in_notebook):
+    tall = Table("", pd.DataFrame({"Row": range(60)}))
+    shown = Page("Long", [Section(title, [tall]) for title in ("First", "Second", "Third")])
+    path = tmp_path / "page.html"
+    path.write_text(shown._repr_html_() if in_notebook else shown.html, encoding="utf-8")
+
+    with opened(path) as page:
+        frame = page.frames[-1]
+        frame.get_by_role("link", name="Third").click()
+        assert frame.evaluate("scrollY") > 2000
+        frame.evaluate("history.back()")
+        frame.wait_for_function("() => scrollY === 0")
+        assert frame.inner_text("h1") == "Long"
 
 
 def test_a_tear_sheet_labels_its_costs_ratios_axes_diagnostics_and_capacity(tmp_path):

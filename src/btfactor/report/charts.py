@@ -90,7 +90,6 @@ def line_chart(
         dash = DASHES[number // len(COLOURS) % len(DASHES)]
         trace["line"] = {"color": colour, "width": 1.5, "dash": dash}
         trace["mode"] = "lines+markers" if frame.iloc[:, number].count() <= 15 else "lines"
-        trace["zorder"] = int(number == 0)
         if key in fill:
             trace |= {"fill": "tozeroy", "fillcolor": colour + "22"}
     x, x_axis = _axis(frame.index, x_title)

@@ -48,6 +48,7 @@ class Facts:
 class Bullets:
     title: str
     lines: Sequence[str | Line]
+    anchor: str = ""
 
 
 @dataclass(frozen=True)

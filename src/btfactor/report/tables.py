@@ -28,6 +28,12 @@ class Detail(NamedTuple):
     title: str
     listings: Sequence[Listing]
     caption: str = ""
+    anchor: str = ""
+    """A link to this name opens it."""
+    dates: Sequence[str] = ()
+    """The first and the last, which a button shows on the page's first chart over time."""
+    command: str = ""
+    """Text to copy."""
 
 
 class Heading(NamedTuple):
@@ -59,6 +65,7 @@ class Table:
     Rows and columns labelled in `totals` are set in bold.
     `details` are by row label and column label, and the first is open to begin with.
     `row_series` and `column_series` name the run or factor of each row or column, which a legend may hide.
+    A caution leads to the table by its `anchor`.
     """
 
     title: str
@@ -74,6 +81,7 @@ class Table:
     details: Mapping[tuple[Any, Any], Detail] = field(default_factory=dict)
     row_series: Sequence[str] = ()
     column_series: Sequence[str] = ()
+    anchor: str = ""
 
     @property
     def header(self) -> list[Heading]:

@@ -56,8 +56,9 @@ def _details(result: Result, returns: pd.Series) -> dict[tuple[int, str], Detail
             ["In all", "Contribution"], [(name, show(value, ".2%")) for name, value in totals], has_total=True
         )
         title = f"{calendar.month_name[month]} {year}: {show(returns.iloc[row], '.2%')} net"
+        dates = [f"{year}-{month:02}-{day:02}" for day in (1, calendar.monthrange(year, month)[1])]
         details[year, calendar.month_abbr[month]] = Detail(
-            title, [total, *(each for each in listings if each.rows)]
+            title, [total, *(each for each in listings if each.rows)], dates=dates
         )
     return details
 

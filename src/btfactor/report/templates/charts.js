@@ -22,10 +22,13 @@ function rescale(chart) {
 function drawChart(chart) {
   const { x, data, layout } = figureOf(chart);
   const traces = data.map((trace) => ({ x, ...trace }));
+  // The first line is drawn last, to lie on top. With plotly's `zorder`, a drag would read the axis of an earlier zoom.
+  const legend = { traceorder: data[0]?.line ? "reversed" : "normal" };
+  if (legend.traceorder === "reversed") traces.reverse();
   const size = { width: chart.clientWidth, height: chart.clientHeight };
   const xaxis = { ...layout.xaxis, fixedrange: layout.xaxis?.type === "category" || data[0]?.orientation === "h" };
   const options = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
-  Plotly.newPlot(chart, traces, { template: { layout: look }, ...size, yaxis: {}, ...layout, xaxis }, options);
+  Plotly.newPlot(chart, traces, { template: { layout: look }, ...size, yaxis: {}, ...layout, xaxis, legend }, options);
   if (layout.yaxis?.type === "log") rescale(chart);
   if (!xaxis.fixedrange) enableZoom(chart);
 }

@@ -2,7 +2,12 @@
 
 const hiddenSeries = new Set();
 const hidingBar = document.querySelector(".hiding");
-const legendOf = (chart) => [...chart.parentElement.querySelectorAll(".legend button")];
+
+// In the order of the chart's traces.
+function legendOf(chart) {
+  const buttons = [...chart.parentElement.querySelectorAll(".legend button")];
+  return chart.layout.legend.traceorder === "reversed" ? buttons.reverse() : buttons;
+}
 
 function showTraces(chart, visible) {
   legendOf(chart).forEach((button, at) => button.setAttribute("aria-pressed", visible[at]));

@@ -1,23 +1,37 @@
-// Fits the page to the window and to paper, and follows the section links.
+// Fits the page to the window and to paper, and follows the links within it.
 
 fitTables();
-addEventListener("resize", () => {
-  fitCharts();
-  fitTables();
-});
+addEventListener("resize", () => fitTables());
 for (const event of ["beforeprint", "afterprint"]) {
   addEventListener(event, () => {
     document.querySelector("main").classList.toggle("printing", event === "beforeprint");
-    fitCharts();
+    fitTables();
+    splitTables(event === "beforeprint");
   });
 }
 
+// Shows a section, a figure or the details of a cell.
+function reveal(target) {
+  if (target.matches("[data-detail]")) target.click();
+  const shown = target.matches("[data-detail]") ? target.closest("figure").querySelector(".details") : target;
+  const heading = shown.querySelector("h2, h3, h4") ?? shown;
+  heading.tabIndex = -1;
+  heading.scrollIntoView();
+  heading.focus({ preventScroll: true });
+}
+
+// Back then returns to where the reader was. A notebook's frame has no address of its own to change.
+function jumpTo(target) {
+  history.pushState(null, "", target.id && window === top ? `#${target.id}` : null);
+  reveal(target);
+}
+
 // Inside a notebook's frame, following a link would load the notebook itself.
-for (const link of document.querySelectorAll("nav a")) {
+for (const link of document.querySelectorAll("a[href^='#']")) {
   link.addEventListener("click", (event) => {
     event.preventDefault();
-    const heading = document.querySelector(`${link.getAttribute("href")} h2`);
-    heading.scrollIntoView();
-    heading.focus({ preventScroll: true });
+    jumpTo(document.getElementById(link.getAttribute("href").slice(1)));
   });
 }
+const addressed = document.getElementById(location.hash.slice(1));
+if (addressed?.matches("[data-detail]")) reveal(addressed);
