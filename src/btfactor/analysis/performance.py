@@ -5,19 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from btfactor.ledger.kernels.codes import EXIT_KINDS
 from btfactor.results.result import Result
 
-UNPRICED_STRESS = 0.30
-
-
-class Unpriced(NamedTuple):
-    """Positions whose value no later price confirms, and what a 30% move against each would cost."""
-
-    written_off: int
-    frozen: int
-    losses: pd.Series
-    """By date, as returns."""
+_MOST_JUMPS = 40
 
 
 def compound(returns: Any, by: Any) -> Any:
@@ -135,18 +125,28 @@ def monthly_contributions(result: Result) -> MonthlyContributions:
     )
 
 
-def unpriced_positions(result: Result) -> Unpriced:
-    """Stale exits that were never settled, and names still frozen at the end.
+def largest_weights(weights: pd.Series, count: int) -> pd.Series:
+    """The largest on each side of zero, in order. Names that tie for a side's last place make one entry."""
+    sides = [weights[weights > 0].sort_values(ascending=False), weights[weights < 0].sort_values()]
+    room = count // 2 if all(map(len, sides)) else count
+    for at, side in enumerate(sides):
+        if len(side) > room and np.count_nonzero(weights) > count:
+            is_tied = np.isclose(side, side.iloc[room - 1], rtol=1e-4, atol=0)
+            tie = pd.Series({f"each of {is_tied.sum():,} names": side.iloc[room - 1]})
+            sides[at] = pd.concat([side.head(is_tied.argmax()), tie]) if is_tied[room] else side.head(room)
+    return pd.concat([sides[0], sides[1].iloc[::-1]])
 
-    Each loss falls on the bar of the exit, or on the last one. Later returns stay as they were.
+
+def without_stripes(lines: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Lines by date that can be drawn, and the "month", "quarter" or "year" that they are means of, if any.
+
+    A line that often jumps by half the chart's height would fill it with ink.
     """
-    exits = result.events[result.events["kind"].isin(EXIT_KINDS)]
-    settled = exits["detail"].str.contains("settled").groupby(exits["asset"]).shift(-1, fill_value=False)
-    stale = exits[(exits["kind"] == "stale_exit") & ~settled.astype(bool)]
-    values = stale.set_index("date")["value"]
-    assumed = np.sign(values) * result.about["stale_exit_return"]
-    losses = (values.abs() * (UNPRICED_STRESS + assumed).clip(lower=0)).groupby("date").sum()
-    losses = losses.reindex(result.equity.index, fill_value=0.0).astype(float)
-    frozen = result.about.get("frozen", {})
-    losses.iloc[-1] += UNPRICED_STRESS * sum(map(abs, frozen.values()))
-    return Unpriced(len(stale), len(frozen), losses / result.equity.shift())
+    jumps = lines.diff().abs() >= lines.abs().max(axis=None) / 2
+    if jumps.sum().max() <= _MOST_JUMPS or not lines.any(axis=None):
+        return lines, ""
+    for name in ("month", "quarter", "year"):
+        means = lines.resample(f"{name[0].upper()}E").mean()
+        if len(means) <= _MOST_JUMPS:
+            break
+    return means.set_axis(means.index.where(means.index < lines.index[-1], lines.index[-1])), name

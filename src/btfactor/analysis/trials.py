@@ -65,6 +65,10 @@ class SweepTables:
         """One variant's `return`, `risk_free`, `benchmark` and `market` on each measured bar, as decimals."""
         raise NotImplementedError
 
+    def command(self, variant: int) -> str:
+        """What opens a variant as a full run: for a shell if the sweep has a folder and a YAML, or Python."""
+        raise NotImplementedError
+
     @property
     def dates_differ(self) -> bool:
         return bool(self.table[["first_date", "last_date"]].nunique().max() > 1)

@@ -111,17 +111,22 @@ class Run(NamedTuple):
         return not fields or self.fields is None or any(name in self.fields for name in fields)
 
 
-def briefly(notes: Iterable[str], run: Run, rest: str) -> list[str]:
-    """Lines for a terminal: a heading, the gravest notes that bear on `run`, and that `rest` has them all."""
-    distinct = list(dict.fromkeys(notes))
+def bearing_on(notes: Iterable[str], run: Run) -> list[str]:
+    """In a line each, the notes that bear on `run`, the gravest first."""
     bearing = []
-    for text in distinct:
+    for text in notes:
         concern = text.concern if isinstance(text, Note) else _GENERAL
         places = [place for place in concern.places if run.meets(place)]
         if run.reads(concern.fields) and (places or not concern.places):
             bearing.append((concern.gravity, _line(text, concern.brief, places)))
     bearing.sort(key=lambda each: each[0])
-    lines = list(dict.fromkeys(line for _, line in bearing))
+    return list(dict.fromkeys(line for _, line in bearing))
+
+
+def briefly(notes: Iterable[str], run: Run, rest: str) -> list[str]:
+    """Lines for a terminal: a heading, the gravest notes that bear on `run`, and that `rest` has them all."""
+    distinct = list(dict.fromkeys(notes))
+    lines = bearing_on(distinct, run)
     shown = lines[:_MOST_NOTES]
     if not shown:
         return [f"{HEADING}: none bears on this run. See {rest}."] if distinct else []

@@ -158,11 +158,6 @@ def _friction_notes(ledger: Ledger) -> Iterator[str]:
         )
     if ledger.coefficients.inputs.counts_shares and "close" not in panels:
         yield "Shares are counted at the prices given. If they are adjusted, add a raw 'close' field."
-    if ledger.coefficients.frictions is not None and (count := tables.estimated_fills(ledger)):
-        yield (
-            f"{count:,} fill(s) lacked a cost, lot, volume, volatility or price. Each took the name's last "
-            "known value, or else an estimate from the other members."
-        )
 
 
 def close_ledger(

@@ -96,11 +96,6 @@ def closing_positions(ledger: Ledger) -> np.ndarray:
     return ledger.book.detail[codes.POSITION]
 
 
-def estimated_fills(ledger: Ledger) -> int:
-    """How many fills had a stand-in for the data behind a cost."""
-    return int(np.count_nonzero(ledger.book.asset_codes & (codes.ESTIMATED_COST | codes.ESTIMATED_FEE)))
-
-
 def traded_free(ledger: Ledger) -> list[str]:
     """Where futures and stocks may each have their own costs: the assets asked for that have none to deal."""
     market = ledger.market

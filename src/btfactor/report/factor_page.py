@@ -46,7 +46,7 @@ def factor_page(study: FactorTables) -> Page:
         Section("Quantiles", _quantiles(study)),
         Section("Alphas", _alphas(study, _shown(study))),
         Section("Double sorts", _double_sorts(study)),
-        Section("Fama-MacBeth", [_regression(study)]),
+        Section("Fama-MacBeth", _regression(study)),
         Section("Information coefficient", _information(study)),
         Section("Correlations", [_correlations(study, _shown(study))]),
         Section("Turnover and coverage", _upkeep(study)),
@@ -198,6 +198,7 @@ def _information(study: FactorTables) -> list[Block]:
                 f"{title} (t) by holding",
                 table.rename_axis(columns=None),
                 note=note,
+                sortable=True,
                 row_series=_shown(study),
             )
         )
@@ -214,6 +215,7 @@ def _information(study: FactorTables) -> list[Block]:
                 decay.loc[_shown(study)],
                 ".3f",
                 note,
+                sortable=True,
                 centre=0,
                 row_series=_shown(study),
             )
@@ -310,13 +312,17 @@ def _alphas(study: FactorTables, factors: list[str]) -> list[Block]:
     )
     alphas = pd.DataFrame(rows).T
     units = dict.fromkeys(alphas, "alpha a year")
-    loadings = betas.assign(**{"R²": spreads["r_squared"], "Periods": spreads["periods"]})
+    count = "Months" if study.about["monthly_alphas"] else "Periods"
+    loadings = betas.assign(**{"R²": spreads["r_squared"], count: spreads["periods"]})
     return [
-        Table("Alpha a year (t), by quantile", alphas, note=note, units=units, row_series=factors),
+        Table(
+            "Alpha a year (t), by quantile", alphas, note=note, sortable=True, units=units, row_series=factors
+        ),
         Table(
             "Betas of the spread",
             loadings,
-            dict.fromkeys(loadings, ".2f") | {"Periods": ",.0f"},
+            dict.fromkeys(loadings, ".2f") | {count: ",.0f"},
+            sortable=True,
             row_series=factors,
         ),
     ]
@@ -360,20 +366,39 @@ def _double_sorts(study: FactorTables) -> list[Block]:
     return tables
 
 
-def _regression(study: FactorTables) -> Table | None:
-    if study.fama_macbeth.empty:
-        return None
+def _regression(study: FactorTables) -> list[Block]:
+    table = study.fama_macbeth
+    if table.empty:
+        return []
     fit = study.about["fama_macbeth"]
-    names = {"slope": "Slope", "error": "Error", "p_value": "p", "periods": "Periods"}
-    formats = {"Slope": ".3g", "Error": ".3g", "t": ".1f", "p": P_VALUE, "Periods": ",.0f"}
+    names = {"slope": "Slope", "error": "Error", "p_value": "p", "adjusted_p": "Adjusted p"}
+    formats = {"Slope": ".3g", "Error": ".3g", "t": ".1f", "p": P_VALUE, "Adjusted p": P_VALUE}
     note = (
         f"A slope is the return per {study.period} for one unit of the score, with the others held fixed. "
         f"Errors are Newey-West's. The mean regression has {fit['names']:,.0f} names and an R² of "
         f"{show(fit['r_squared'], '.1%')}."
     )
-    return Table(
-        "", study.fama_macbeth.rename(columns=names), formats, note, row_series=list(study.fama_macbeth.index)
+    shown = table.rename(columns=names | {"periods": "Periods"})
+    return [
+        _slopes_verdict(study),
+        Table("", shown, formats, note, sortable=True, row_series=list(table.index)),
+    ]
+
+
+def _slopes_verdict(study: FactorTables) -> str:
+    slopes = study.fama_macbeth.iloc[1:].sort_values("t", key=abs, ascending=False)
+    if not slopes["adjusted_p"].count():
+        return "There are too few periods to test the slopes."
+    kept = slopes[slopes["adjusted_p"] <= LEVEL]
+    named = and_more([f"{name} (t {show(t, '.1f')})" for name, t in kept["t"].items()])
+    text = (
+        f"With the others held fixed, and allowing for their number, {len(kept) or 'none'} of the "
+        f"{counted(len(slopes), 'slope')} {'survive' if len(kept) > 1 else 'survives'} at the {LEVEL:.0%} "
+        f"level{f': {named}' if named else ''}."
     )
+    if lost := [name for name in study.survivors if name in slopes.index.difference(kept.index)]:
+        text += f" These survive on their own spread, but not here: {and_more(lost)}."
+    return text
 
 
 def _correlations(study: FactorTables, factors: list[str]) -> Table | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from btfactor.blocks import Caution
 from btfactor.errors import InputError
 from btfactor.report.caveats import badges, caveats
 from btfactor.report.formats import bases
@@ -40,7 +41,8 @@ def save_pyfolio(result: Result, path: str | Path) -> Path:
     )
     own = pd.DataFrame({"btfactor": {METRICS[key][0]: result.metrics[key] for key in DIFFERING}}, dtype=float)
     ours = Table("As btfactor measures them", own.dropna(), dict(METRICS.values()), units=bases("daily"))
-    statistics = Section("Statistics", [*caveats(result), note, Row([*tables[:1], ours, *tables[1:]])])
+    unlinked = [Caution(title, text) for title, text in caveats(result)]
+    statistics = Section("Statistics", [*unlinked, note, Row([*tables[:1], ours, *tables[1:]])])
     sections = [statistics, Section("Charts", pictures), assumptions_section(result)]
     return Page(result.name, sections, kind="pyfolio tear sheet", flags=badges(result)).save(path)
 

@@ -14,7 +14,7 @@ from btfactor.report.formats import NET_ANNUALISED, bases, setting, show, span
 from btfactor.report.page import Block, Page, Row, Section, Tile, Tiles
 from btfactor.report.tables import Detail, Table
 from btfactor.report.tearsheet.record import data_notes
-from btfactor.report.tearsheet.summary import growth_chart
+from btfactor.report.tearsheet.summary import drawdown_dates, growth_chart
 from btfactor.results.metrics import HEADLINE, METRICS
 from btfactor.words import MISSING, counted
 
@@ -201,7 +201,8 @@ def _maps(sweep: SweepTables) -> list[Block]:
         return []
     text = (
         f"The median {_IN_A_SENTENCE[sweep.rank_by]} ({NET_ANNUALISED}) of the variants with each value. "
-        "Trust a broad plateau, not a lone peak. A cell names its best variant; choose it to list the others."
+        "Trust a broad plateau, not a lone peak. A cell names its best variant. Choose it for the command "
+        "that runs that variant, and a list of the others."
     )
     if len(levels) == 1:
         [level] = levels
@@ -232,11 +233,12 @@ def _cell_variants(sweep: SweepTables, ratios: pd.Series) -> Detail:
         (str(variant), show(ratio, ".2f"), *(_value(sweep.table.at[variant, key]) for key in sweep.keys))
         for variant, ratio in ratios.head(MOST_IN_A_CELL).items()
     ]
-    listing = Listing(["Variant", _heading(sweep), *map(_short, sweep.keys)], rows)
+    note = "Over the common dates, so a full run's own ratio can differ." if ranked_otherwise(sweep) else ""
+    listing = Listing(["Variant", _heading(sweep), *map(_short, sweep.keys)], rows, note=note)
     if len(ratios) == 1:
-        return Detail(f"Variant {best}", [listing], f"variant {best}")
+        return Detail(f"Variant {best}", [listing], f"variant {best}", command=sweep.command(best))
     title = f"{len(ratios):,} variants, the best {len(rows) if len(rows) < len(ratios) else 'first'}"
-    return Detail(title, [listing], f"variant {best} +{len(ratios) - 1:,} more")
+    return Detail(title, [listing], f"variant {best} +{len(ratios) - 1:,} more", command=sweep.command(best))
 
 
 def _spread(sweep: SweepTables) -> list[Block]:
@@ -278,6 +280,7 @@ def _walk_forward(sweep: SweepTables) -> list[Block]:
     if sweep.rank_by == "information_ratio":
         lines["Benchmark"] = result.measured["benchmark"]
     basis = bases(result.frequency)
+    basis[METRICS["max_drawdown"][0]] += drawdown_dates(result)
     figures = {METRICS[key][0]: show(result.metrics[key], METRICS[key][1]) for key in HEADLINE}
     tiles = Tiles([Tile(name, value, basis.get(name, "")) for name, value in figures.items()])
     text = (

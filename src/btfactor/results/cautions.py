@@ -9,7 +9,7 @@ import pandas as pd
 from btfactor.blocks import Caution
 from btfactor.ledger.costs import BORROW, FINANCING, TRADING, Cost
 from btfactor.results.metrics import HOLDING_COSTS, METRICS, periods
-from btfactor.words import and_more, day
+from btfactor.words import and_more, counted, day
 
 TYPICAL_TRADE_BPS = 10
 TYPICAL_BORROW_BPS = 50
@@ -29,6 +29,12 @@ _LARGE_DRIFT = 0.1
 _SLOW_LAUNCH = 0.75
 _LAUNCHED = 0.95
 _LARGE_CHANGE = 0.1
+# By metric: its name, its format, and the least change that counts, which is half of its tile's last digit.
+_SEEN_CHANGES = {
+    "sharpe": ("Sharpe ratio", ".2f", 0.005),
+    "information_ratio": ("information ratio", ".2f", 0.005),
+    "annual_return": ("annual return", ".2%", 0.0005),
+}
 
 FILLS_IN_THE_PAST = Caution(
     "Fills in the past",
@@ -44,25 +50,29 @@ class WhatIf(NamedTuple):
     figures: str
 
 
-def _ratio(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.2f}"
+def what_if(
+    measured: pd.DataFrame, losses: pd.Series, measure: Measure, relative: bool = True
+) -> WhatIf | None:
+    """The figures that `losses`, by date, would change if taken from the returns. None if there are none.
 
-
-def _rate(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.2%}"
-
-
-def what_if(measured: pd.DataFrame, losses: pd.Series, measure: Measure) -> WhatIf:
-    """The result with `losses`, by date, taken from the returns."""
+    If `relative`, they include the information ratio of a book that follows its benchmark.
+    """
     was = measure(measured)
     returns = measured["return"] - losses.reindex(measured.index).fillna(0.0)
     would = measure(measured.assign(**{"return": returns}))
-    sharpe = f"{_ratio(would['sharpe'])} instead of {_ratio(was['sharpe'])}"
-    annual = f"{_rate(would['annual_return'])} instead of {_rate(was['annual_return'])}"
-    return WhatIf(
-        f"the Sharpe ratio would be {sharpe}, and the annual return {annual}",
-        f"Sharpe ratio {sharpe}, annual return {annual}",
-    )
+    follows = relative and (was["tracking_error"] or np.inf) < (was["annual_volatility"] or 0.0)
+    changes = {}
+    for key, (name, spec, least) in _SEEN_CHANGES.items():
+        new, old = (np.nan if each[key] is None else each[key] for each in (would, was))
+        texts = ["undefined" if np.isnan(value) else format(value, spec) for value in (new, old)]
+        if texts[0] != texts[1] and not abs(new - old) < least and (follows or key != "information_ratio"):
+            changes[name] = " instead of ".join(texts)
+    if not changes:
+        return None
+    first, *others = changes
+    clauses = [f"the {first} would be {changes[first]}", *(f"the {name} {changes[name]}" for name in others)]
+    clause = ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
+    return WhatIf(clause, ", ".join(f"{name} {text}" for name, text in changes.items()))
 
 
 def unset_costs(
@@ -87,19 +97,17 @@ def unset_costs(
         typical[label] = -before["cash"].clip(upper=0) * held * TYPICAL_FINANCING_BPS
     least = _NEGLIGIBLE_COST * measured["years"].sum()
     paid = {label: losses for label, losses in typical.items() if losses.sum() > least}
-    if paid:
-        outcome = what_if(measured, pd.DataFrame(paid).sum(axis=1), measure)
-        text = (
-            f"This book would have paid costs that are not set. With {', and '.join(paid)}, {outcome.clause}."
-        )
+    if paid and (outcome := what_if(measured, pd.DataFrame(paid).sum(axis=1), measure)):
+        lack = "Some costs are not set" if any(costs.values()) else "No costs were configured"
+        text = f"{lack}. With {', and '.join(paid)}, {outcome.clause}."
         kinds = " and ".join(label.split()[0] for label in paid)
         yield Caution("Unset costs", text, f"with {kinds}, {outcome.figures}")
 
 
 def sized_with_hindsight(measured: pd.DataFrame, gains: pd.Series, measure: Measure) -> Iterator[Caution]:
     """`gains` are the table "sizing_gains". They count if they are large, and more than chance."""
-    if gains.sum() > max(_LARGE_SIZING_GAIN * measured["years"].sum(), 2 * np.linalg.norm(gains)):
-        outcome = what_if(measured, gains, measure)
+    is_large = gains.sum() > max(_LARGE_SIZING_GAIN * measured["years"].sum(), 2 * np.linalg.norm(gains))
+    if is_large and (outcome := what_if(measured, gains, measure)):
         text = (
             "Targets are sized on the equity at their fill, which has moves that came after the early "
             f"exchanges had closed. No real order can know them. Without that gain, {outcome.clause}."
@@ -151,7 +159,21 @@ def changed_by_limits(deviation: float, events: pd.DataFrame) -> Iterator[Cautio
             f"The filled portfolios differ from the requested ones by {deviation:.0%} of their gross weight, "
             f"most often through {causes}. The figures are those of the limited portfolio."
         )
-        yield Caution("Changed by limits", text, f"by {deviation:.0%} of the gross weight")
+        yield Caution(
+            "Changed by limits",
+            text,
+            f"by {deviation:.0%} of the gross weight",
+            anchor="limit" if len(names) else "",
+        )
+
+
+def estimated_costs(events: pd.DataFrame) -> Iterator[Caution]:
+    if count := (events["kind"] == "estimated_cost").sum():
+        text = (
+            f"{count:,} fill(s) lacked a cost, lot, volume, volatility or price. Each took the name's last "
+            "known value, or else an estimate from the other members."
+        )
+        yield Caution("Estimated costs", text, counted(count, "fill"), anchor="estimated_cost")
 
 
 def large_drift(drift: pd.DataFrame, events: pd.DataFrame) -> Iterator[Caution]:
@@ -170,8 +192,8 @@ def large_drift(drift: pd.DataFrame, events: pd.DataFrame) -> Iterator[Caution]:
         for row in drift[is_large].itertuples()
     ]
     if worst:
-        text = f"Limits hold at trades, and weights drift in between: {'; '.join(worst)}."
-        yield Caution("Drift past limits", text, "; ".join(worst))
+        text = f"No trade broke these limits, but prices moved the weights: {'; '.join(worst)}."
+        yield Caution("Drift past limits", text, "; ".join(worst), anchor="worst_drift")
 
 
 def launch(

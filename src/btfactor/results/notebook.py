@@ -33,7 +33,8 @@ def card(
     basis = f"Net of costs. Ratios are annualised, and the drawdown is at {about['frequency']} closes."
     sampled = equity.iloc[np.linspace(0, len(equity) - 1, min(len(equity), 600)).astype(int)]
     figures = Listing(header, [cells], f"{name} \N{MIDDLE DOT} {facts}", basis)
-    return [figures, *cautions, Curve("Equity", sampled.tolist())]
+    unsaid = [caution for caution in cautions if caution.figures or caution.title.lower() not in flags(about)]
+    return [figures, *unsaid, Curve("Equity", sampled.tolist())]
 
 
 def plot_growth(

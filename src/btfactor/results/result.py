@@ -16,6 +16,7 @@ from btfactor.ledger.decisions import Fill
 from btfactor.results.cautions import (
     FILLS_IN_THE_PAST,
     changed_by_limits,
+    estimated_costs,
     idle_stretches,
     large_drift,
     launch,
@@ -23,6 +24,7 @@ from btfactor.results.cautions import (
     traded_free,
     unset_costs,
 )
+from btfactor.results.caveats import run_caveats
 from btfactor.results.curves import return_lines
 from btfactor.results.diagnostics import Diagnostic
 from btfactor.results.metrics import headline_metrics, measured_periods, money_weighted_return, periods
@@ -234,6 +236,7 @@ class Result:
             cautions.append(traded_free(free))
         if deviation := self.about.get("changed_by_limits"):
             cautions += changed_by_limits(deviation, self.events)
+        cautions += estimated_costs(self.events)
         if "drift" in self.tables:
             cautions += large_drift(self.tables["drift"], self.events)
         if self.config.get("initial", "cash") == "cash":
@@ -287,4 +290,4 @@ class Result:
 
     def _repr_html_(self) -> str:
         per_unit = self.equity / self.tables["bars"].get("units", 1.0)
-        return notebook_html(card(self.name, self.about, self.metrics, per_unit, self.cautions))
+        return notebook_html(card(self.name, self.about, self.metrics, per_unit, run_caveats(self)))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from btfactor.analysis.factors.multiple_testing import adjusted_p_values
 from btfactor.analysis.inference import newey_west_mean
 from btfactor.errors import InputError
 
@@ -45,9 +46,14 @@ def period_slopes(
     return pd.DataFrame(slopes, dates, terms), pd.DataFrame(fits, dates, ["r_squared", "names"])
 
 
-def mean_slopes(slopes: pd.DataFrame, lags: int | None) -> pd.DataFrame:
-    """Terms x the mean `slope`, its Newey-West `error`, `t` and `p_value`, and the `periods` behind it."""
+def mean_slopes(slopes: pd.DataFrame, lags: int | None, seed: int) -> pd.DataFrame:
+    """Terms x the mean `slope`, its Newey-West `error`, `t` and `p_value`, and the `periods` behind it.
+
+    `adjusted_p` allows for the other regressors, and is never below `p_value`. The intercept has none.
+    """
     means = [newey_west_mean(column, lags) for _, column in slopes.items()]
     rows = [(mean.value, mean.standard_error, mean.t, mean.p_value) for mean in means]
     table = pd.DataFrame(rows, slopes.columns, ["slope", "error", "t", "p_value"])
+    table["adjusted_p"] = adjusted_p_values(slopes.iloc[:, 1:].dropna(), seed) if slopes.size else np.nan
+    table["adjusted_p"] = np.maximum(table["adjusted_p"], table["p_value"])
     return table.assign(periods=slopes.count().to_numpy())

@@ -49,7 +49,7 @@ class FactorTables:
     - `by_horizon`: (factor, horizon) x the mean of each IC, with its standard error and t.
     - `decay`, `plain_decay`: factors x k, the mean rank IC and IC with the return of the k-th period alone.
     - `alphas`: (factor, quantile or "spread") x the `alpha` a year on the market's `factors`, and the betas.
-    - `fama_macbeth`: terms x the mean slope per period, with its Newey-West error and t.
+    - `fama_macbeth`: terms x the mean slope per period, with its Newey-West error, t and `adjusted_p`.
     - `correlations`: factors x factors, the mean correlation of their ranks across names.
     - `statistics`: factors x descriptive statistics of the raw scores, pooled over dates.
 
@@ -289,7 +289,7 @@ def _measure(factors: Factors | Strategy, market: Market, study: Study) -> Facto
         alphas=alphas.rename_axis(columns="alpha a year"),
         double_sort=across("double_sort", "control", "quantile"),
         double_sort_names=across("double_sort_names", "control", "quantile"),
-        fama_macbeth=mean_slopes(slopes, study.lags),
+        fama_macbeth=mean_slopes(slopes, study.lags, terms.seed),
         slopes=slopes,
         correlations=correlations,
     )

@@ -3,14 +3,17 @@
 import pandas as pd
 
 from btfactor.analysis.attribution import factor_shares
+from btfactor.analysis.performance import largest_weights
 from btfactor.report.charts import BLUE, COLOURS, GREY, RED, Chart, line_chart
 from btfactor.report.formats import show, words
 from btfactor.report.page import Row, Section
 from btfactor.report.tables import Table
-from btfactor.report.tearsheet.sections import asset_bars, extremes
+from btfactor.report.tearsheet.sections import asset_bars
 from btfactor.results.result import Result
 
 MOST_GROUPS = 30
+# On the page, selection is the choice of names within a group.
+SOURCES = {"Selection": "Specific", "Components": "Statistical factors"}
 
 
 def active_section(result: Result) -> Section:
@@ -36,7 +39,7 @@ def _active_share(result: Result) -> Chart:
 
 def _largest_bets(result: Result) -> Chart | None:
     last = result.tables["active_weights"].iloc[-1]
-    shown = extremes(last.sort_values(ascending=False), 12).rename("Active weight")
+    shown = largest_weights(last, 12).rename("Active weight")
     note = "The weight less the benchmark's."
     return asset_bars(
         f"Largest active weights on {show(last.name)}", shown, note, "Active weight, % of equity"
@@ -66,11 +69,11 @@ def _model(result: Result) -> list[Row | Table]:
     )
 
     shares, paths = factor_shares(result)
-    colours = {"Selection": BLUE, "Costs": RED, "Interest": GREY, "Factors": COLOURS[1]}
+    colours = {"Specific": BLUE, "Costs": RED, "Interest": GREY, "Factors": COLOURS[1]}
     colours["Hedging"] = COLOURS[2]
     split = line_chart(
         f"{earned} by source",
-        paths,
+        paths.rename(columns=SOURCES),
         ".1%",
         note="Summed through time.",
         colours=colours,
@@ -78,11 +81,17 @@ def _model(result: Result) -> list[Row | Table]:
     )
     names = {"risk": risk.capitalize(), "share": "Share of risk", "return": f"{earned} a year"}
     note = (
-        "Averages, not compounded. Risk is the forecast at each month's first trade. Selection is what "
-        "the factors do not explain, and Components are the statistical factors together."
+        "Averages, not compounded. Risk is the forecast at each month's first trade. Specific is what "
+        "no factor explains."
     )
+    if "Components" in shares.index:
+        note += (
+            " Statistical factors are the other moves that names share, found anew each month in their "
+            "returns. To name sectors and styles among them, give the rule risk: {model: fundamental}."
+        )
     formats = dict(zip(names.values(), (".2%", ".0%", ".2%"), strict=True))
-    table = Table("Risk and return by factor", shares.rename(columns=names), formats, note, totals=["Total"])
+    shown = shares.rename(index=SOURCES, columns=names)
+    table = Table("Risk and return by factor", shown, formats, note, totals=["Total"])
     return [Row([forecast, split]), table]
 
 

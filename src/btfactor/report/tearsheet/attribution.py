@@ -175,7 +175,7 @@ def _regression(result: Result) -> Table | None:
     )
     note = (
         f"Net returns over the risk-free rate, with Newey-West errors. The factors explain "
-        f"{show(fit.r_squared, '.0%')} of the variance over {fit.observations:,} periods."
+        f"{show(fit.r_squared, '.0%')} of the variance over {fit.observations:,} {result.frequency} returns."
     )
     return Table("Factor regression", table, ".1f", note)
 

@@ -23,18 +23,24 @@ def forecast_section(result: Result) -> Section:
     mean = quantiles.mean(axis=1)
     transfer = by_date[list(_TRANSFER)].rename(columns=_TRANSFER).dropna(how="all").dropna(axis=1, how="all")
     tiles = [
-        *(_mean_tile(name, ics[name], ".3f", f"over {len(ics):,} periods") for name in ics),
-        _mean_tile("Long side", quantiles.iloc[:, -1] - mean, ".2%", "top fifth less the mean, a period"),
-        _mean_tile("Short side", mean - quantiles.iloc[:, 0], ".2%", "the mean less bottom fifth, a period"),
-        _mean_tile("Top less bottom fifth", quantiles.iloc[:, -1] - quantiles.iloc[:, 0], ".2%", "a period"),
+        *(_mean_tile(name, ics[name], ".3f", f"over {len(ics):,} holding periods") for name in ics),
+        _mean_tile(
+            "Long side", quantiles.iloc[:, -1] - mean, ".2%", "top fifth less the mean,\na holding period"
+        ),
+        _mean_tile(
+            "Short side", mean - quantiles.iloc[:, 0], ".2%", "the mean less bottom fifth,\na holding period"
+        ),
+        _mean_tile(
+            "Top less bottom fifth", quantiles.iloc[:, -1] - quantiles.iloc[:, 0], ".2%", "a holding period"
+        ),
         Tile("Transfer coefficient", show(by_date["transfer"].mean(), ".2f"), "mean, after the fill"),
     ]
     cumulative = line_chart(
         "Cumulative IC",
         ics.cumsum(),
         ".2f",
-        note="A period runs from one forecast's fill to the next one's. The plain IC is with the return "
-        "itself, and not its rank. A rank IC can be high while nothing is earned.",
+        note="A holding period runs from one forecast's fill to the next one's. The plain IC is with the "
+        "return itself, and not its rank. A rank IC can be high while nothing is earned.",
         y_title="Sum of ICs",
         height=240,
     )
@@ -42,8 +48,8 @@ def forecast_section(result: Result) -> Section:
         "Decay of the IC",
         result.tables["forecast_decay"].rename(columns=_ICS).dropna(how="all"),
         ".3f",
-        note="Against the returns of one later period alone.",
-        x_title="Periods later",
+        note="Against the returns of one later holding period alone.",
+        x_title="Holding periods later",
         y_title="Mean IC",
         height=240,
     )
@@ -51,9 +57,9 @@ def forecast_section(result: Result) -> Section:
         "Mean return by quantile",
         quantiles.mean().rename("Return"),
         ".3%",
-        note="A period, equally weighted, before costs. Q1 has the lowest scores.",
+        note="Equally weighted, before costs. Q1 has the lowest scores.",
         x_title="Quantile",
-        y_title="Mean return a period",
+        y_title="Mean return a holding period",
         height=240,
     )
     reached = line_chart(

@@ -6,66 +6,68 @@ from typing import Any
 import pandas as pd
 
 from btfactor.analysis.differences import flatten
-from btfactor.blocks import Line
+from btfactor.analysis.events import by_cause, examples
+from btfactor.blocks import Line, Listing
 from btfactor.ledger.costs import Costs
-from btfactor.ledger.kernels.codes import EXIT_KINDS
 from btfactor.ledger.limits import Limits
 from btfactor.report.formats import setting, show, words
 from btfactor.report.page import Bullets, Facts, Section
-from btfactor.report.tables import Table
+from btfactor.report.tables import Detail, Table
 from btfactor.results.metrics import annual_return
 from btfactor.results.result import Result
 from btfactor.words import counted
 
-MOST_EXITS = 10
-MOST_BREACHES = 10
+MOST_EVENTS = 40
+_KINDS = {"limit": "Limit kept", "limit_breach": "Limit breached", "drift": "Drift, no breach"}
+_FORMATS = dict.fromkeys(("weight", "asked_for", "held"), ".2%") | {"excess": ".2g"}
 
 
 def events_section(result: Result) -> Section:
-    events = result.events
-    if events.empty:
-        quiet = "No order was blocked, no limit bound and no position was delisted."
+    if result.events.empty:
+        quiet = "No order was blocked, no limit changed one, and no position was delisted."
         return Section("Events", [quiet, _drift(result)])
-    exits = events["kind"].isin(EXIT_KINDS)
-    # An exit, or a value past a limit, has its own figures, so only the cause before them is shared.
-    has_figures = events["value"].notna()
-    causes = events["detail"].mask(
-        has_figures, events["detail"][has_figures].replace("[;:].*", "", regex=True)
-    )
-    counts = events.groupby(["kind", causes])["date"].agg(["count", "min", "max"]).reset_index()
-    counts["kind"] = counts["kind"].map(words)
-    counts.columns = ["Event", "Detail", "Count", "First", "Last"]
-    largest = _exits(result, events[exits]) if exits.any() else None
-    return Section(
-        "Events", [Table("", counts, ",.0f", index=False), _breaches(events), _drift(result), largest]
-    )
+    rows: list[tuple[Any, ...]] = []
+    details = {}
+    kinds = set()
+    causes = list(by_cause(result.events))
+    broken = {cause for kind, cause, _ in causes if kind in ("limit_breach", "drift")}
+    for kind, cause, events in causes:
+        name = _KINDS.get(kind, words(kind))
+        if kind == "limit":
+            name = "Limit applied" if f"limits.{cause}" in broken else name
+            cause = f"limits.{cause} changed the orders"
+        anchor = "" if kind in kinds else kind
+        kinds.add(kind)
+        details[len(rows), "Event"] = Detail(f"{name}: {cause}", [_listing(result, events)], anchor=anchor)
+        rows.append((name, cause, len(events), events["date"].min(), events["date"].max()))
+    table = pd.DataFrame(rows, columns=["Event", "Cause", "Count", "First", "Last"])
+    note = "Choose an event to list its dates, assets and sizes."
+    return Section("Events", [Table("", table, ",.0f", note, index=False, details=details), _drift(result)])
 
 
-def _breaches(events: pd.DataFrame) -> Table | None:
-    breaches = events[events["kind"] == "limit_breach"]
-    if breaches.empty:
-        return None
-    note = f"The first {MOST_BREACHES} of {len(breaches):,}." if len(breaches) > MOST_BREACHES else ""
-    table = breaches[["date", "detail"]].head(MOST_BREACHES).rename(columns=words)
-    return Table("Limits that a trade broke", table, note=note, index=False)
+def _listing(result: Result, events: pd.DataFrame) -> Listing:
+    table = examples(result, events, MOST_EVENTS)
+    notes = []
+    if len(table) < len(events):
+        notes.append(
+            f"The {len(table)} {'latest' if 'held' in table else 'largest'} of {len(events):,}. "
+            "result.events has them all, as has events.parquet in the run's folder."
+        )
+    if "held" in table and not events["asset"].iloc[0]:
+        notes.append("The asset is the one that ended furthest from its request, for any reason.")
+    columns = [[show(value, _FORMATS.get(key, ".4g")) for value in table[key]] for key in table]
+    return Listing(list(map(words, table.columns)), list(zip(*columns, strict=True)), note=" ".join(notes))
 
 
 def _drift(result: Result) -> Table | None:
     drift = result.tables.get("drift")
     if drift is None or drift.empty:
         return None
-    names = ["Limit", "Asset or group", "Bound", "Worst", "Date", "Closes past it"]
-    formats = {"Bound": ",.3f", "Worst": ",.3f", "Closes past it": ".0%"}
-    note = "Limits hold at trades. Prices, costs and whole lots then move the weights, which is no breach."
-    return Table("The worst drift past each limit", drift.set_axis(names, axis=1), formats, note, index=False)
-
-
-def _exits(result: Result, exits: pd.DataFrame) -> Table:
-    weights = exits["value"] / result.equity.shift().loc[exits["date"]].to_numpy()
-    largest = exits.assign(weight=weights).loc[weights.abs().nlargest(MOST_EXITS).index].sort_index()
-    table = largest[["date", "asset", "detail", "weight"]].rename(columns=words)
-    note = f"The {MOST_EXITS} largest of {len(exits):,}." if len(exits) > MOST_EXITS else ""
-    return Table("Delistings, stale exits and their settlements", table, ".2%", note=note, index=False)
+    table = drift.set_axis(["Limit", "Asset or group", "Bound", "Worst", "Date", "Closes adrift"], axis=1)
+    formats = {"Bound": ".4g", "Worst": ".4g", "Closes adrift": ".0%"}
+    note = "Limits hold at trades. Prices, costs and whole lots then move the weights."
+    title = "The worst drift past each limit, which is no breach"
+    return Table(title, table, formats, note, index=False, anchor="worst_drift")
 
 
 def assumptions_section(result: Result) -> Section:
@@ -91,7 +93,7 @@ def assumptions_section(result: Result) -> Section:
         cash = f"{rate} a year on average. Cash earns it, and the Sharpe ratio is measured over it."
     fits = about["fits"] and f"{counted(len(about['fits']), 'fit')}, from {about['fits'][0]}"
     facts = {
-        "Period": period,
+        "Dates": period,
         "Strategy": _listed(config.get("strategy")),
         "Model": fits and f"{fits}. {_listed(config.get('walk_forward'))}",
         "Orders": f"{decisions}, and filled {fills}.",
@@ -141,7 +143,7 @@ def _flows(result: Result) -> str | None:
 
 
 def data_notes(notes: Sequence[str | Line]) -> Bullets | None:
-    return Bullets("Notes on the data", notes) if notes else None
+    return Bullets("Notes on the data", notes, "data_notes") if notes else None
 
 
 def _changed(settings: Mapping[str, Any], defaults: Costs | Limits) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """The body of the tear sheet: returns, risk, the portfolio and its trading."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -114,19 +116,20 @@ def portfolio_section(result: Result) -> Section:
     largest = pd.Series(np.maximum(values.max(axis=0), -values.min(axis=0)), weights.columns)
     leverage = f"Gross exposure averaged {gross.mean():.0%} of equity, and reached {gross.max():.0%}."
     biggest = f"The largest position was {largest.idxmax()}, at {largest.max():.1%} of equity."
-    exposures = line_chart(
-        "Exposure", shown, ".1%", note=leverage, colours=SIDE_COLOURS, fill=sides, y_title="% of equity"
-    )
-    held = line_chart(
-        "Positions held",
-        counts[sides],
-        ",.0f",
-        note=biggest,
-        colours=SIDE_COLOURS,
-        y_title="Number of positions",
-    )
+    exposures = _jumpy_chart("Exposure", shown, ".1%", leverage, "% of equity", fill=sides)
+    held = _jumpy_chart("Positions held", counts[sides], ",.4~g", biggest, "Number of positions")
     names = Row([_contributors(result), _holdings(weights.iloc[-1])])
     return Section("Portfolio", [Row([exposures, held]), _margin(result), names])
+
+
+def _jumpy_chart(
+    title: str, lines: pd.DataFrame, spec: str, note: str, unit: str, fill: Iterable[str] = ()
+) -> Chart:
+    lines, each = performance.without_stripes(lines)
+    if each:
+        title += f", mean of each {each}"
+        note += " It jumps too often to draw each close."
+    return line_chart(title, lines, spec, note=note, colours=SIDE_COLOURS, fill=fill, y_title=unit)
 
 
 def _margin(result: Result) -> Chart | None:
@@ -135,11 +138,6 @@ def _margin(result: Result) -> Chart | None:
     shares = result.tables["margin"]["share_of_equity"].loc[result.measured.index].rename("Margin")
     note = f"As far as known, it averaged {shares.mean():.1%} of equity, and reached {shares.max():.1%}."
     return line_chart("Margin", shares, ".1%", note=note, y_title="% of equity", height=240)
-
-
-def extremes(values: pd.Series, count: int = 16) -> pd.Series:
-    """The highest and lowest of sorted values."""
-    return values if len(values) <= count else values.iloc[np.r_[: count // 2, -count // 2 : 0]]
 
 
 def asset_bars(title: str, values: pd.Series, note: str, unit: str) -> Chart | None:
@@ -151,18 +149,15 @@ def asset_bars(title: str, values: pd.Series, note: str, unit: str) -> Chart | N
 def _contributors(result: Result) -> Chart | None:
     shares = performance.contributions(result)
     note = f"Profit before costs over equity, summed over the run. All assets: {show(shares.sum(), '.1%')}."
-    shown = extremes(shares).rename("Contribution")
+    shown = (shares if len(shares) <= 16 else shares.iloc[np.r_[:8, -8:0]]).rename("Contribution")
     title = "Best and worst contributors"
     return asset_bars(title, shown, note, "Contribution, % of equity")
 
 
 def _holdings(weights: pd.Series) -> Chart | None:
-    held = weights[weights != 0].sort_values(ascending=False)
-    shown = held[held.index.isin(held.abs().nlargest(16).index)]
-    if held.min() < 0 < held.max():
-        shown = extremes(held)
+    shown = performance.largest_weights(weights, 16)
     title = f"Largest positions on {show(weights.name)}"
-    note = f"Weights of {len(shown)} of the {len(held):,} held."
+    note = f"Of the {np.count_nonzero(weights):,} held."
     return asset_bars(title, shown.rename("Weight"), note, "Weight, % of equity")
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 import pandas as pd
 
 from btfactor.analysis.inference import newey_west_regression, sharpe_estimate
+from btfactor.analysis.performance import worst_drawdowns
 from btfactor.report.caveats import SAME_CLOSE, caveats
 from btfactor.report.charts import Chart, line_chart
 from btfactor.report.formats import NET_ANNUALISED, interval, show
 from btfactor.report.page import Row, Section, Tile, Tiles
 from btfactor.report.tables import Table
 from btfactor.results.benchmark_names import names_a_price_index
-from btfactor.results.curves import LINE_COLOURS, growth, return_lines, suits_a_log_scale
+from btfactor.results.curves import LINE_COLOURS, growth, return_lines, suits_a_log_scale, underwater
 from btfactor.results.metrics import METRICS
 from btfactor.results.result import Result
 
@@ -38,6 +39,15 @@ def summary_section(result: Result) -> Section:
     )
     tables = Row([_performance(result), _against_benchmark(result) if benchmark else None])
     return Section("Summary", [_tiles(result), *caveats(result), chart, tables])
+
+
+def drawdown_dates(result: Result) -> str:
+    """Of the deepest, as further lines of its tile."""
+    depths = underwater(result.measured[["return"]], result.opening)["return"]
+    for spell in worst_drawdowns(depths, 1).itertuples():
+        ending = "not recovered" if pd.isna(spell.recovery) else f"recovered {show(spell.recovery)}"
+        return f"\n{show(spell.peak)} to {show(spell.trough)}\n{ending}"
+    return ""
 
 
 def _tiles(result: Result) -> Tiles:
@@ -77,7 +87,7 @@ def _tiles(result: Result) -> Tiles:
             ),
             tile("annual_return", gross),
             tile("annual_volatility", f"of {result.frequency} returns{spilt}"),
-            tile("max_drawdown", f"net, peak to trough at {result.frequency} closes"),
+            tile("max_drawdown", f"net, at {result.frequency} closes{drawdown_dates(result)}"),
             tile("turnover", cost),
         ]
     )
@@ -127,7 +137,7 @@ def _against_benchmark(result: Result) -> Table:
     for key, bounds in ranges.items():
         name, spec = METRICS[key]
         rows[name] = (metrics[key], interval(*bounds, spec) if bounds and metrics[key] is not None else "")
-    rows["Periods ahead of the benchmark"] = (float((excess > market).mean()), "")
+    rows[f"Share of {result.frequency} returns above the benchmark's"] = (float((excess > market).mean()), "")
     rows["Variance explained by the benchmark"] = (fit.r_squared, "")
     table = pd.DataFrame(list(rows.values()), list(rows), ["Net", "95% interval"])
     units = {

@@ -1,6 +1,7 @@
 """Sweeps: many variants of one configuration, with the trials counted."""
 
 import json
+import shlex
 import shutil
 import tempfile
 import warnings
@@ -129,7 +130,7 @@ class Sweep(SweepTables, Paged):
         self._values = values
         self.name = setup.name
         self.keys = list(values[1])
-        self.from_yaml = isinstance(setup, Config)
+        self.from_yaml = isinstance(setup, Config) and folder is not None
         self.folder = (folder or Path(tempfile.mkdtemp(prefix="btfactor-sweep-"))).absolute()
         if folder is None:
             weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
@@ -246,6 +247,11 @@ class Sweep(SweepTables, Paged):
         if variant not in self._finished:
             raise InputError(f"Variant {variant} failed or does not exist. See the sweep's table.")
         return self._store.read(self._finished[variant])
+
+    def command(self, variant: int) -> str:
+        if self.from_yaml:
+            return shlex.join(["btfactor", "run", str(self.folder), "--variant", str(variant)])
+        return f"sweep.open({variant})"
 
     def open(self, variant: int) -> Result:
         """One variant as a full run. It warns if the result has changed."""

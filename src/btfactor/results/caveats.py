@@ -1,0 +1,170 @@
+"""What a reader must know before trusting a run's numbers: one list for pages, terminals and notebooks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from btfactor.blocks import Caution, those_that_hold
+from btfactor.ledger.kernels.codes import EXIT_KINDS
+from btfactor.results.benchmark_names import built_label, names_a_price_index
+from btfactor.results.cautions import FILLS_IN_THE_PAST, what_if
+from btfactor.words import and_more, counted, day
+
+if TYPE_CHECKING:
+    from btfactor.results.result import Result
+
+SYNTHETIC = "Synthetic data"
+UNPRICED_STRESS = 0.30
+_WORST_FIRST = (
+    # The figures mean nothing.
+    "No trades",
+    SYNTHETIC,
+    "Ruin",
+    # They are too good.
+    FILLS_IN_THE_PAST.title,
+    "Same-close fills",
+    "No costs",
+    "Unset costs",
+    "Traded free",
+    "Price index",
+    "Sized with hindsight",
+    "Stale exits",
+    # They are not of the portfolio that was meant.
+    "Limits breached",
+    "Risk target missed",
+    "Changed by limits",
+    "Drift past limits",
+    # They are less certain than they look.
+    "Under a year",
+    "Early end",
+    "Long in cash",
+    "Late start",
+    "Estimated costs",
+    "Launch from cash",
+)
+
+
+class Unpriced(NamedTuple):
+    """Positions whose value no later price confirms, and what a 30% move against each would cost."""
+
+    written_off: int
+    frozen: int
+    losses: pd.Series
+    """By date, as returns."""
+
+
+def run_caveats(result: Result) -> list[Caution]:
+    """The run's `cautions` and those of its settings and events, each once and the worst first."""
+    about = result.about
+    measured = result.measured
+    has_traded = measured["turnover"].any()
+    returns = counted(len(measured), f"{result.frequency} return")
+    found = {caution.title: caution for caution in result.cautions}
+    free = found.pop("Unset costs", None) if not about["costs_configured"] else None
+    others = those_that_hold(
+        (
+            not has_traded,
+            "No trades",
+            "The strategy never held a position. Check that decide returns weights, and that its lookback is "
+            "shorter than the data.",
+        ),
+        (
+            about["synthetic"],
+            SYNTHETIC,
+            "Any effect in this market was planted. These numbers say nothing about a real one.",
+        ),
+        (
+            about["ruined"],
+            "Ruin",
+            f"Equity was gone on {day(measured.index[-1])}, and the run ended there.",
+            f"on {day(measured.index[-1])}",
+        ),
+        (
+            has_traded and about["delay"] == 0 and FILLS_IN_THE_PAST.title not in found,
+            "Same-close fills",
+            "Orders fill at the very close on which they were decided. Real orders fill later, "
+            "which matters most for fast signals.",
+        ),
+        (
+            has_traded and not about["costs_configured"],
+            "No costs",
+            free.text if free else "No costs were configured. Real returns would be lower.",
+            free.figures if free else "",
+        ),
+        (
+            names_a_price_index(about["benchmark"]),
+            "Price index",
+            "Going by its name, the benchmark leaves out dividends, so the assets' own count as alpha and "
+            "raise the information ratio. Use a total-return index.",
+        ),
+        (
+            len(measured) < result.bars_per_year,
+            "Under a year",
+            f"Annual figures are scaled up from {returns}.",
+            returns,
+        ),
+    )
+    others += _past_bounds(result.events, "limit_breach", "Limits breached", "A trade left a limit broken")
+    others += _past_bounds(result.events, "target_missed", "Risk target missed", "The rule missed its target")
+    others += _stale_exits(result)
+    ranks = {title: rank for rank, title in enumerate(_WORST_FIRST)}
+    return sorted([*found.values(), *others], key=lambda caution: ranks.get(caution.title, 0))
+
+
+def bounds(events: pd.DataFrame) -> pd.Series:
+    """The bound that each event's `value` is past, with which its detail ends. NaN if there is none."""
+    return pd.to_numeric(events["detail"].str.extract(r"(\S+)$")[0], errors="coerce").astype(float)
+
+
+def _past_bounds(events: pd.DataFrame, kind: str, title: str, what: str) -> Iterator[Caution]:
+    rows = events[events["kind"] == kind]
+    if len(rows):
+        worst = rows.iloc[(rows["value"] - bounds(rows)).abs().fillna(0.0).argmax()]
+        occasions = counted(len(rows), "occasion")
+        text = f"{what} on {occasions}. The worst was on {day(worst['date'])}: {worst['detail']}."
+        yield Caution(title, text, occasions, anchor=kind)
+
+
+def unpriced_positions(result: Result) -> Unpriced:
+    """Stale exits that were never settled, and names still frozen at the end.
+
+    Each loss falls on the bar of the exit, or on the last one. Later returns stay as they were.
+    """
+    exits = result.events[result.events["kind"].isin(EXIT_KINDS)]
+    settled = exits["detail"].str.contains("settled").groupby(exits["asset"]).shift(-1, fill_value=False)
+    stale = exits[(exits["kind"] == "stale_exit") & ~settled.astype(bool)]
+    values = stale.set_index("date")["value"]
+    assumed = np.sign(values) * result.about["stale_exit_return"]
+    losses = (values.abs() * (UNPRICED_STRESS + assumed).clip(lower=0)).groupby("date").sum()
+    losses = losses.reindex(result.equity.index, fill_value=0.0).astype(float)
+    frozen = result.about.get("frozen", {})
+    losses.iloc[-1] += UNPRICED_STRESS * sum(map(abs, frozen.values()))
+    return Unpriced(len(stale), len(frozen), losses / result.equity.shift())
+
+
+def _stale_exits(result: Result) -> Iterator[Caution]:
+    written_off, frozen, losses = unpriced_positions(result)
+    # A benchmark that is built from the universe would take such losses too.
+    moves_too = result.about["benchmark"] in map(built_label, ("equal_weight", "cap_weight"))
+    outcome = what_if(result.measured, losses, result.measure, relative=not moves_too)
+    if outcome is None:
+        return
+    assumed = f"{result.about['stale_exit_return']:.0%}"
+    sentences = []
+    figures = []
+    if written_off:
+        sentences.append(
+            f"{counted(written_off, 'position')} had no quote for three months, and closed at an assumed "
+            f"return of {assumed}."
+        )
+        figures.append(f"{written_off:,} written off at {assumed}")
+    if frozen:
+        sentences.append(f"At the end, {and_more(list(result.about['frozen']), 3)} kept an old price.")
+        figures.append(f"{frozen:,} at an old price")
+    sentences.append(f"Had longs fallen {UNPRICED_STRESS:.0%} and shorts risen as much, {outcome.clause}.")
+    anchor = "stale_exit" if written_off else ""
+    yield Caution("Stale exits", " ".join(sentences), "; ".join([*figures, outcome.figures]), anchor=anchor)
