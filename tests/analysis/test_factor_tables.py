@@ -6,6 +6,7 @@ import pytest
 
 import btfactor as bf
 from btfactor.analysis.factors import correlations
+from btfactor.analysis.factors.fama_macbeth import mean_slopes
 from btfactor.analysis.factors.multiple_testing import adjusted_p_values
 
 study = bf.factor_study
@@ -301,3 +302,16 @@ def test_a_study_without_a_whole_month_has_no_alphas_on_monthly_factors(end):
     ours = study(score, market, quantiles=2, rebalance="daily", end=end)
     assert ours.alphas.empty
     assert any("no alphas" in note for note in ours.notes)
+
+
+def test_slopes_that_survive_their_count_are_rarely_luck_and_include_a_real_one():
+    random = np.random.default_rng(1)
+    false_alarms = []
+    found = []
+    for seed in range(150):
+        slopes = pd.DataFrame(random.normal(size=(120, 11)))
+        slopes[1] += 0.4  # a t of 4.4
+        survives = mean_slopes(slopes, None, seed)["adjusted_p"] <= 0.05
+        false_alarms.append(survives.drop(1).any())
+        found.append(survives[1])
+    assert np.mean(false_alarms) <= 0.1 and np.mean(found) >= 0.8

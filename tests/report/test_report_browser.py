@@ -357,3 +357,49 @@ def test_the_verdict_names_the_runs_that_its_table_does_not_put_behind(tmp_path)
             f"Sharpe ratio: {best} is highest, but at 95% confidence it cannot be told from {rival}. "
             "It is ahead of run C."
         )
+
+
+def test_a_caveat_leads_to_its_events_and_a_limit_that_held_says_so(tmp_path):
+    """Two names cannot make up the net exposure, and the last request is twice the position limit."""
+    returns = random_returns("monthly", 40) * 0
+    weights = pd.DataFrame(0.3, returns.index, returns.columns)
+    weights.iloc[5] = [0.3, 0.0, 0.0]
+    weights.iloc[3] = [0.3, 0.3, 0.0]
+    weights.iloc[-1] = [0.3, 0.6, 0.3]
+    limits = {"position": 0.3, "net": [0.9, 0.9]}
+    run = bf.replay(weights, bf.Market.from_returns(returns), delay=0, limits=limits)
+    days = returns.index.strftime("%Y-%m-%d")
+
+    def listed():
+        return [row.split("\t") for row in events.locator(".details tbody tr").all_inner_texts()]
+
+    with opened(bf.tear_sheet(run).save(tmp_path / "page.html")) as page:
+        events = page.locator("section", has=page.locator("h2", has_text="Events"))
+        events.locator("tr", has_text="limits.position").get_by_role("button", name="Limit kept").click()
+        assert listed() == [[days[-1], "B", "60.00%", "30.00%"]]
+        assert events.get_by_role("button", name="Limit kept").count() == 1
+
+        caveat = page.locator(".notice", has_text="Limits breached")
+        assert f"The worst was on {days[5]}: limits.net" in caveat.inner_text()
+        caveat.get_by_role("link").press("Enter")
+        assert page.evaluate("document.activeElement.textContent") == "Limit breached: limits.net"
+        assert listed() == [[days[5], "", "0.3", "0.9", "0.6"], [days[3], "", "0.6", "0.9", "0.3"]]
+        page.go_back()
+        page.wait_for_function(IN_VIEW, arg=caveat.element_handle())
+
+
+def test_the_fama_macbeth_table_sorts_and_says_what_survives(tmp_path):
+    true, other, luck, returns = (random_returns("monthly", 60, range(60), seed) - 0.001 for seed in range(4))
+    market = bf.Market.from_returns(returns.rename(columns=str) + 0.3 * true.shift(1).fillna(0).to_numpy())
+    factors = {"proxy": true + other, "luck": luck, "true": true}
+    factors = {name: scores.rename(columns=str) for name, scores in factors.items()}
+    study = bf.factor_study(factors, market, fama_macbeth=True)
+
+    with opened(study.save(tmp_path / "page.html")) as page:
+        section = page.locator("section", has=page.locator("h2", has_text="Fama-MacBeth"))
+        verdict = section.locator(".text").inner_text()
+        assert "1 of the 3 slopes survives at the 5% level: true (t " in verdict
+        assert verdict.endswith("on their own spread, but not here: proxy.")
+        section.get_by_role("button", name="t", exact=True).press("Enter")
+        order = study.fama_macbeth["t"].sort_values(ascending=False).index
+        assert section.locator("td:first-child").all_text_contents() == list(order)

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from projects import LEARNER, MOMENTUM, logged, project, random_prices, write
 
 import btfactor as bf
 from btfactor.analysis import trials
+from btfactor.cli import main
 from btfactor.data.files import load
 from btfactor.report.sweep_page import notices
 from btfactor.workflow.sweeps import variants
@@ -272,7 +274,7 @@ def test_the_page_and_the_table_keep_users_text_as_text(tmp_path):
     names = ["<script>alert(1)</script>", "=1+1"]
     prices = random_prices(assets=2).set_axis(names, axis=1)
     vary = {"strategy.asset": [*names, "<img src=x>"], "strategy.size": {"low": -1.0, "high": 1.0}}
-    out, select = tmp_path / "out", {"train": 200, "every": 200}
+    out, select = tmp_path / "Ann's $HOME & out", {"train": 200, "every": 200}
     path = holder(tmp_path, prices, "name: <script>")
     sweep = bf.sweep(path, vary, out, samples=15, select=select, jobs=1)
     with (out / "variants.csv").open() as file:
@@ -294,6 +296,14 @@ def test_the_page_and_the_table_keep_users_text_as_text(tmp_path):
             assert asset == cell.locator("xpath=ancestor::tr/td[1]").inner_text()
         assert names[0] in page.locator("table.heat").inner_text()
         assert f"btfactor run . --variant {sweep.best}" in page.inner_text("main")
+        command = page.inner_text(".details pre")
+
+    as_read = subprocess.run(["sh", "-c", f"printf '%s\\n' {command}"], capture_output=True, text=True)
+    program, *arguments = as_read.stdout.splitlines()
+    with pytest.raises(SystemExit):
+        main([*arguments, "--out", str(tmp_path / "cell"), "--no-report"])
+    assert program == "btfactor"
+    assert bf.load(tmp_path / "cell").metrics["sharpe"] == sweep.table.at[int(number), "sharpe"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def brief_notes(result: Result) -> list[str]:
 
 
 def biases(result: Result) -> list[str]:
-    """The notes by which this run's figures lean one way. A loaded run's notes are plain text, so none is."""
+    """The notes by which this run's figures lean one way, among those that are not plain text."""
     notes = [each for each in result.data_notes if isinstance(each, Note)]
     leaning = [each for each in notes if each.concern.gravity == Gravity.BIAS]
     return bearing_on(leaning, _run(result)) if leaning else []

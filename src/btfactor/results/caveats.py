@@ -163,7 +163,8 @@ def _stale_exits(result: Result) -> Iterator[Caution]:
         )
         figures.append(f"{written_off:,} written off at {assumed}")
     if frozen:
-        sentences.append(f"At the end, {and_more(list(result.about['frozen']), 3)} kept an old price.")
+        largest = pd.Series(result.about["frozen"]).abs().sort_values(ascending=False).index
+        sentences.append(f"At the end, {and_more(list(largest), 3)} kept an old price.")
         figures.append(f"{frozen:,} at an old price")
     sentences.append(f"Had longs fallen {UNPRICED_STRESS:.0%} and shorts risen as much, {outcome.clause}.")
     anchor = "stale_exit" if written_off else ""

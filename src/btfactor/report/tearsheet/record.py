@@ -17,7 +17,7 @@ from btfactor.results.metrics import annual_return
 from btfactor.results.result import Result
 from btfactor.words import counted
 
-MOST_EVENTS = 40
+MOST_EVENTS = 25
 _KINDS = {"limit": "Limit kept", "limit_breach": "Limit breached", "drift": "Drift, no breach"}
 _FORMATS = dict.fromkeys(("weight", "asked_for", "held"), ".2%") | {"excess": ".2g"}
 
@@ -64,7 +64,7 @@ def _drift(result: Result) -> Table | None:
     if drift is None or drift.empty:
         return None
     table = drift.set_axis(["Limit", "Asset or group", "Bound", "Worst", "Date", "Closes adrift"], axis=1)
-    formats = {"Bound": ".4g", "Worst": ".4g", "Closes adrift": ".0%"}
+    formats = {"Bound": ".4g", "Worst": ".4g", "Closes adrift": ".1%"}
     note = "Limits hold at trades. Prices, costs and whole lots then move the weights."
     title = "The worst drift past each limit, which is no breach"
     return Table(title, table, formats, note, index=False, anchor="worst_drift")
