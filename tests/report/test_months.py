@@ -42,7 +42,7 @@ def test_a_month_lists_the_largest_names_and_sums_the_others():
 
     table = block(bf.tear_sheet(holding(returns, weights)), "Net return by month")
 
-    title, (totals, winners, losers), _ = table.details[2020, "Feb"]
+    title, (totals, winners, losers), *_ = table.details[2020, "Feb"]
     assert title == "February 2020: 11.40% net"
     assert totals.rows[:2] == [("Winners (14)", "11.90%"), ("Losers (1)", "\N{MINUS SIGN}0.50%")]
     assert [winners.rows[0], winners.rows[-1]] == [
