@@ -304,14 +304,10 @@ def test_a_study_without_a_whole_month_has_no_alphas_on_monthly_factors(end):
     assert any("no alphas" in note for note in ours.notes)
 
 
-def test_slopes_that_survive_their_count_are_rarely_luck_and_include_a_real_one():
-    random = np.random.default_rng(1)
-    false_alarms = []
-    found = []
-    for seed in range(150):
-        slopes = pd.DataFrame(random.normal(size=(120, 11)))
-        slopes[1] += 0.4  # a t of 4.4
-        survives = mean_slopes(slopes, None, seed)["adjusted_p"] <= 0.05
-        false_alarms.append(survives.drop(1).any())
-        found.append(survives[1])
-    assert np.mean(false_alarms) <= 0.1 and np.mean(found) >= 0.8
+def test_slopes_are_adjusted_for_their_number_as_by_statsmodels():
+    from statsmodels.stats.multitest import multipletests
+
+    slopes = pd.DataFrame(np.random.default_rng(1).normal(np.linspace(0.4, 0, 11), size=(120, 11)))
+    table = mean_slopes(slopes, None)
+    theirs = multipletests(table["p_value"].iloc[1:], method="holm")[1]
+    np.testing.assert_allclose(table["adjusted_p"], [np.nan, *theirs])

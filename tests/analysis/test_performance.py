@@ -66,7 +66,7 @@ def test_the_stale_exit_stress_matches_a_run_that_takes_the_loss():
 
     for assumed in (0.0, -0.1, -0.3):
         run = holding(returns, weights, stale_exit_return=assumed)
-        written_off, frozen, losses = unpriced_positions(run)
+        written_off, frozen, losses = unpriced_positions(run.events, run.equity, run.about)
         assert (written_off, frozen) == (1, 0)
         assert (run.returns - losses).dropna().tolist() == pytest.approx(stressed.returns.tolist())
 
@@ -76,7 +76,7 @@ def test_a_short_stale_exit_is_stressed_by_a_rise():
     returns.iloc[20:, 1] = np.nan
     weights = {"A": 0.6, "B": np.where(np.arange(60) < 22, -0.4, 0.0)}
     run = holding(returns, weights)
-    stressed = (run.returns - unpriced_positions(run).losses).dropna()
+    stressed = (run.returns - unpriced_positions(run.events, run.equity, run.about).losses).dropna()
     assert stressed.tolist() == pytest.approx(
         holding(returns, weights, stale_exit_return=0.3).returns.tolist()
     )
@@ -87,6 +87,6 @@ def test_a_name_frozen_at_the_end_is_stressed_and_a_settled_one_is_not(silent, c
     returns = random_returns("monthly", 60)
     returns.iloc[silent, 1] = np.nan
     run = holding(returns, {"A": 0.6, "B": -0.4})
-    written_off, frozen, losses = unpriced_positions(run)
+    written_off, frozen, losses = unpriced_positions(run.events, run.equity, run.about)
     assert (written_off, frozen) == counts
     assert losses.sum() == pytest.approx(frozen * -0.3 * run.positions["B"].iloc[-1] / run.equity.iloc[-2])

@@ -98,7 +98,9 @@ def test_a_blocked_order_shows_what_was_asked_for_and_held(delay):
     weights = pd.DataFrame({"A": [0.2, 0.5, 0.7]}, returns.index[[0, 10, 11]])
     run = bf.replay(weights, bf.Market.from_returns(returns), delay=delay)
     [detail] = events_section(run).blocks[0].details.values()
-    assert detail.listings[0].rows == [(f"{returns.index[10 + delay]:%Y-%m-%d}", "A", "50.00%", "20.00%")]
+    assert detail.listings[0].rows == [
+        (f"{returns.index[10 + delay]:%Y-%m-%d}", "A", "20.00%", "50.00%", "20.00%")
+    ]
 
 
 def test_names_that_tie_for_the_last_place_make_one_bar():

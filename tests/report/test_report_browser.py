@@ -376,7 +376,7 @@ def test_a_caveat_leads_to_its_events_and_a_limit_that_held_says_so(tmp_path):
     with opened(bf.tear_sheet(run).save(tmp_path / "page.html")) as page:
         events = page.locator("section", has=page.locator("h2", has_text="Events"))
         events.locator("tr", has_text="limits.position").get_by_role("button", name="Limit kept").click()
-        assert listed() == [[days[-1], "B", "60.00%", "30.00%"]]
+        assert listed() == [[days[-1], "B", "30.00%", "60.00%", "30.00%"]]
         assert events.get_by_role("button", name="Limit kept").count() == 1
 
         caveat = page.locator(".notice", has_text="Limits breached")

@@ -4,7 +4,7 @@ from btfactor.blocks import Caution
 from btfactor.report.brief import biases
 from btfactor.results.cautions import TYPICAL_BORROW_BPS, TYPICAL_FINANCING_BPS, TYPICAL_TRADE_BPS
 from btfactor.results.caveats import SYNTHETIC as SYNTHETIC
-from btfactor.results.caveats import UNPRICED_STRESS, run_caveats
+from btfactor.results.caveats import UNPRICED_STRESS
 from btfactor.results.result import Result
 
 SAME_CLOSE = "same-close fills"
@@ -43,7 +43,7 @@ def badges(result: Result) -> list[str]:
 
 def caveats(result: Result) -> list[Caution]:
     """The run's own, and then what is known against its data."""
-    found = run_caveats(result)
+    found = result.caveats
     if result.data_notes and not result.about["synthetic"]:
         text = " ".join(biases(result)) or "Read them, at the end of the report."
         found.append(Caution(DATA_NOTES, text, anchor="data_notes"))

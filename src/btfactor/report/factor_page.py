@@ -375,8 +375,8 @@ def _regression(study: FactorTables) -> list[Block]:
     formats = {"Slope": ".3g", "Error": ".3g", "t": ".1f", "p": P_VALUE, "Adjusted p": P_VALUE}
     note = (
         f"A slope is the return per {study.period} for one unit of the score, with the others held fixed. "
-        f"Errors are Newey-West's. The mean regression has {fit['names']:,.0f} names and an R² of "
-        f"{show(fit['r_squared'], '.1%')}."
+        f"Errors are Newey-West's, and adjusted p is Holm's. The mean regression has {fit['names']:,.0f} "
+        f"names and an R² of {show(fit['r_squared'], '.1%')}."
     )
     shown = table.rename(columns=names | {"periods": "Periods"})
     return [

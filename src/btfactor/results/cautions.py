@@ -63,7 +63,7 @@ def what_if(
     follows = relative and (was["tracking_error"] or np.inf) < (was["annual_volatility"] or 0.0)
     changes = {}
     for key, (name, spec, least) in _SEEN_CHANGES.items():
-        new, old = (np.nan if each[key] is None else each[key] for each in (would, was))
+        new, old = np.array([would[key], was[key]], dtype=float)
         texts = ["undefined" if np.isnan(value) else format(value, spec) for value in (new, old)]
         if texts[0] != texts[1] and not abs(new - old) < least and (follows or key != "information_ratio"):
             changes[name] = " instead of ".join(texts)

@@ -1,9 +1,7 @@
 """What a reader must know before trusting a run's numbers: one list for pages, terminals and notebooks."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,11 +9,8 @@ import pandas as pd
 from btfactor.blocks import Caution, those_that_hold
 from btfactor.ledger.kernels.codes import EXIT_KINDS
 from btfactor.results.benchmark_names import built_label, names_a_price_index
-from btfactor.results.cautions import FILLS_IN_THE_PAST, what_if
+from btfactor.results.cautions import FILLS_IN_THE_PAST, Measure, what_if
 from btfactor.words import and_more, counted, day
-
-if TYPE_CHECKING:
-    from btfactor.results.result import Result
 
 SYNTHETIC = "Synthetic data"
 UNPRICED_STRESS = 0.30
@@ -57,13 +52,13 @@ class Unpriced(NamedTuple):
     """By date, as returns."""
 
 
-def run_caveats(result: Result) -> list[Caution]:
-    """The run's `cautions` and those of its settings and events, each once and the worst first."""
-    about = result.about
-    measured = result.measured
+def worst_first(
+    cautions: Iterable[Caution], about: Mapping[str, Any], measured: pd.DataFrame, bars_per_year: int
+) -> list[Caution]:
+    """`cautions` and those of the run's settings, each once."""
     has_traded = measured["turnover"].any()
-    returns = counted(len(measured), f"{result.frequency} return")
-    found = {caution.title: caution for caution in result.cautions}
+    returns = counted(len(measured), f"{about['frequency']} return")
+    found = {caution.title: caution for caution in cautions}
     free = found.pop("Unset costs", None) if not about["costs_configured"] else None
     others = those_that_hold(
         (
@@ -102,15 +97,12 @@ def run_caveats(result: Result) -> list[Caution]:
             "raise the information ratio. Use a total-return index.",
         ),
         (
-            len(measured) < result.bars_per_year,
+            len(measured) < bars_per_year,
             "Under a year",
             f"Annual figures are scaled up from {returns}.",
             returns,
         ),
     )
-    others += _past_bounds(result.events, "limit_breach", "Limits breached", "A trade left a limit broken")
-    others += _past_bounds(result.events, "target_missed", "Risk target missed", "The rule missed its target")
-    others += _stale_exits(result)
     ranks = {title: rank for rank, title in enumerate(_WORST_FIRST)}
     return sorted([*found.values(), *others], key=lambda caution: ranks.get(caution.title, 0))
 
@@ -120,40 +112,49 @@ def bounds(events: pd.DataFrame) -> pd.Series:
     return pd.to_numeric(events["detail"].str.extract(r"(\S+)$")[0], errors="coerce").astype(float)
 
 
-def _past_bounds(events: pd.DataFrame, kind: str, title: str, what: str) -> Iterator[Caution]:
-    rows = events[events["kind"] == kind]
-    if len(rows):
-        worst = rows.iloc[(rows["value"] - bounds(rows)).abs().fillna(0.0).argmax()]
-        occasions = counted(len(rows), "occasion")
-        text = f"{what} on {occasions}. The worst was on {day(worst['date'])}: {worst['detail']}."
-        yield Caution(title, text, occasions, anchor=kind)
+def excesses(events: pd.DataFrame) -> pd.Series:
+    return (events["value"] - bounds(events)).abs()
 
 
-def unpriced_positions(result: Result) -> Unpriced:
+def past_bounds(events: pd.DataFrame) -> Iterator[Caution]:
+    for kind, title, what in (
+        ("limit_breach", "Limits breached", "A trade left a limit broken"),
+        ("target_missed", "Risk target missed", "The portfolio rule missed its risk target"),
+    ):
+        if len(rows := events[events["kind"] == kind]):
+            worst = rows.iloc[excesses(rows).fillna(0.0).argmax()]
+            occasions = counted(len(rows), "occasion")
+            text = f"{what} on {occasions}. The worst was on {day(worst['date'])}: {worst['detail']}."
+            yield Caution(title, text, occasions, anchor=kind)
+
+
+def unpriced_positions(events: pd.DataFrame, equity: pd.Series, about: Mapping[str, Any]) -> Unpriced:
     """Stale exits that were never settled, and names still frozen at the end.
 
     Each loss falls on the bar of the exit, or on the last one. Later returns stay as they were.
     """
-    exits = result.events[result.events["kind"].isin(EXIT_KINDS)]
+    exits = events[events["kind"].isin(EXIT_KINDS)]
     settled = exits["detail"].str.contains("settled").groupby(exits["asset"]).shift(-1, fill_value=False)
     stale = exits[(exits["kind"] == "stale_exit") & ~settled.astype(bool)]
     values = stale.set_index("date")["value"]
-    assumed = np.sign(values) * result.about["stale_exit_return"]
+    assumed = np.sign(values) * about["stale_exit_return"]
     losses = (values.abs() * (UNPRICED_STRESS + assumed).clip(lower=0)).groupby("date").sum()
-    losses = losses.reindex(result.equity.index, fill_value=0.0).astype(float)
-    frozen = result.about.get("frozen", {})
+    losses = losses.reindex(equity.index, fill_value=0.0).astype(float)
+    frozen = about.get("frozen", {})
     losses.iloc[-1] += UNPRICED_STRESS * sum(map(abs, frozen.values()))
-    return Unpriced(len(stale), len(frozen), losses / result.equity.shift())
+    return Unpriced(len(stale), len(frozen), losses / equity.shift())
 
 
-def _stale_exits(result: Result) -> Iterator[Caution]:
-    written_off, frozen, losses = unpriced_positions(result)
+def stale_exits(
+    unpriced: Unpriced, about: Mapping[str, Any], measured: pd.DataFrame, measure: Measure
+) -> Iterator[Caution]:
+    written_off, frozen, losses = unpriced
     # A benchmark that is built from the universe would take such losses too.
-    moves_too = result.about["benchmark"] in map(built_label, ("equal_weight", "cap_weight"))
-    outcome = what_if(result.measured, losses, result.measure, relative=not moves_too)
+    moves_too = about["benchmark"] in map(built_label, ("equal_weight", "cap_weight"))
+    outcome = what_if(measured, losses, measure, relative=not moves_too)
     if outcome is None:
         return
-    assumed = f"{result.about['stale_exit_return']:.0%}"
+    assumed = f"{about['stale_exit_return']:.0%}"
     sentences = []
     figures = []
     if written_off:
@@ -163,7 +164,7 @@ def _stale_exits(result: Result) -> Iterator[Caution]:
         )
         figures.append(f"{written_off:,} written off at {assumed}")
     if frozen:
-        largest = pd.Series(result.about["frozen"]).abs().sort_values(ascending=False).index
+        largest = pd.Series(about["frozen"]).abs().sort_values(ascending=False).index
         sentences.append(f"At the end, {and_more(list(largest), 3)} kept an old price.")
         figures.append(f"{frozen:,} at an old price")
     sentences.append(f"Had longs fallen {UNPRICED_STRESS:.0%} and shorts risen as much, {outcome.clause}.")

@@ -24,7 +24,7 @@ from btfactor.results.cautions import (
     traded_free,
     unset_costs,
 )
-from btfactor.results.caveats import run_caveats
+from btfactor.results.caveats import past_bounds, stale_exits, unpriced_positions, worst_first
 from btfactor.results.curves import return_lines
 from btfactor.results.diagnostics import Diagnostic
 from btfactor.results.metrics import headline_metrics, measured_periods, money_weighted_return, periods
@@ -244,6 +244,14 @@ class Result:
         return cautions
 
     @property
+    def caveats(self) -> list[Caution]:
+        """The `cautions`, with those of the settings and events: each once, and the worst first."""
+        unpriced = unpriced_positions(self.events, self.equity, self.about)
+        stale = stale_exits(unpriced, self.about, self.measured, self.measure)
+        found = [*self.cautions, *past_bounds(self.events), *stale]
+        return worst_first(found, self.about, self.measured, self.bars_per_year)
+
+    @property
     def data_notes(self) -> list[str]:
         """How the data was read, and the flaws in it."""
         return [*self.about["notes"], *(self.tables["flaws"]["note"] if "flaws" in self.tables else ())]
@@ -290,4 +298,4 @@ class Result:
 
     def _repr_html_(self) -> str:
         per_unit = self.equity / self.tables["bars"].get("units", 1.0)
-        return notebook_html(card(self.name, self.about, self.metrics, per_unit, run_caveats(self)))
+        return notebook_html(card(self.name, self.about, self.metrics, per_unit, self.caveats))

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from btfactor.analysis.factors.multiple_testing import adjusted_p_values
 from btfactor.analysis.inference import newey_west_mean
 from btfactor.errors import InputError
 
@@ -46,14 +45,14 @@ def period_slopes(
     return pd.DataFrame(slopes, dates, terms), pd.DataFrame(fits, dates, ["r_squared", "names"])
 
 
-def mean_slopes(slopes: pd.DataFrame, lags: int | None, seed: int) -> pd.DataFrame:
+def mean_slopes(slopes: pd.DataFrame, lags: int | None) -> pd.DataFrame:
     """Terms x the mean `slope`, its Newey-West `error`, `t` and `p_value`, and the `periods` behind it.
 
-    `adjusted_p` allows for the other regressors, and is never below `p_value`. The intercept has none.
+    `adjusted_p` allows for the number of regressors, by Holm's method. The intercept has none.
     """
     means = [newey_west_mean(column, lags) for _, column in slopes.items()]
     rows = [(mean.value, mean.standard_error, mean.t, mean.p_value) for mean in means]
     table = pd.DataFrame(rows, slopes.columns, ["slope", "error", "t", "p_value"])
-    table["adjusted_p"] = adjusted_p_values(slopes.iloc[:, 1:].dropna(), seed) if slopes.size else np.nan
-    table["adjusted_p"] = np.maximum(table["adjusted_p"], table["p_value"])
+    ranked = table["p_value"].iloc[1:].sort_values()
+    table["adjusted_p"] = (ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1)
     return table.assign(periods=slopes.count().to_numpy())

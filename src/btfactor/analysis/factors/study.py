@@ -289,7 +289,7 @@ def _measure(factors: Factors | Strategy, market: Market, study: Study) -> Facto
         alphas=alphas.rename_axis(columns="alpha a year"),
         double_sort=across("double_sort", "control", "quantile"),
         double_sort_names=across("double_sort_names", "control", "quantile"),
-        fama_macbeth=mean_slopes(slopes, study.lags, terms.seed),
+        fama_macbeth=mean_slopes(slopes, study.lags),
         slopes=slopes,
         correlations=correlations,
     )

@@ -87,7 +87,7 @@ def _model(result: Result) -> list[Row | Table]:
     if "Components" in shares.index:
         note += (
             " Statistical factors are the other moves that names share, found anew each month in their "
-            "returns. To name sectors and styles among them, give the rule risk: {model: fundamental}."
+            "returns. To name sectors and styles, set the portfolio's risk to {model: fundamental}."
         )
     formats = dict(zip(names.values(), (".2%", ".0%", ".2%"), strict=True))
     shown = shares.rename(index=SOURCES, columns=names)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from btfactor.analysis.differences import flatten
@@ -19,7 +20,7 @@ from btfactor.words import counted
 
 MOST_EVENTS = 25
 _KINDS = {"limit": "Limit kept", "limit_breach": "Limit breached", "drift": "Drift, no breach"}
-_FORMATS = dict.fromkeys(("weight", "asked_for", "held"), ".2%") | {"excess": ".2g"}
+_FORMATS = dict.fromkeys(("weight", "held_before", "asked_for", "held_after"), ".2%") | {"excess": ".2g"}
 
 
 def events_section(result: Result) -> Section:
@@ -31,29 +32,29 @@ def events_section(result: Result) -> Section:
     kinds = set()
     causes = list(by_cause(result.events))
     broken = {cause for kind, cause, _ in causes if kind in ("limit_breach", "drift")}
-    for kind, cause, events in causes:
+    for kind, cause, places in causes:
         name = _KINDS.get(kind, words(kind))
         if kind == "limit":
             name = "Limit applied" if f"limits.{cause}" in broken else name
             cause = f"limits.{cause} changed the orders"
         anchor = "" if kind in kinds else kind
         kinds.add(kind)
-        details[len(rows), "Event"] = Detail(f"{name}: {cause}", [_listing(result, events)], anchor=anchor)
-        rows.append((name, cause, len(events), events["date"].min(), events["date"].max()))
+        details[len(rows), "Event"] = Detail(f"{name}: {cause}", [_listing(result, places)], anchor=anchor)
+        rows.append((name, cause, len(places), *result.events["date"].iloc[places[[0, -1]]]))
     table = pd.DataFrame(rows, columns=["Event", "Cause", "Count", "First", "Last"])
     note = "Choose an event to list its dates, assets and sizes."
     return Section("Events", [Table("", table, ",.0f", note, index=False, details=details), _drift(result)])
 
 
-def _listing(result: Result, events: pd.DataFrame) -> Listing:
-    table = examples(result, events, MOST_EVENTS)
+def _listing(result: Result, places: np.ndarray) -> Listing:
+    table = examples(result, places, MOST_EVENTS)
     notes = []
-    if len(table) < len(events):
+    if len(table) < len(places):
         notes.append(
-            f"The {len(table)} {'latest' if 'held' in table else 'largest'} of {len(events):,}. "
+            f"The {len(table)} {'latest' if 'asked_for' in table else 'largest'} of {len(places):,}. "
             "result.events has them all, as has events.parquet in the run's folder."
         )
-    if "held" in table and not events["asset"].iloc[0]:
+    if "asked_for" in table and not result.events["asset"].iloc[places[0]]:
         notes.append("The asset is the one that ended furthest from its request, for any reason.")
     columns = [[show(value, _FORMATS.get(key, ".4g")) for value in table[key]] for key in table]
     return Listing(list(map(words, table.columns)), list(zip(*columns, strict=True)), note=" ".join(notes))
