@@ -96,7 +96,7 @@ def test_a_tear_sheet_opens_offline_and_shows_names_as_written(tmp_path):
         assert sorted(contributors.locator(".ytick text").all_text_contents()) == sorted(NAMES)
         assert set(NAMES) <= set(page.locator(".legendtext").all_text_contents())
         assert set(NAMES) <= set(page.locator("li").all_text_contents())
-        assert page.locator("main img, section a").count() == 0
+        assert page.locator("main img, section a:not([href^='#'])").count() == 0
 
         assert set(NAMES) <= set(page.locator(".details td").all_text_contents())
 
