@@ -60,11 +60,11 @@ from .workflow.factors import factor_study as factor_study
 from .workflow.live.deploy import deploy as deploy
 from .workflow.live.orders import orders as orders
 from .workflow.live.reconcile import reconcile as reconcile
+from .workflow.overview import runs as runs
 from .workflow.runs.audit import audit as audit
 from .workflow.runs.explain import explain as explain
 from .workflow.runs.folders import load as load
 from .workflow.runs.folders import save as save
-from .workflow.runs.listing import runs as runs
 from .workflow.runs.notes import annotate as annotate
 from .workflow.runs.run import run as run
 from .workflow.sweeps.sweep import Sweep as Sweep

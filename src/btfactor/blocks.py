@@ -9,25 +9,34 @@ from html import escape
 from typing import Any, NamedTuple
 
 
-class Name(str):
-    """A run's name in a sentence. It is masked while that run is hidden."""
+@dataclass(frozen=True)
+class Names:
+    """Runs' names in a sentence, with `last` before the last. One that is hidden leaves the list."""
 
+    names: Sequence[str]
+    last: str = ", "
 
-def listed(names: Sequence[str], separator: str = ", ") -> list[str]:
-    """Runs' names as the parts of a `Line`."""
-    return [part for name in names for part in (separator, Name(name))][1:]
+    def __str__(self) -> str:
+        return self.last.join(filter(None, [", ".join(self.names[:-1]), *self.names[-1:]]))
 
 
 @dataclass(frozen=True)
 class Line:
-    """A sentence, whose `parts` are texts and `Name`s. It is hidden when all of its `series` are."""
+    """A sentence, or a clause of one.
 
-    parts: Sequence[str]
+    It is hidden when all of its `series` are, or when it has `groups` and fewer than two have a run in view.
+    """
+
+    parts: Sequence["str | Names | Line"]
     series: Sequence[str] = ()
+    groups: Sequence[Sequence[str]] = ()
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.parts))
 
     @property
     def text(self) -> str:
-        return "".join(self.parts)
+        return str(self)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Several runs on one footing: the same dates, at the coarsest frequency. Tests keep finer bars."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, reduce
+from dataclasses import replace
+from functools import cached_property, partial, reduce
 from math import comb
 from typing import get_args
 
@@ -9,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from btfactor.analysis.differences import DATA_FILES, differing
+from btfactor.analysis.gaps import Earnings, Gap, gap_between
 from btfactor.analysis.inference import sharpe_estimate
 from btfactor.analysis.naming import settings_of_result
 from btfactor.analysis.performance import compound, rolling_ratios
 from btfactor.analysis.significance import LEVEL, confidence_set, tested_pairs
 from btfactor.data.clock import DAY, Frequency, days, years_between
-from btfactor.errors import InputError
+from btfactor.errors import InputError, did_you_mean
 from btfactor.results.metrics import MEASURED_OVER, annual_return, headline_metrics
 from btfactor.results.result import Result
 
@@ -43,6 +45,7 @@ class ComparisonTables:
         coarsest = [run for run in results.values() if run.frequency == self.frequency]
         cuts = _shared_dates(results, coarsest)
         years = years_between(cuts, self.frequency)
+        self._cuts = cuts
         self.opening: pd.Timestamp = cuts[0]
         self.bars_per_year = _bars_per_year(cuts, coarsest)
         self.measured = {key: _between(cuts, run.measured, years) for key, run in results.items()}
@@ -55,6 +58,29 @@ class ComparisonTables:
             for key, run in self.measured.items()
         }
         self.table: pd.DataFrame = pd.DataFrame(metrics, dtype=float).T.rename_axis("run")
+        self._earnings = {key: Earnings(key, run, self.measured[key], cuts) for key, run in results.items()}
+
+    def gap(self, first: str, second: str) -> Gap:
+        """Why two runs' annual returns differ: by year, cost and side, and the holdings that they share."""
+        for name in (first, second):
+            if name not in self.results:
+                raise InputError(f"The comparison has no run '{name}'. {did_you_mean(name, self.results)}")
+        return gap_between(self._earnings[first], self._earnings[second])
+
+    def _as_compared(self, name: str) -> Result:
+        """The run, measured on the shared bars, so that its caveats start from the figures in `table`."""
+        run = self.results[name]
+        if not run.measured.index.equals(self.returns.index):
+            run = replace(run)
+            run.measure = partial(self._measure, name)  # type: ignore[method-assign]
+        return run
+
+    def _measure(self, name: str, periods: pd.DataFrame) -> dict[str, float | None]:
+        """The metrics of a run's own `periods`, which may begin late, on the shared bars."""
+        earlier = self._cuts[1:-1] < periods.index.min()
+        cuts = self._cuts[earlier.sum() :]
+        shared = _between(cuts, periods, years_between(cuts, self.frequency))
+        return headline_metrics(shared, self.bars_per_year, self._spills_over[name])
 
     def column(self, name: str) -> pd.DataFrame:
         """Dates x runs: one column of `measured`."""
@@ -119,12 +145,10 @@ class ComparisonTables:
 
     @cached_property
     def _universes(self) -> dict[str, pd.Series]:
-        cuts = self.returns.index.insert(0, self.opening)
-        tables = {
-            name: run.tables["universe"] for name, run in self.results.items() if "universe" in run.tables
-        }
         return {
-            name: self._whole_periods(_compounded(cuts, table)["return"]) for name, table in tables.items()
+            name: self._whole_periods(_compounded(self._cuts, run.tables["universe"])["return"])
+            for name, run in self.results.items()
+            if "universe" in run.tables
         }
 
     def _whole_periods(self, returns: pd.Series) -> pd.Series:
@@ -206,34 +230,27 @@ class ComparisonTables:
         return confidence_set(self.excess(metric), pairs=self.pairs(metric) if pairs is None else pairs)
 
     def against_best(self, metric: str = "sharpe") -> pd.DataFrame:
-        """By run, the best first: its `ratio`, its `gap` to the best, and whether it is `behind` at 95%.
+        """By run, the best first: its `ratio` in `table`, its `gap` to the best, and `behind` at 95%.
 
-        The other columns are those of its pair with the best, and `p_value` allows for all pairs. The best
-        is the run that is the higher in most pairs. A run that could not be tested has no figures.
+        The other columns are those of its pair with the best, on that pair's own bars, and `p_value` allows
+        for all pairs. A run that could not be tested has none.
         """
-        pairs = self.pairs(metric)
-        best = pairs["higher"].value_counts(sort=False).idxmax()
-        # On coarser bars, the best can be the lower of a pair.
-        swapped = pairs.assign(
-            higher=pairs["lower"],
-            lower=pairs["higher"],
-            higher_ratio=pairs["lower_ratio"],
-            lower_ratio=pairs["higher_ratio"],
-            difference=-pairs["difference"],
-            low=-pairs["high"],
-            high=-pairs["low"],
+        return self._against_best(metric, list(self.results))
+
+    def _against_best(self, metric: str, names: list[str]) -> pd.DataFrame:
+        among = self._among(names)
+        pairs = among.pairs(metric)
+        ratios = self.table.loc[among._rated(metric), metric].sort_values(ascending=False, kind="stable")
+        leads = pairs[pairs["higher"] == ratios.index[0]].set_index("lower")
+        # On their own bars, the best can be the lower of a pair.
+        trails = pairs[pairs["lower"] == ratios.index[0]].set_index("higher")
+        trails = trails.assign(low=-trails["high"], high=-trails["low"])
+        tests = pd.concat([leads, trails])[["low", "high", "adjusted_p_value", "frequency", "periods"]]
+        table = pd.DataFrame({"ratio": ratios, "gap": ratios.iloc[0] - ratios.iloc[1:]}, ratios.index)
+        table = table.join(tests.rename(columns={"adjusted_p_value": "p_value"}))
+        return table.assign(behind=(table["p_value"] < LEVEL) & table.index.isin(leads.index)).rename_axis(
+            "run"
         )
-        leads = pd.concat([pairs, swapped]).sort_index()
-        leads = leads[leads["higher"] == best].set_index("lower")
-        names = {"lower_ratio": "ratio", "difference": "gap", "adjusted_p_value": "p_value"}
-        columns = ["lower_ratio", "difference", "low", "high", "adjusted_p_value", "frequency", "periods"]
-        untested = [name for name in self._rated(metric) if name != best and name not in leads.index]
-        table = leads[columns].rename(columns=names).reindex([best, *leads.index, *untested])
-        finest = leads.iloc[0]
-        table.loc[best, ["ratio", "frequency", "periods"]] = list(
-            finest[["higher_ratio", "frequency", "periods"]]
-        )
-        return table.assign(behind=(table["p_value"] < LEVEL) & (table["gap"] > 0)).rename_axis("run")
 
 
 def _grouped(names: list[str], same: Callable[[str, str], bool]) -> list[list[str]]:

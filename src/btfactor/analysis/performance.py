@@ -76,7 +76,7 @@ def cost_rates(measured: pd.DataFrame) -> pd.DataFrame:
     return shares.mul(measured["gross_return"] - measured["return"], axis=0).loc[:, costs.any()]
 
 
-def _opening_equity(result: Result) -> pd.Series:
+def opening_equity(result: Result) -> pd.Series:
     """The equity on which each measured return is earned. The first is before the costs of the first fill."""
     dates = result.measured.index
     equity = result.equity.shift().loc[dates]
@@ -93,7 +93,7 @@ def _measured_rows(result: Result, name: str) -> pd.DataFrame:
 def contributions(result: Result) -> pd.Series:
     """By asset, best first: profit before costs over the equity that earned it, summed over the bars."""
     profit = _measured_rows(result, "profit")
-    shares = pd.Series(1 / _opening_equity(result).to_numpy() @ profit.to_numpy(), profit.columns)
+    shares = pd.Series(1 / opening_equity(result).to_numpy() @ profit.to_numpy(), profit.columns)
     return shares[shares != 0].sort_values(ascending=False)
 
 
@@ -117,7 +117,7 @@ def monthly_contributions(result: Result) -> MonthlyContributions:
     # What each return adds to its month's, and the same for one unit of currency. No flow changes either.
     grown = (1 + measured["return"]).shift(fill_value=1.0).cumprod().to_numpy()
     grown = grown / grown[starts].repeat(lengths)
-    per_currency = grown / _opening_equity(result).to_numpy()
+    per_currency = grown / opening_equity(result).to_numpy()
 
     def summed(table: pd.DataFrame, scale: np.ndarray) -> pd.DataFrame:
         values = table.to_numpy()

@@ -8,6 +8,7 @@ import typer
 
 from btfactor.cli.console import aligned_lines, say
 from btfactor.cli.options import option
+from btfactor.words import for_console
 
 if TYPE_CHECKING:
     from btfactor.results.result import Result
@@ -50,6 +51,7 @@ def write_comparison(results: "dict[str, Result]", out: Path) -> None:
     comparison = compare(results)
     dates = comparison.returns.index
     say(f"{len(dates):,} common {comparison.frequency} returns, {dates[0]:%Y-%m-%d} to {dates[-1]:%Y-%m-%d}")
+    say(*comparison.verdicts)
     print_runs("Run", comparison.table.to_dict("index"))
-    say(*comparison.verdicts, *comparison.notices())
+    say(for_console(comparison.reasons), *comparison.notices())
     say(f"Open {comparison.save(path)}")

@@ -43,13 +43,20 @@ def command(
     ] = None,
     csv: Annotated[bool, option("--csv", "Print every column, as CSV.")] = False,
     paths: Annotated[bool, option("--paths", "Print only the folders, as for `btfactor compare`.")] = False,
+    out: Annotated[
+        Path | None, option("--out PATH", "Write a page, with live accounts: an .html file, or a folder.")
+    ] = None,
 ) -> None:
     """List saved runs, with the settings that differ."""
     from btfactor.workflow.runs.listing import listing
 
-    if limit is None and sys.stdout.isatty() and not (csv or paths):
+    if limit is None and sys.stdout.isatty() and not (csv or paths or out):
         limit = _ROWS_ON_SCREEN
     found = listing(folder, where or (), tags or (), sort, ascending, limit)
+    if out:
+        from btfactor.workflow.overview import write_page
+
+        say(f"Open {write_page(found, folder.expanduser(), out.expanduser())}", error=csv or paths)
     if csv:
         from btfactor.writing import spreadsheet_csv
 
@@ -57,9 +64,9 @@ def command(
     elif paths:
         for row in found.rows:
             say(printable(row["folder"]))
-    elif found.rows:
+    elif found.rows and not out:
         _print(found)
-    else:
+    elif not found.rows:
         say(f"No run in {folder} matches." if where or tags else f"There are no runs in {folder}.")
     for problem in found.problems:
         say(printable(f"Not listed: {problem}"), error=True)

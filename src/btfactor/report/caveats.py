@@ -18,8 +18,8 @@ IN_GENERAL = {
     "Early end": "The universe has no member at the end of the data, so the run ends early.",
     "Late start": "The strategy held nothing at first. Its figures begin at its first fill.",
     "Long in cash": "The strategy held nothing for a long time, which the figures count.",
-    "Unset costs": "These books would have paid costs that are not set. The figures are over each run's own "
-    f"dates, with commission and spread at {TYPICAL_TRADE_BPS} bps, borrowing at {TYPICAL_BORROW_BPS} bps a "
+    "Unset costs": "These books would have paid costs that are not set. The figures are "
+    f"with commission and spread at {TYPICAL_TRADE_BPS} bps, borrowing at {TYPICAL_BORROW_BPS} bps a "
     f"year or financing at {TYPICAL_FINANCING_BPS} bps a year.",
     "Traded free": "No commission or spread applies to some assets that were traded.",
     "Sized with hindsight": "Orders on the early exchanges were sized on later closes. The figures are "
@@ -33,8 +33,8 @@ IN_GENERAL = {
     "Launch from cash": "The cost of the first portfolio, or the time that it took, moves the figures.",
     "Estimated costs": "Data for a cost was missing, and estimated.",
     "Stale exits": "Some positions had no quote for three months and were written off, or could not be "
-    "traded at the end. The figures are over each run's own dates, had those longs fallen "
-    f"{UNPRICED_STRESS:.0%} and those shorts risen as much.",
+    "traded at the end. The figures assume that those longs fell "
+    f"{UNPRICED_STRESS:.0%} and those shorts rose as much.",
 }
 
 

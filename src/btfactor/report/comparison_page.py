@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
 
 from btfactor.analysis.comparison import ComparisonTables
 from btfactor.analysis.naming import distinct_names
-from btfactor.blocks import Caution, Line, listed, those_that_hold
+from btfactor.blocks import Caution, Line, Names, those_that_hold
 from btfactor.errors import InputError
 from btfactor.report.caveats import IN_GENERAL, SAME_CLOSE, SYNTHETIC, caveats
 from btfactor.report.charts import GREY, heat_chart, line_chart
-from btfactor.report.formats import NET_ANNUALISED, bases, interval, setting, span
-from btfactor.report.page import Block, Bullets, Page, Paged, Row, Section
+from btfactor.report.formats import NET_ANNUALISED, bases, folder_label, interval, setting, show, span
+from btfactor.report.gaps import gap_blocks, reasons
+from btfactor.report.page import Block, Bullets, Choice, Page, Paged, Row, Section
 from btfactor.report.tables import Table
 from btfactor.report.tearsheet.record import data_notes
 from btfactor.report.tearsheet.sections import rolling_window
@@ -23,11 +25,14 @@ from btfactor.report.tearsheet.summary import growth_chart
 from btfactor.report.verdicts import MOST_NAMES, verdict, verdict_table
 from btfactor.results.curves import underwater
 from btfactor.results.metrics import HEADLINE, METRICS
+from btfactor.results.provenance import REPORT
 from btfactor.results.result import Result
 from btfactor.words import counted, printable
 
 SHOWN = ("gross_sharpe", *HEADLINE[1:])
 MOST_COLUMNS = 12
+# Up to this many runs, the page explains every pair. Beyond, it explains each run against the first.
+MOST_PAIRED = 8
 
 
 def compare(results: Iterable[Result] | Mapping[str, Result]) -> "Comparison":
@@ -55,12 +60,39 @@ class Comparison(ComparisonTables, Paged):
         """In a sentence for each ratio, whether the best run's lead is more than noise."""
         return [sentence.text for sentence, _ in self._tests]
 
+    @property
+    def reasons(self) -> str:
+        """In a few sentences, why the two runs with the highest Sharpe ratios earned different returns."""
+        return reasons(self.gap(*self._pairs[0])).text if self._pairs else ""
+
+    @cached_property
+    def _pairs(self) -> list[tuple[str, str]]:
+        ranked = self.table["sharpe"].sort_values(ascending=False, kind="stable").index
+        pairs = list(combinations(ranked, 2))
+        return pairs if len(ranked) <= MOST_PAIRED else pairs[: len(ranked) - 1]
+
+    def _gaps(self) -> Choice | None:
+        dates = self.returns.index
+        part_years = {str(dates[-1].year): f"to {show(dates[-1])}"}
+        part_years[str(dates[0].year)] = f"from {show(dates[0])}"
+        annual = self.table["annual_return"]
+        options = {pair: gap_blocks(self.gap(*pair), annual, part_years) for pair in self._pairs}
+        otherwise = "No two runs in view are explained here. Show more, or compare those that you want alone."
+        return Choice("Explain", options, otherwise) if options else None
+
     @cached_property
     def page(self) -> Page:
-        tests = [block for test in self._tests for block in test]
+        folders = {name: folder for name, run in self.results.items() if (folder := run.folder)}
+        links = {name: folder / REPORT for name, folder in folders.items() if (folder / REPORT).is_file()}
+        places = {
+            name: folder_label(folder) + ("" if name in links else " (no report)")
+            for name, folder in folders.items()
+        }
         sections = [
-            Section("Summary", [self._metrics(), *self.notices(), *self._charts()]),
-            Section("Is the difference more than noise?", tests),
+            Section("Verdict", [sentence for sentence, _ in self._tests]),
+            Section("Summary", [self._metrics(places), *self.notices(), *self._charts()]),
+            Section("Why they differ", [self._gaps()]),
+            Section("Is the difference more than noise?", [table for _, table in self._tests]),
             Section("Correlations", [self._correlations()]),
             Section("Configurations", [self._configurations(), self._notes()]),
         ]
@@ -69,12 +101,14 @@ class Comparison(ComparisonTables, Paged):
         title = counted(len(self.results), "run")
         if len(self.results) == 2:
             title = " against ".join(self.results)
-        return Page(title, sections, subtitle, "Backtest comparison", badges)
+        return Page(
+            title, sections, subtitle, "Backtest comparison", badges, links=links, script="comparison"
+        )
 
     def __repr__(self) -> str:
         return printable(self.table[["sharpe", *SHOWN]].to_string(float_format="{:.3f}".format), keep="\n")
 
-    def _metrics(self) -> Table:
+    def _metrics(self, places: Mapping[str, str]) -> Table:
         table = self.table[["sharpe", *SHOWN]].rename(columns=lambda key: METRICS[key][0])
         ranges = pd.Series({name: interval(*self.sharpe_interval(name), ".2f") for name in self.results})
         table.insert(1, "95% interval", ranges.where(self.table["sharpe"].notna(), ""))
@@ -84,6 +118,7 @@ class Comparison(ComparisonTables, Paged):
             "Choose a name above a chart to hide that run on the whole page."
         )
         units = bases(self.frequency) | {"95% interval": "of this run alone"}
+        units |= {name: places.get(name, "not saved") for name in self.results if places}
         return Table(
             "",
             table.rename_axis("Run"),
@@ -93,6 +128,7 @@ class Comparison(ComparisonTables, Paged):
             units=units,
             flags=flags,
             row_series=list(self.results),
+            role="runs",
         )
 
     def _about(self, names: list[str], text: str) -> Line:
@@ -101,8 +137,8 @@ class Comparison(ComparisonTables, Paged):
         if not others:
             return Line([text], names)
         if len(names) > max(len(others), MOST_NAMES):
-            return Line([text, " [all but ", *listed(others), "]"], names)
-        return Line([text, " [", *listed(names), "]"], names)
+            return Line([text, Line([" [all but ", Names(others), "]"], others)], names)
+        return Line([text, " [", Names(names), "]"], names)
 
     def _notice_about(self, names: list[str], title: str, text: str) -> tuple[object, ...]:
         """A row for `those_that_hold`."""
@@ -111,15 +147,14 @@ class Comparison(ComparisonTables, Paged):
 
     def _notice_of_groups(self, groups: list[list[str]], title: str, text: str) -> tuple[object, ...]:
         """A row for `those_that_hold`, which holds if there are several groups of runs."""
-        parts = [part for group in groups for part in (" [", *listed(group), "]")]
-        line = Line([text, *parts], list(self.results))
+        line = Line([text, *(Line([" [", Names(group), "]"], group) for group in groups)], groups=groups)
         return len(groups) > 1, title, line.text, "", [line]
 
     def notices(self) -> list[Caution]:
         """Each caveat once, with the runs that it concerns."""
         concerned: dict[str, dict[str, Caution]] = defaultdict(dict)
-        for name, result in self.results.items():
-            for notice in caveats(result):
+        for name in self.results:
+            for notice in caveats(self._as_compared(name)):
                 concerned[notice.title][name] = notice
         return [*self._footing(), *(self._said_once(*each) for each in concerned.items())]
 
@@ -132,7 +167,7 @@ class Comparison(ComparisonTables, Paged):
             for name, notice in by_run.items():
                 sharing[notice.figures or notice.text.removesuffix(".")].append(name)
             lines = [Line([IN_GENERAL.get(title, "")], names)]
-            lines += [Line([*listed(runs), f": {figures}."], runs) for figures, runs in sharing.items()]
+            lines += [Line([Names(runs), f": {figures}."], runs) for figures, runs in sharing.items()]
         return Caution(title, "\n".join(line.text for line in lines), lines=lines)
 
     def _footing(self) -> list[Caution]:
@@ -148,12 +183,21 @@ class Comparison(ComparisonTables, Paged):
             if shared > len(self.returns):
                 merged.append(name)
         rates = self.risk_free_rates
+        currencies = defaultdict(list)
+        for name, result in self.results.items():
+            currencies[result.about.get("currency")].append(name)
+        currencies.pop(None, None)
         return those_that_hold(
             self._notice_of_groups(
                 self.by_data,
                 "Different data",
                 "The runs' universes earned different returns, so a gap may come from the data, and not the "
                 "strategy. These go together:",
+            ),
+            self._notice_of_groups(
+                list(currencies.values()),
+                "Different currencies",
+                f"Each run's returns are in its own account's currency ({', '.join(map(str, currencies))}):",
             ),
             self._notice_about(
                 cut,
@@ -225,15 +269,14 @@ class Comparison(ComparisonTables, Paged):
         by_data = self.by_data
         tests: list[tuple[Line, Table | None]] = []
         for metric, title, names in contests:
-            if self.table.loc[names, metric].count() < 2:
+            if len(names) < 2 or (metric != "sharpe" and self.table.loc[names, metric].count() < 2):
                 continue
             try:
-                ranked = self._among(names).against_best(metric)
+                ranked = self._against_best(metric, names)
             except InputError as error:
                 tests.append((Line([f"{title}: not tested. {error}"]), None))
             else:
-                sentence = verdict(title, ranked, self.frequency, by_data)
-                tests.append((sentence, verdict_table(METRICS[metric][0], ranked)))
+                tests.append((verdict(title, ranked, by_data), verdict_table(METRICS[metric][0], ranked)))
         return tests
 
     def _correlations(self) -> Block | None:
@@ -257,8 +300,8 @@ class Comparison(ComparisonTables, Paged):
         note = "A dash marks a setting that the run does not have."
         names = list(self.results)
         if len(differences) < len(names):
-            return Table(title, differences.T, note=note, row_series=names)
-        return Table(title, differences, note=note, column_series=names)
+            return Table(title, differences.T, note=note, row_series=names, role="settings")
+        return Table(title, differences, note=note, column_series=names, role="settings")
 
     def _notes(self) -> Bullets | None:
         concerned = defaultdict(list)

@@ -3,6 +3,7 @@
 import math
 from datetime import date
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from btfactor.analysis.differences import as_written
 from btfactor.results.metrics import METRICS
-from btfactor.words import MINUS, MISSING
+from btfactor.words import MINUS, MISSING, printable
 
 NET_ANNUALISED = "net, annualised"
 # A format of our own: three decimals, and never a zero.
@@ -41,6 +42,11 @@ def label(key: Any) -> str:
     if isinstance(key, tuple):
         return " / ".join(map(label, key))
     return show(key) if isinstance(key, date) else str(key)
+
+
+def folder_label(folder: Path) -> str:
+    """As it would be given to a command: from the current folder, if it is inside that."""
+    return printable(str(folder.relative_to(Path.cwd()) if Path.cwd() in folder.parents else folder))
 
 
 def interval(low: float, high: float, spec: str) -> str:

@@ -5,12 +5,14 @@
 A string is a paragraph. All text is escaped here. A number format is a spec such as ".1%", ".2f" or ",.0f".
 """
 
+import os
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -78,7 +80,16 @@ class Row:
     blocks: Sequence["Block | None"]
 
 
-Block = str | Line | Caution | Tiles | Facts | Bullets | Code | Picture | Row | Table | Chart
+@dataclass(frozen=True)
+class Choice:
+    """Blocks by the runs that they are about, shown one set at a time, or `otherwise` if all are hidden."""
+
+    label: str
+    options: Mapping[tuple[str, ...], Sequence["Block"]]
+    otherwise: str
+
+
+Block = str | Line | Caution | Tiles | Facts | Bullets | Code | Picture | Row | Choice | Table | Chart
 
 
 @dataclass(frozen=True)
@@ -91,7 +102,10 @@ class Section:
 
 @dataclass(frozen=True, eq=False)
 class Page:
-    """A whole document. `kind` is the small line above the title, and `flags` are badges beside it."""
+    """A whole document. `kind` is the small line above the title, and `flags` are badges beside it.
+
+    `links` are the files that runs' names lead to, once the page is saved. `script` names one of its own.
+    """
 
     title: str
     sections: Sequence[Section] = field(repr=False)
@@ -99,19 +113,24 @@ class Page:
     kind: str = ""
     flags: Sequence[str] = ()
     footer: str = "Simulated with btfactor. A backtest is not a record of real trading."
+    links: Mapping[str, Path] = field(default_factory=dict)
+    script: str = ""
 
     @cached_property
     def html(self) -> str:
+        return self._render({})
+
+    def _render(self, addresses: Mapping[str, str]) -> str:
         # Read as a file, because importing plotly's Python side would take longer than building the page.
         plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
         sections = [section for section in self.sections if any(section.blocks)]
-        return (
-            _templates().get_template("page.html").render(page=self, sections=sections, plotly=Markup(plotly))
-        )
+        template = _templates().get_template("page.html")
+        return template.render(page=self, sections=sections, addresses=addresses, plotly=Markup(plotly))
 
     def save(self, path: str | Path) -> Path:
         """Write the page, creating its folder, and return the path."""
-        return write_whole(Path(path), self.html)
+        addresses = {name: _address(target, Path(path).parent) for name, target in self.links.items()}
+        return write_whole(Path(path), self._render(addresses))
 
     def _repr_html_(self) -> str:
         # A frame keeps the notebook's styles, script loader and maths renderer away from the page.
@@ -132,6 +151,14 @@ class Paged:
 
     def _repr_html_(self) -> str:
         return self.page._repr_html_()
+
+
+def _address(target: Path, folder: Path) -> str:
+    """A relative URL, in which no character of a file's name has a meaning."""
+    try:
+        return quote(os.fsencode(Path(os.path.relpath(target, folder)).as_posix()))
+    except ValueError:  # on another drive
+        return target.absolute().as_uri()
 
 
 @cache

@@ -59,6 +59,7 @@ class Table:
     Rows and columns labelled in `totals` are set in bold.
     `details` are by row label and column label, and the first is open to begin with.
     `row_series` and `column_series` name the run or factor of each row or column, which a legend may hide.
+    `role` is a class by which the page's own script finds it.
     """
 
     title: str
@@ -74,6 +75,7 @@ class Table:
     details: Mapping[tuple[Any, Any], Detail] = field(default_factory=dict)
     row_series: Sequence[str] = ()
     column_series: Sequence[str] = ()
+    role: str = ""
 
     @property
     def header(self) -> list[Heading]:

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from btfactor.analysis.significance import LEVEL
-from btfactor.blocks import Line, Name, listed
+from btfactor.blocks import Line, Names
 from btfactor.report.formats import NET_ANNUALISED, P_VALUE, interval
 from btfactor.report.tables import Table
 from btfactor.words import counted
@@ -13,35 +13,33 @@ from btfactor.words import counted
 MOST_NAMES = 6
 
 
-def verdict(metric: str, ranked: pd.DataFrame, frequency: str, by_data: list[list[str]]) -> Line:
-    """`ranked` is the comparison's `against_best`, and the other arguments are its members too."""
+def verdict(metric: str, ranked: pd.DataFrame, by_data: list[list[str]]) -> Line:
+    """`ranked` is the comparison's `against_best`. Each clause is shown while one of its runs is."""
     best, *others = ranked.index
     answers = _answers(ranked)
-    own = ranked.at[best, "frequency"]
-    bars = "" if own == frequency else f" on {own} returns"
-    parts = [f"{metric}: ", Name(best), f" is highest{bars}, "]
-    rivals, behind = (list(answers.index[answers == each]) for each in ("cannot be told apart", "behind"))
-    if len(behind) == len(others):
-        parts.append("and at 95% confidence its lead is more than noise.")
-    elif rivals:
-        parts += ["but at 95% confidence it cannot be told from ", *_named(rivals, " or "), "."]
-    else:
-        parts.append("but not on every footing.")
-    if 0 < len(behind) < len(others):
-        parts += [" It is ahead of ", *_named(behind), "."]
-    for answer, opening in ("ahead", " On longer bars it trails "), ("not tested", " Too few bars to test "):
-        if names := list(answers.index[answers == answer]):
-            parts += [opening, *_named(names), "."]
+    rivals, behind, ahead, untested = (
+        list(answers.index[answers == each])
+        for each in ("cannot be told apart", "behind", "ahead", "not tested")
+    )
+    is_clear = len(behind) == len(others)
     same_data = next(group for group in by_data if best in group)
-    if elsewhere := [name for name in others if name not in same_data]:
-        parts += [" It ran on different data from ", *_named(elsewhere), "."]
-    return Line(parts)
+    parts: list[str | Names | Line] = [
+        f"{metric}: ",
+        Names([best]),
+        " is highest",
+        _clause(", but at 95% confidence it cannot be told from ", rivals, last=" or ", end=""),
+        ", and at 95% confidence its lead is more than noise." if is_clear else ".",
+        _clause(" It is ahead of ", [] if is_clear else behind),
+        _clause(" Tested on their own bars, it trails ", ahead),
+        _clause(" Too few bars to test ", untested),
+        _clause(" It ran on different data from ", [name for name in others if name not in same_data]),
+    ]
+    return Line(parts, [best])
 
 
-def _named(names: list[str], last_separator: str = " and ") -> list[str]:
-    if len(names) > MOST_NAMES:
-        return [counted(len(names), "other run")]
-    return [*listed(names[:-1]), last_separator, Name(names[-1])] if len(names) > 1 else listed(names)
+def _clause(opening: str, names: list[str], last: str = " and ", end: str = ".") -> Line | str:
+    named = counted(len(names), "other run") if len(names) > MOST_NAMES else Names(names, last)
+    return Line([opening, named, end], names) if names else ""
 
 
 def _answers(ranked: pd.DataFrame) -> pd.Series:
@@ -66,8 +64,7 @@ def verdict_table(metric: str, ranked: pd.DataFrame) -> Table:
     )
     table["Tested on"] = tested["periods"].map("{:,.0f} ".format) + tested["frequency"]
     note = (
-        "Each gap to the highest is measured, and tested by a paired bootstrap, on the shortest bars that "
-        "both runs have. "
+        "Each gap is tested by a paired bootstrap, on the shortest bars that both runs have. "
         f"The p-value and the interval allow for the {counted(math.comb(len(ranked), 2), 'pair')} of runs. "
         "Trials left off this page are not counted."
     )

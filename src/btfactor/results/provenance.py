@@ -11,6 +11,8 @@ from btfactor.signatures import documented
 if TYPE_CHECKING:  # Reading a saved result must not wait for numba to load.
     from btfactor.compute.source_files import SourceFile
 
+REPORT = "report.html"
+
 
 class Commit(TypedDict):
     commit: str

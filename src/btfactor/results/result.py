@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import pandas as pd
@@ -129,6 +130,12 @@ class Result:
     """What the strategy recorded and summarised."""
     provenance: Provenance = field(default_factory=Provenance)
     """The strategy's source and, from a run folder, its time, git commit, note and tags."""
+    _find_folder: Callable[[], Path | None] | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        """Where it was loaded from or last saved, or `folder@TIME` once a later run has taken that place."""
+        return self._find_folder() if self._find_folder else None
 
     @property
     def frequency(self) -> str:

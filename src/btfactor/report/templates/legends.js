@@ -29,9 +29,7 @@ function applyHiding() {
     const hidden = JSON.parse(part.dataset.series).every((name) => hiddenSeries.has(name));
     for (const each of part.matches("th") ? columnOf(part) : [part]) each.hidden = hidden;
   }
-  for (const part of document.querySelectorAll("[data-name]")) {
-    part.textContent = hiddenSeries.has(part.dataset.name) ? "a hidden run" : part.dataset.name;
-  }
+  document.dispatchEvent(new Event("hiding"));
   hidingBar.hidden = !hiddenSeries.size;
   hidingBar.firstChild.textContent = `Hidden: ${[...hiddenSeries].join(", ")}. No figure or test is recomputed.`;
   fitTables();

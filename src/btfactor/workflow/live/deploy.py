@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from btfactor.engine.loop import Course, loop_until
@@ -14,8 +15,8 @@ from btfactor.signatures import suggesting
 from btfactor.words import day
 from btfactor.workflow.config.document import Overrides
 from btfactor.workflow.live.decisions import Models, record_models
-from btfactor.workflow.live.folder import RUN, LiveAccount
-from btfactor.workflow.live.journal import Journal, open_journal
+from btfactor.workflow.live.folder import LiveAccount
+from btfactor.workflow.live.journal import RUN, Journal, open_journal
 from btfactor.workflow.live.morning import record_morning
 from btfactor.workflow.runs.folders import peek, save
 from btfactor.writing import beside
@@ -73,7 +74,7 @@ def deploy(
     new = beside(folder.resolve(), "partial")
     try:
         if isinstance(run, Result):
-            save(run, new / RUN)
+            save(replace(run), new / RUN)  # A copy, so that the run keeps its own folder.
         else:
             shutil.copytree(Path(run).expanduser(), new / RUN)
         with open_journal(new, new=True) as journal:

@@ -17,11 +17,10 @@ from btfactor.data.market import Market
 from btfactor.engine.loop import State
 from btfactor.results.result import Result
 from btfactor.workflow.config.load import Config, load_config
-from btfactor.workflow.live.journal import Journal
+from btfactor.workflow.live.journal import RUN, Journal
 from btfactor.workflow.live.seen import Seen
 from btfactor.workflow.runs.folders import peek
 
-RUN = "run"
 CHECKPOINT = "checkpoint"
 # So that the last morning can be replaced without a rebuild, even if a later one failed.
 _CHECKPOINTS_KEPT = 3

@@ -13,6 +13,8 @@ import pandas as pd
 from btfactor.errors import InputError
 
 JOURNAL = "journal.sqlite"
+RUN = "run"
+RECONCILIATION = "reconciliation.html"
 JOURNAL_VERSION = 1
 _SCHEMA = Path(__file__).with_suffix(".sql")
 _PATIENCE_SECONDS = 60.0
@@ -72,13 +74,28 @@ class Journal:
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                     raise
+        self._check_version(path)
+        self._connection.execute(f"PRAGMA busy_timeout = {_PATIENCE_SECONDS * 1000:.0f}")
+
+    def _check_version(self, path: Path) -> None:
         (version,) = self._connection.execute("PRAGMA user_version").fetchone()
         if version != JOURNAL_VERSION:
             remedy = "Upgrade btfactor." if version else "Restore it from a backup."
             raise InputError(
                 f"{path} has format version {version}, and this btfactor knows {JOURNAL_VERSION}. {remedy}"
             )
-        self._connection.execute(f"PRAGMA busy_timeout = {_PATIENCE_SECONDS * 1000:.0f}")
+
+
+def read_mornings(folder: Path) -> pd.DataFrame:
+    """Those that stand. It writes nothing, and does not wait for a caller that has the journal open."""
+    path = folder / JOURNAL
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", 1.0, uri=True)) as connection:
+            journal = Journal(connection)
+            journal._check_version(path)
+            return journal.standing("mornings")
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{path} cannot be read ({error}). If it is not in use, restore it.") from None
 
 
 @contextmanager

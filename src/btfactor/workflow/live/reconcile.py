@@ -26,11 +26,10 @@ from btfactor.words import counted, day
 from btfactor.workflow.disk import page_path
 from btfactor.workflow.live.fills import new_fills, without_renamed
 from btfactor.workflow.live.folder import LiveAccount
-from btfactor.workflow.live.journal import open_journal
+from btfactor.workflow.live.journal import RECONCILIATION, open_journal
 from btfactor.workflow.orders.holdings import naming_the_option, read_positions
 
 Statement: TypeAlias = str | Path | pd.DataFrame
-PAGE = "reconciliation.html"
 # Times our price. No day's move explains it, and the journal would keep the row for good.
 _WRONG_PRICE = 5.0
 
@@ -68,7 +67,7 @@ class Reconciliation(Reconciled, Paged):
 
 
 def page_of(folder: str | Path, out: str | Path | None) -> Path:
-    return page_path(Path(folder if out is None else out).expanduser(), PAGE)
+    return page_path(Path(folder if out is None else out).expanduser(), RECONCILIATION)
 
 
 def _mornings(account: LiveAccount) -> pd.DataFrame:

@@ -17,7 +17,7 @@ import pyarrow as pa
 from btfactor.compute.parallel import in_threads
 from btfactor.errors import InputError, keeping
 from btfactor.results.diagnostics import Diagnostic
-from btfactor.results.provenance import Provenance
+from btfactor.results.provenance import REPORT, Provenance
 from btfactor.results.result import LazyTables, Result
 from btfactor.signatures import suggesting
 from btfactor.words import day, printable
@@ -36,7 +36,7 @@ from btfactor.workflow.manifest import (
     versions,
 )
 from btfactor.workflow.runs.git import commit_of
-from btfactor.workflow.runs.history import publish, refuse_to_replace, run_digest
+from btfactor.workflow.runs.history import find_run, publish, refuse_to_replace, run_digest
 from btfactor.workflow.runs.notes import Tags, checked_note, checked_tags
 from btfactor.workflow.runs.parquet import write_table
 from btfactor.workflow.source_folder import SOURCE, read_source, write_source
@@ -114,6 +114,7 @@ def write_run(
         finally:
             manifest["files"] = sorted([MANIFEST, *(entry.name for entry in new.iterdir())])
             manifest["digest"] = run_digest(new, manifest)
+            result._find_folder = partial(find_run, folder.absolute(), manifest["digest"])
             with keeping(result, "`btfactor runs` lists the runs that are saved."):
                 publish(new, manifest, folder.resolve())
     finally:
@@ -183,7 +184,7 @@ def _write_pages(result: Result, folder: Path, report: bool, pyfolio: bool) -> N
     if report:
         from btfactor.report.tearsheet.sheet import tear_sheet
 
-        tear_sheet(result).save(folder / "report.html")
+        tear_sheet(result).save(folder / REPORT)
     if pyfolio:
         from btfactor.report.pyfolio_sheet import save_pyfolio
 
@@ -230,4 +231,5 @@ def peek(folder: str | Path, diagnostics: bool = True) -> Result:
             manifest.get("note", ""),
             tuple(manifest.get("tags", ())),
         )
-        return Result(manifest["name"], about, manifest["config"], tables, recorded, provenance)
+        find = partial(find_run, folder.absolute(), manifest.get("digest"))
+        return Result(manifest["name"], about, manifest["config"], tables, recorded, provenance, find)

@@ -103,6 +103,14 @@ def _kept_runs(folder: Path) -> dict[Path, Manifest]:
     return runs
 
 
+def find_run(folder: Path, digest: str | None) -> Path | None:
+    """Where the run that was saved in `folder` is now, if it still exists."""
+    if (manifest := read_manifest(folder)) and manifest.get("digest") == digest:
+        return folder
+    runs = _kept_runs(folder.resolve())
+    return next((path for path, kept in runs.items() if kept and kept.get("digest") == digest), None)
+
+
 def _kept_name(folder: Path, manifest: Manifest) -> Path:
     return dated(folder.parent, f"{folder.name}@", saved_at(folder, manifest))
 

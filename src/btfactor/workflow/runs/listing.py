@@ -1,8 +1,7 @@
 """The saved runs below a folder. Only their JSON files are read, and none of their code is run."""
 
 import os
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,8 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from btfactor.analysis.differences import Flat, differing, settings_of
 from btfactor.errors import InputError
 from btfactor.results.flags import flags
-from btfactor.signatures import suggesting
-from btfactor.words import printable
 from btfactor.workflow.manifest import MANIFEST, METRICS, read_metrics, run_manifest, saved_at, undamaged
 from btfactor.workflow.runs.notes import Tags, checked_tags
 from btfactor.workflow.runs.selection import condition, full_key, ordered
@@ -52,31 +49,6 @@ class RunList(NamedTuple):
         return table.astype(dates | dict.fromkeys((*LEADING_METRICS, *others), float))
 
 
-@suggesting
-def runs(
-    folder: str | Path = "runs",
-    *,
-    where: str | Iterable[str] = (),
-    tags: Tags = (),
-    sort: str = "time",
-    ascending: bool = False,
-    limit: int | None = None,
-) -> "pd.DataFrame":
-    """The runs saved below `folder`, a row each, with their metrics and the settings on which they differ.
-
-    The index has their folders, for `bf.load` and `bf.run`. Each run's metrics cover its own dates.
-
-    where: conditions that must all hold, as in "sharpe > 1", "lookback = 63" or "note = *costs*".
-    tags: those that a run must all have.
-    sort: any metric or setting, with the largest or newest first unless `ascending`.
-    limit: the most rows to give.
-    """
-    found = listing(folder, where, tags, sort, ascending, limit)
-    for problem in found.problems:
-        warnings.warn(printable(f"Not listed: {problem}"), stacklevel=3)
-    return found.table()
-
-
 def listing(
     folder: str | Path, where: str | Iterable[str], tags: Tags, sort: str, ascending: bool, limit: int | None
 ) -> RunList:
@@ -110,16 +82,22 @@ def _differing(runs: list[Flat]) -> list[str]:
     return [key for key in differing(runs) if key in shown or not key.startswith("data.")]
 
 
+def walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder that is not hidden, with the names of its files."""
+    for place, folders, files in os.walk(top):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield Path(place), files
+
+
 def _read_all(top: Path) -> tuple[list[RunRow], list[str]]:
     """Newest first, and the problems."""
     timed = []
     problems = []
-    for place, folders, files in os.walk(top):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+    for place, files in walk(top):
         # A sweep's folder has a manifest too, but neither of these.
         if "bars.parquet" in files or {MANIFEST, METRICS} <= set(files):
             try:
-                timed.append(_read(Path(place), files))
+                timed.append(_read(place, files))
             except InputError as error:
                 problems.append(str(error))
     return [row for _, row in sorted(timed, key=lambda pair: -pair[0])], problems
