@@ -13,7 +13,7 @@ from btfactor.analysis.differences import DATA_FILES, differing
 from btfactor.analysis.gaps import Earnings, Gap, gap_between
 from btfactor.analysis.inference import sharpe_estimate
 from btfactor.analysis.naming import settings_of_result
-from btfactor.analysis.performance import compound, rolling_ratios
+from btfactor.analysis.performance import rolling_ratios
 from btfactor.analysis.significance import LEVEL, confidence_set, tested_pairs
 from btfactor.data.clock import DAY, Frequency, days, years_between
 from btfactor.errors import InputError, did_you_mean
@@ -70,10 +70,12 @@ class ComparisonTables:
     def _as_compared(self, name: str) -> Result:
         """The run, measured on the shared bars, so that its caveats start from the figures in `table`."""
         run = self.results[name]
-        if not run.measured.index.equals(self.returns.index):
-            run = replace(run)
-            run.measure = partial(self._measure, name)  # type: ignore[method-assign]
-        return run
+        if run.measured.index.equals(self.returns.index):
+            return run
+        twin = replace(run)
+        twin.measured = run.measured
+        twin.measure = partial(self._measure, name)  # type: ignore[method-assign]
+        return twin
 
     def _measure(self, name: str, periods: pd.DataFrame) -> dict[str, float | None]:
         """The metrics of a run's own `periods`, which may begin late, on the shared bars."""
@@ -144,14 +146,15 @@ class ComparisonTables:
         return self if alike else self._among([one, other])
 
     @cached_property
-    def _universes(self) -> dict[str, pd.Series]:
-        return {
-            name: self._whole_periods(_compounded(self._cuts, run.tables["universe"])["return"])
+    def _universes(self) -> pd.DataFrame:
+        returns = {
+            name: _compounded(self._cuts, run.tables["universe"]["return"])
             for name, run in self.results.items()
             if "universe" in run.tables
         }
+        return self._whole_periods(pd.DataFrame(returns))
 
-    def _whole_periods(self, returns: pd.Series) -> pd.Series:
+    def _whole_periods(self, returns: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
         """Without the first, which a run may enter at the open, or a last that a ruin cut short."""
         ruined = any(run.about["ruined"] for run in self.results.values())
         return returns.iloc[1 : -1 if ruined else None]
@@ -306,17 +309,19 @@ def _covered(cuts: pd.Index, result: Result, frequency: str) -> pd.Index:
 
 
 def _between(cuts: pd.Index, measured: pd.DataFrame, years: np.ndarray) -> pd.DataFrame:
-    table = _compounded(cuts, measured[["return", "gross_return", "benchmark", "risk_free"]])
-    turnover, ends = _inside(cuts, measured["turnover"])
-    return table.assign(turnover=turnover.groupby(ends).sum().reindex(cuts[1:], fill_value=0.0), years=years)
+    returns = ("return", "gross_return", "benchmark", "risk_free")
+    columns = {name: _compounded(cuts, measured[name]) for name in returns}
+    turnover = _by_period(np.add, cuts, measured["turnover"])
+    return pd.DataFrame(columns | {"turnover": turnover, "years": years}, cuts[1:])
 
 
-def _compounded(cuts: pd.Index, returns: pd.DataFrame) -> pd.DataFrame:
+def _compounded(cuts: pd.Index, returns: pd.Series) -> np.ndarray:
     """A period in which a run has no bar earns nothing: its move is booked on the next bar."""
-    return compound(*_inside(cuts, returns)).reindex(cuts[1:], fill_value=0.0)
+    return _by_period(np.multiply, cuts, 1 + returns) - 1
 
 
-def _inside(cuts: pd.Index, table: pd.DataFrame | pd.Series) -> tuple[pd.DataFrame | pd.Series, pd.Index]:
-    """The rows between the first cut and the last, and the cut that ends each one's period."""
-    inside = table[(table.index > cuts[0]) & (table.index <= cuts[-1])]
-    return inside, cuts[cuts.searchsorted(inside.index)]
+def _by_period(operation: np.ufunc, cuts: pd.Index, values: pd.Series) -> np.ndarray:
+    """The sum or product of the values after each cut, up to the next."""
+    edges = values.index.to_numpy().searchsorted(cuts.to_numpy(), side="right")
+    padded = np.append(values.to_numpy(float)[: edges[-1]], operation.identity)
+    return np.where(np.diff(edges), operation.reduceat(padded, edges[:-1]), operation.identity)

@@ -8,6 +8,7 @@ from typing import Any
 
 CODE = "code"
 DATA_FILES = "data_files"
+_CLASS = "strategy.class"
 _LONGEST_VALUE = 40
 
 Flat = dict[str, Any]
@@ -60,7 +61,7 @@ def differing(runs: Sequence[Flat]) -> list[str]:
                 versions[repr([run.get(key) for key in explaining])].add(run[digest])
         if all(len(each) == 1 for each in versions.values()):
             keys.discard(digest)
-    return sorted(keys, key=lambda key: (key != "strategy.class", key in causes, key))
+    return sorted(keys, key=lambda key: (key != _CLASS, key in causes, key))
 
 
 def in_words(runs: Sequence[Flat], keys: Sequence[str]) -> list[str]:
@@ -73,6 +74,18 @@ def in_words(runs: Sequence[Flat], keys: Sequence[str]) -> list[str]:
         for number, text in texts.items():
             words[number].append(f"{short}={_excerpt(text, shared)}")
     return [" ".join(each) for each in words]
+
+
+def in_words_by_class(runs: Sequence[Flat], keys: Sequence[str]) -> dict[str, str]:
+    """By each run's `folder`: its class, and those of `keys` that differ among the runs of that class."""
+    classes = defaultdict(list)
+    for run in runs:
+        classes[str(run.get(_CLASS))].append(run)
+    texts: dict[str, str] = {}
+    for group in classes.values():
+        own = [key for key in keys if key == _CLASS or any(run.get(key) != group[0].get(key) for run in group)]
+        texts |= zip((run["folder"] for run in group), in_words(group, own), strict=True)
+    return texts
 
 
 def as_written(value: Any) -> str:

@@ -102,7 +102,7 @@ def gap_between(first: Earnings, second: Earnings) -> Gap:
     annual = float(costs["gap"].iloc[-1])
     costs["part"] -= costs["gap"].shift(fill_value=0.0)
     was_paid = costs[["first", "second"]].diff().ne(0).any(axis=1)
-    years = paired(first.by_year, second.by_year).rename(index=str)
+    years = paired(first.by_year, second.by_year).rename(index=str).rename_axis(None)
     years["part"] /= first.years
     years.loc["compounding", "part"] = annual - years["part"].sum()
     sides = paired(first.by_side, second.by_side)

@@ -72,9 +72,8 @@ class Comparison(ComparisonTables, Paged):
         return pairs if len(ranked) <= MOST_PAIRED else pairs[: len(ranked) - 1]
 
     def _gaps(self) -> Choice | None:
-        dates = self.returns.index
-        part_years = {str(dates[-1].year): f"to {show(dates[-1])}"}
-        part_years[str(dates[0].year)] = f"from {show(dates[0])}"
+        first, last = self._cuts[[0, -1]]
+        part_years = {str(last.year): f"to {show(last)}", str(first.year): f"from {show(first)}"}
         annual = self.table["annual_return"]
         options = {pair: gap_blocks(self.gap(*pair), annual, part_years) for pair in self._pairs}
         otherwise = "No two runs in view are explained here. Show more, or compare those that you want alone."
@@ -152,6 +151,10 @@ class Comparison(ComparisonTables, Paged):
 
     def notices(self) -> list[Caution]:
         """Each caveat once, with the runs that it concerns."""
+        return list(self._notices)
+
+    @cached_property
+    def _notices(self) -> list[Caution]:
         concerned: dict[str, dict[str, Caution]] = defaultdict(dict)
         for name in self.results:
             for notice in caveats(self._as_compared(name)):

@@ -50,10 +50,10 @@ def gap_blocks(gap: Gap, annual_returns: pd.Series, part_years: Mapping[str, str
     """`part_years` has the dates of the first and last year."""
     names = [gap.first, gap.second]
 
-    def table(title: str, figures: pd.DataFrame, note: str) -> Table:
+    def table(title: str, figures: pd.DataFrame, note: str, columns: int = 4) -> Table:
         frame = figures.rename(index=words)
         frame.loc[_TOTAL] = [*annual_returns[names], gap.annual, gap.annual]
-        frame = frame.set_axis([*names, "Gap", _PART][: frame.shape[1]], axis=1)
+        frame = frame.set_axis([*names, "Gap", _PART], axis=1).iloc[:, :columns]
         return Table(title, frame, ",.2%", note, totals=[_TOTAL], units=part_years)
 
     years = table("By year", gap.by_year, "Net returns. A year's part is its gap over the number of years.")
@@ -63,7 +63,8 @@ def gap_blocks(gap: Gap, annual_returns: pd.Series, part_years: Mapping[str, str
     sides = table(
         "By long and short side",
         gap.by_side,
-        "Mean returns a year, before costs. Compounding leads from their sum to the compound return.",
+        "Mean returns a year, before costs. Compounding leads from their sum to a compound return.",
+        columns=3,
     )
     holdings = Table(
         "Holdings in common",

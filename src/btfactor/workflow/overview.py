@@ -76,10 +76,11 @@ def _account(folder: Path) -> Flat:
         return {
             "folder": str(folder),
             "name": str(manifest["name"]),
+            "settings": "",
+            "caveats": "" if last["is_real"] else "on paper",
             "Deployed": datetime.fromisoformat(mornings["time"].iloc[0]).astimezone(),
             "Mornings": len(mornings) - 1,
             "Last close": last["date"],
             "Equity": last["equity"],
             "Currency": manifest["about"].get("currency"),
-            "Holdings": "the broker's" if last["is_real"] else "on paper",
         }

@@ -10,7 +10,7 @@ function test(term, headings) {
   return ({ row }) => SIGNS[sign](parseFloat(row.cells[column].dataset.order), figure / (percent ? 100 : 1));
 }
 
-for (const table of document.querySelectorAll("table.filtered")) {
+for (const table of document.querySelectorAll("table.filtered:has(tr + tr)")) {
   const textOf = (cell) => `${cell.textContent.toLowerCase()} `;
   const headings = [...table.tHead.rows[0].cells].map((cell) => textOf(cell.querySelector("button")));
   const rows = [...table.tBodies[0].rows].map((row) => ({ row, text: [...row.cells].map(textOf).join("") }));
