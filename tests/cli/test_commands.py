@@ -142,6 +142,29 @@ def test_demo_writes_one_labelled_comparison(call):
     assert "Synthetic data" in Path("runs/demo/comparison.html").read_text(encoding="utf-8")
     assert bf.load("runs/demo/momentum").about["synthetic"]
     assert "Did you mean 'momentum'" in call("demo", "momentun", code=1)
+    assert 'href="momentum/report.html"' in Path("runs/demo/comparison.html").read_text(encoding="utf-8")
+
+
+def test_each_page_of_the_demo_is_of_one_market(call, monkeypatch):
+    pages = {}
+    monkeypatch.setattr("btfactor.workflow.runs.run.run", lambda path, *_, **__: bf.load_config(path))
+    monkeypatch.setattr(
+        "btfactor.cli.demo.write_comparison", lambda runs, out: pages.update({out.name: runs})
+    )
+
+    assert "btfactor demo allocation" in call("demo")
+    [configs] = pages.values()
+    assert len(configs) > 5
+    assert (
+        len({repr([each.document.values[key] for key in ("data", "start")]) for each in configs.values()})
+        == 1
+    )
+
+    call("demo", "trend", "momentum", "reversal")
+    assert {page: list(runs) for page, runs in pages.items()} == {
+        "comparison.html": ["momentum", "reversal"],
+        "comparison-2.html": ["trend"],
+    }
 
 
 def test_a_sweep_shows_what_it_ranks_by_and_names_the_variants_that_are_odd(call, tmp_path):
@@ -174,6 +197,8 @@ def test_runs_are_kept_listed_and_repeated(call, tmp_path, monkeypatch):
     printed = call("run", earlier, "--no-report", "--set", "costs.trade_bps=99")
     assert "costs.trade_bps from 10 to 99.\nThe result DIFFERS" in printed
     assert "Did you mean 'sharpe'" in call("runs", "--where", "sharp>1", code=1)
+    assert call("runs", "--tag", "base", "--out", "runs") == "Open runs/runs.html\n"
+    assert "1 run and 0 live accounts" in Path("runs/runs.html").read_text(encoding="utf-8")
     assert "prices.csv" in call("check", earlier)
 
 

@@ -1,11 +1,12 @@
+import re
+
 import empyrical
 import numpy as np
 import pandas as pd
 import pytest
-from report_runs import block, holding, lines, random_returns, text
+from report_runs import block, blocks, holding, lines, random_returns, text
 
 import btfactor as bf
-from btfactor.words import MISSING
 
 
 def coarser(returns, rule):
@@ -138,8 +139,42 @@ def test_a_monthly_run_leaves_the_test_between_daily_ones_alone():
     assert pairs[["frequency", "periods"]].to_numpy().tolist() == [["daily", 799], *[["monthly", 36]] * 2]
     assert pairs.loc[0, ["difference", "p_value"]].tolist() == [alone["difference"], alone["p_value"]]
     assert pairs.loc[0, "adjusted_p_value"] == pytest.approx(3 * alone["adjusted_p_value"])
-    assert mixed.against_best().loc["A", "ratio"] == pytest.approx(daily["A"].metrics["sharpe"])
-    assert mixed.verdicts[0].startswith("Sharpe ratio: edge is highest on daily returns")
+    assert mixed.against_best().loc["A", "p_value"] == pairs.loc[0, "adjusted_p_value"]
+
+
+def test_a_run_has_one_sharpe_ratio_on_the_page():
+    returns = random_returns(periods=800)
+    # Moves that are undone the next day lower its daily ratio, and hardly its monthly one.
+    returns["calm"] = returns["A"] + 0.004
+    returns["jumpy"] = (1 + returns["A"] + 0.0043) * np.exp(0.02 * (-1) ** np.arange(800)) - 1
+    runs = {name: holding(returns, {name: 1.0}) for name in ("calm", "jumpy")}
+    runs["slow"] = holding(coarser(returns, "ME"), {"C": -1.0})
+    comparison = bf.compare(runs)
+    sharpe = comparison.table["sharpe"]
+    assert runs["calm"].metrics["sharpe"] > runs["jumpy"].metrics["sharpe"]
+
+    assert comparison.verdicts[0].startswith("Sharpe ratio: jumpy is highest")
+    assert "on their own bars, it trails calm." in comparison.verdicts[0]
+    tables = [each.frame for each in blocks(comparison.page, "") if "Sharpe ratio" in each.frame]
+    assert [each["Sharpe ratio"].to_dict() for each in tables] == [sharpe.to_dict()] * 2
+    assert comparison.against_best().loc["slow", "gap"] == pytest.approx(sharpe.max() - sharpe["slow"])
+
+
+def test_a_caveat_starts_from_the_sharpe_ratio_in_the_table():
+    returns = random_returns(periods=800)
+    flipping = {"A": np.tile([1.0, 0.0], 400)}
+    slow = holding(coarser(returns, "ME"), start="2020-12-31", costs={"trade_bps": 1})
+    free = holding(returns, flipping, costs={"borrow_bps_per_year": 1})
+    comparison = bf.compare({"free": free, "slow": slow})
+    charged = bf.compare({"charged": holding(returns, flipping, costs={"trade_bps": 10}), "slow": slow})
+
+    would, was = map(
+        float, re.search(r"ratio would be (\S+) instead of (\S+),", text(comparison.page)).groups()
+    )
+
+    assert was == round(comparison.table.at["free", "sharpe"], 2) != round(free.metrics["sharpe"], 2)
+    assert would == pytest.approx(charged.table.at["charged", "sharpe"], abs=0.02)
+    assert f"instead of {free.metrics['sharpe']:.2f}" in " ".join(free.notes)
 
 
 def test_too_few_months_do_not_stop_the_daily_test():
@@ -148,7 +183,7 @@ def test_too_few_months_do_not_stop_the_daily_test():
     comparison = bf.compare({**runs, "slow": holding(coarser(returns, "ME"))})
     assert comparison.pairs()["frequency"].tolist() == ["daily"]
     assert "Too few bars to test slow." in comparison.verdicts[0]
-    assert "slow - not tested" in text(comparison.page).replace(MISSING, "-")
+    assert f"slow {comparison.table.at['slow', 'sharpe']:.2f} not tested" in text(comparison.page)
 
 
 def test_runs_on_different_data_are_called_so(tmp_path):
@@ -185,7 +220,7 @@ def test_information_ratios_are_ranked_only_against_one_benchmark():
 
     _, information = comparison.verdicts
     assert information.startswith("Information ratio (Benchmark): B over C is highest")
-    assert list(comparison.page.sections[1].blocks[-1].frame.index) == ["B over C", "A over C"]
+    assert list(blocks(comparison.page, "")[-1].frame.index) == ["B over C", "A over C"]
     with pytest.raises(bf.InputError, match=r"not ranked \(A over C, B over C; A over B\)"):
         comparison.against_best("information_ratio")
     assert len(bf.compare([runs["A over C"], runs["A over B"]]).verdicts) == 1
@@ -206,6 +241,13 @@ def test_unlike_footings_are_stated():
     assert "Different benchmarks" in words
     assert "Different risk-free rates" in words
     assert "not tested. The strategies share 19 periods" in words
+
+
+def test_accounts_in_different_currencies_are_called_so():
+    returns = random_returns("monthly", 30)
+    runs = {code: holding(returns, market={"currency": code}) for code in ("USD", "EUR")}
+    assert "account's currency (USD, EUR): [USD] [EUR]" in text(bf.compare(runs).page)
+    assert "currenc" not in text(bf.compare([runs["USD"], holding(returns)]).page)
 
 
 def test_one_run_idle_runs_and_many_runs_with_one_name():
@@ -240,7 +282,8 @@ def test_the_verdict_and_every_column_of_its_table_agree():
     returns["edge"] = returns["A"] + returns["B"] / 10 + 0.0004
     comparison = bf.compare({name: holding(returns, {name: 1.0}) for name in ("A", "B", "edge")})
 
-    sentence, table = comparison.page.sections[1].blocks
+    [sentence] = comparison.page.sections[0].blocks
+    table = blocks(comparison.page, "")[-1]
 
     rows = table.frame.iloc[1:].sort_index()
     behind = [True, False]

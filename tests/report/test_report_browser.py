@@ -145,7 +145,7 @@ def test_the_keyboard_hides_a_run_everywhere(tmp_path, count):
         assert drawn(figure(page, "Growth of 1"), "10 ** chart.layout.yaxis.range[1]") < 1.5
         assert page.evaluate("document.activeElement.getAttribute('aria-pressed')") == "false"
         assert names[0] in page.get_by_role("status").inner_text()
-        assert "a hidden run is highest" in page.locator("p.text").first.inner_text()
+        assert "hidden run" not in page.inner_text("main")
 
         page.get_by_role("button", name="Show all").press("Enter")
         assert mentions() == before
@@ -250,7 +250,7 @@ def test_the_verdict_names_the_runs_that_its_table_does_not_put_behind(tmp_path)
         assert [row[2] for row in rows] == ["highest", "cannot be told apart", "behind"]
         best, rival, last = (row[0] for row in rows)
         assert last == "run C"
-        assert section.locator(".text").inner_text() == (
+        assert page.locator("section").first.locator(".text").first.inner_text() == (
             f"Sharpe ratio: {best} is highest, but at 95% confidence it cannot be told from {rival}. "
             "It is ahead of run C."
         )

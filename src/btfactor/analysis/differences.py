@@ -83,7 +83,9 @@ def in_words_by_class(runs: Sequence[Flat], keys: Sequence[str]) -> dict[str, st
         classes[str(run.get(_CLASS))].append(run)
     texts: dict[str, str] = {}
     for group in classes.values():
-        own = [key for key in keys if key == _CLASS or any(run.get(key) != group[0].get(key) for run in group)]
+        own = [
+            key for key in keys if key == _CLASS or any(run.get(key) != group[0].get(key) for run in group)
+        ]
         texts |= zip((run["folder"] for run in group), in_words(group, own), strict=True)
     return texts
 

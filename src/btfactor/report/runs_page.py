@@ -50,8 +50,8 @@ def runs_page(
 def _table(heading: str, rows: Sequence[Flat], note: str) -> Table | None:
     if not rows:
         return None
-    frame = pd.DataFrame(rows).set_index("folder")
-    folders = list(frame.index)
+    frame = pd.DataFrame(rows, dtype=object)
+    folders = list(frame.pop("folder"))
     frame.index = pd.Index([folder_label(Path(each)) for each in folders], name=heading)
     frame = frame.map(lambda cell: printable(cell, keep="\n") if isinstance(cell, str) else cell)
     units = (frame.pop("name") + " " + frame.pop("settings")).to_dict()
