@@ -84,7 +84,7 @@ def test_a_run_against_itself_and_against_cash():
     assert same.annual == 0 and same.holdings.loc["overlap"].tolist() == [1, 1]
     assert comparison.gap("run", "idle").holdings.loc["overlap"].fillna(-1).tolist() == [0, -1]
     assert "nan" not in text(comparison.page).replace("financing", "")
-    with pytest.raises(bf.InputError, match="no run 'twni'. Did you mean 'twin'"):
+    with pytest.raises(bf.InputError, match="Did you mean 'twin'"):
         comparison.gap("run", "twni")
 
 

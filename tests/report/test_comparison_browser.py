@@ -15,7 +15,7 @@ import btfactor as bf
 
 JOURNAL = Path(__file__).parents[1] / "workflow" / "journal_1" / "live"
 ODD = "javascript:alert(1) #?%41 & 'é\" <b>"
-RETURNS = random_returns("monthly", 120) + [0.0115, 0.009, -0.01]
+RETURNS = random_returns("monthly", 120).add([0.0115, 0.009, -0.01])
 
 
 def saved(result, folder, **words):

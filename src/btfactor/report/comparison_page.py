@@ -71,6 +71,7 @@ class Comparison(ComparisonTables, Paged):
         pairs = list(combinations(ranked, 2))
         return pairs if len(ranked) <= MOST_PAIRED else pairs[: len(ranked) - 1]
 
+    @cached_property
     def _gaps(self) -> Choice | None:
         first, last = self._cuts[[0, -1]]
         part_years = {str(last.year): f"to {show(last)}", str(first.year): f"from {show(first)}"}
@@ -79,8 +80,9 @@ class Comparison(ComparisonTables, Paged):
         otherwise = "No two runs in view are explained here. Show more, or compare those that you want alone."
         return Choice("Explain", options, otherwise) if options else None
 
-    @cached_property
+    @property
     def page(self) -> Page:
+        """With the runs' folders as they are now."""
         folders = {name: folder for name, run in self.results.items() if (folder := run.folder)}
         links = {name: folder / REPORT for name, folder in folders.items() if (folder / REPORT).is_file()}
         places = {
@@ -90,7 +92,7 @@ class Comparison(ComparisonTables, Paged):
         sections = [
             Section("Verdict", [sentence for sentence, _ in self._tests]),
             Section("Summary", [self._metrics(places), *self.notices(), *self._charts()]),
-            Section("Why they differ", [self._gaps()]),
+            Section("Why they differ", [self._gaps]),
             Section("Is the difference more than noise?", [table for _, table in self._tests]),
             Section("Correlations", [self._correlations()]),
             Section("Configurations", [self._configurations(), self._notes()]),
@@ -279,7 +281,7 @@ class Comparison(ComparisonTables, Paged):
             except InputError as error:
                 tests.append((Line([f"{title}: not tested. {error}"]), None))
             else:
-                tests.append((verdict(title, ranked, by_data), verdict_table(METRICS[metric][0], ranked)))
+                tests.append((verdict(title, ranked, by_data), verdict_table(title, ranked)))
         return tests
 
     def _correlations(self) -> Block | None:

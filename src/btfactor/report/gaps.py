@@ -9,6 +9,7 @@ from btfactor.blocks import Line, Names
 from btfactor.report.formats import show, words
 from btfactor.report.page import Block, Row
 from btfactor.report.tables import Table
+from btfactor.words import counted
 
 _PART = "Part of the annual gap"
 _TOTAL = "Annual return"
@@ -23,27 +24,17 @@ _HOLDINGS = {
 
 
 def reasons(gap: Gap) -> Line:
-    first = Names([gap.first])
-    second = Names([gap.second])
     sides = ", ".join(f"{side} {show(part, '+.2%')}" for side, part in gap.by_side["part"].items())
     years = gap.by_year["gap"].dropna()
-    widest = years.abs().idxmax()
-    earned = f" earned {abs(gap.annual):.2%} a year {'less' if gap.annual < 0 else 'more'} than "
-    parts: list[str | Names] = [first, earned, second, f": {sides}."]
+    text = f": {sides}."
     if years.any():
-        parts.append(
-            f" It led in {(years > 0).sum()} of {len(years)} years, and the widest gap was in {widest}."
-        )
+        text += f" It led in {(years > 0).sum()} of {counted(len(years), 'year')}."
+        text += f" The widest gap was in {years.abs().idxmax()}."
     if gap.holdings.loc["gross"].all():
         own, other = gap.holdings.loc["overlap"]
-        parts += [
-            f" They share {own:.0%} of the holdings of ",
-            first,
-            f", and {other:.0%} of those of ",
-            second,
-            ".",
-        ]
-    return Line(parts)
+        text += f" What both hold is {own:.0%} of its book, and {other:.0%} of the other's."
+    earned = f" earned {abs(gap.annual):.2%} a year {'less' if gap.annual < 0 else 'more'} than "
+    return Line([Names([gap.first]), earned, Names([gap.second]), text])
 
 
 def gap_blocks(gap: Gap, annual_returns: pd.Series, part_years: Mapping[str, str]) -> list[Block]:
@@ -57,9 +48,7 @@ def gap_blocks(gap: Gap, annual_returns: pd.Series, part_years: Mapping[str, str
         return Table(title, frame, ",.2%", note, totals=[_TOTAL], units=part_years)
 
     years = table("By year", gap.by_year, "Net returns. A year's part is its gap over the number of years.")
-    costs = table(
-        "Before and after each cost", gap.by_cost, "Compound annual returns, as the costs were paid."
-    )
+    costs = table("Before and after each cost", gap.by_cost, "Compound annual returns.")
     sides = table(
         "By long and short side",
         gap.by_side,

@@ -82,10 +82,10 @@ class Row:
 
 @dataclass(frozen=True)
 class Choice:
-    """Blocks by the runs that they are about, shown one set at a time, or `otherwise` if all are hidden."""
+    """Blocks by the two runs that they are about, shown one set at a time, or `otherwise` if all are hidden."""
 
     label: str
-    options: Mapping[tuple[str, ...], Sequence["Block"]]
+    options: Mapping[tuple[str, str], Sequence["Block"]]
     otherwise: str
 
 
