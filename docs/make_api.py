@@ -53,6 +53,7 @@ MODULES = {
 # Classes that users receive from a call, and never import.
 RETURNED = {
     "analysis.audit.findings": "Audit Finding",
+    "analysis.gaps": "Gap",
     "workflow.runs.explain": "Explanation",
     "workflow.orders.output": "Orders",
     "workflow.live.reconcile": "Reconciliation",

@@ -1,5 +1,4 @@
 from .analysis.factors.scores import factor_table as factor_table
-from .analysis.gaps import Gap as Gap
 from .api.answers import Weights as Weights
 from .api.answers import adjust as adjust
 from .api.feature import Feature as Feature

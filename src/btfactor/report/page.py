@@ -82,7 +82,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Choice:
-    """Blocks by the two runs that they are about, shown one set at a time, or `otherwise` if all are hidden."""
+    """Blocks for each pair of runs, shown one pair at a time, or `otherwise` if all are hidden."""
 
     label: str
     options: Mapping[tuple[str, str], Sequence["Block"]]
