@@ -66,6 +66,7 @@ class Table:
     `details` are by row label and column label, and the first is open to begin with.
     `row_series` and `column_series` name the run or factor of each row or column, which a legend may hide.
     A caution leads to the table by its `anchor`.
+    `role` is a class by which the page's own script finds it.
     """
 
     title: str
@@ -82,6 +83,7 @@ class Table:
     row_series: Sequence[str] = ()
     column_series: Sequence[str] = ()
     anchor: str = ""
+    role: str = ""
 
     @property
     def header(self) -> list[Heading]:
