@@ -6,6 +6,7 @@ import pytest
 
 import btfactor as bf
 from btfactor.analysis.factors import correlations
+from btfactor.analysis.factors.fama_macbeth import mean_slopes
 from btfactor.analysis.factors.multiple_testing import adjusted_p_values
 
 study = bf.factor_study
@@ -301,3 +302,12 @@ def test_a_study_without_a_whole_month_has_no_alphas_on_monthly_factors(end):
     ours = study(score, market, quantiles=2, rebalance="daily", end=end)
     assert ours.alphas.empty
     assert any("no alphas" in note for note in ours.notes)
+
+
+def test_slopes_are_adjusted_for_their_number_as_by_statsmodels():
+    from statsmodels.stats.multitest import multipletests
+
+    slopes = pd.DataFrame(np.random.default_rng(1).normal(np.linspace(0.4, 0, 11), size=(120, 11)))
+    table = mean_slopes(slopes, None)
+    theirs = multipletests(table["p_value"].iloc[1:], method="holm")[1]
+    np.testing.assert_allclose(table["adjusted_p"], [np.nan, *theirs])

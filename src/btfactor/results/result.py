@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import pandas as pd
@@ -16,6 +17,7 @@ from btfactor.ledger.decisions import Fill
 from btfactor.results.cautions import (
     FILLS_IN_THE_PAST,
     changed_by_limits,
+    estimated_costs,
     idle_stretches,
     large_drift,
     launch,
@@ -23,6 +25,7 @@ from btfactor.results.cautions import (
     traded_free,
     unset_costs,
 )
+from btfactor.results.caveats import past_bounds, stale_exits, unpriced_positions, worst_first
 from btfactor.results.curves import return_lines
 from btfactor.results.diagnostics import Diagnostic
 from btfactor.results.metrics import headline_metrics, measured_periods, money_weighted_return, periods
@@ -133,6 +136,12 @@ class Result:
     """What the strategy recorded and summarised."""
     provenance: Provenance = field(default_factory=Provenance)
     """The strategy's source and, from a run folder, its time, git commit, note and tags."""
+    _find_folder: Callable[[], Path | None] | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        """Where it was loaded from or last saved, or `folder@TIME` once a later run has taken that place."""
+        return self._find_folder() if self._find_folder else None
 
     @property
     def frequency(self) -> str:
@@ -238,11 +247,20 @@ class Result:
             cautions.append(traded_free(free))
         if deviation := self.about.get("changed_by_limits"):
             cautions += changed_by_limits(deviation, self.events)
+        cautions += estimated_costs(self.events)
         if "drift" in self.tables:
             cautions += large_drift(self.tables["drift"], self.events)
         if self.config.get("initial", "cash") == "cash":
             cautions += launch(self.measured, bars, self.config["limits"], self.frequency, self.measure)
         return cautions
+
+    @property
+    def caveats(self) -> list[Caution]:
+        """The `cautions`, with those of the settings and events: each once, and the worst first."""
+        unpriced = unpriced_positions(self.events, self.equity, self.about)
+        stale = stale_exits(unpriced, self.about, self.measured, self.measure)
+        found = [*self.cautions, *past_bounds(self.events), *stale]
+        return worst_first(found, self.about, self.measured, self.bars_per_year)
 
     @property
     def data_notes(self) -> list[str]:
@@ -291,4 +309,4 @@ class Result:
 
     def _repr_html_(self) -> str:
         per_unit = self.equity / self.tables["bars"].get("units", 1.0)
-        return notebook_html(card(self.name, self.about, self.metrics, per_unit, self.cautions))
+        return notebook_html(card(self.name, self.about, self.metrics, per_unit, self.caveats))

@@ -46,8 +46,13 @@ def period_slopes(
 
 
 def mean_slopes(slopes: pd.DataFrame, lags: int | None) -> pd.DataFrame:
-    """Terms x the mean `slope`, its Newey-West `error`, `t` and `p_value`, and the `periods` behind it."""
+    """Terms x the mean `slope`, its Newey-West `error`, `t` and `p_value`, and the `periods` behind it.
+
+    `adjusted_p` allows for the number of regressors, by Holm's method. The intercept has none.
+    """
     means = [newey_west_mean(column, lags) for _, column in slopes.items()]
     rows = [(mean.value, mean.standard_error, mean.t, mean.p_value) for mean in means]
     table = pd.DataFrame(rows, slopes.columns, ["slope", "error", "t", "p_value"])
+    ranked = table["p_value"].iloc[1:].sort_values()
+    table["adjusted_p"] = (ranked * np.arange(len(ranked), 0, -1)).cummax().clip(upper=1)
     return table.assign(periods=slopes.count().to_numpy())

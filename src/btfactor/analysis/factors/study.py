@@ -49,7 +49,7 @@ class FactorTables:
     - `by_horizon`: (factor, horizon) x the mean of each IC, with its standard error and t.
     - `decay`, `plain_decay`: factors x k, the mean rank IC and IC with the return of the k-th period alone.
     - `alphas`: (factor, quantile or "spread") x the `alpha` a year on the market's `factors`, and the betas.
-    - `fama_macbeth`: terms x the mean slope per period, with its Newey-West error and t.
+    - `fama_macbeth`: terms x the mean slope per period, with its Newey-West error, t and `adjusted_p`.
     - `correlations`: factors x factors, the mean correlation of their ranks across names.
     - `statistics`: factors x descriptive statistics of the raw scores, pooled over dates.
 
