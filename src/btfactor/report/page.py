@@ -50,6 +50,7 @@ class Facts:
 class Bullets:
     title: str
     lines: Sequence[str | Line]
+    anchor: str = ""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,12 @@ class Detail(NamedTuple):
     title: str
     listings: Sequence[Listing]
     caption: str = ""
+    anchor: str = ""
+    """A link to this name opens it."""
+    dates: Sequence[str] = ()
+    """The first and the last, which a button shows on the page's first chart over time."""
+    command: str = ""
+    """Text to copy."""
 
 
 class Heading(NamedTuple):
@@ -60,6 +66,7 @@ class Table:
     `details` are by row label and column label, and the first is open to begin with.
     `row_series` and `column_series` name the run or factor of each row or column, which a legend may hide.
     `role` is a class by which the page's own script finds it.
+    A caution leads to the table by its `anchor`.
     """
 
     title: str
@@ -76,6 +83,7 @@ class Table:
     row_series: Sequence[str] = ()
     column_series: Sequence[str] = ()
     role: str = ""
+    anchor: str = ""
 
     @property
     def header(self) -> list[Heading]:

@@ -14,7 +14,7 @@ for (const table of document.querySelectorAll("table.filtered:has(tr + tr)")) {
   const textOf = (cell) => `${cell.textContent.toLowerCase()} `;
   const headings = [...table.tHead.rows[0].cells].map((cell) => textOf(cell.querySelector("button")));
   const rows = [...table.tBodies[0].rows].map((row) => ({ row, text: [...row.cells].map(textOf).join("") }));
-  const placeholder = headings.some((each) => each.includes("sharpe")) ? "momentum  sharpe > 1  drawdown > -20%" : "";
+  const placeholder = headings.some((each) => each.includes("sharpe")) ? "momentum  sharpe > 1  drawdown > -20%" : " ";
   const input = Object.assign(document.createElement("input"), { type: "search", placeholder });
   const count = document.createElement("output");
   const label = Object.assign(document.createElement("label"), { className: "picker" });
@@ -25,7 +25,7 @@ for (const table of document.querySelectorAll("table.filtered:has(tr + tr)")) {
     const tests = typed.split(/\s+/).map((term) => test(term, headings));
     for (const each of rows) each.row.hidden = !tests.every((passes) => passes(each));
     const shown = rows.filter(({ row }) => !row.hidden).length;
-    count.value = typed ? ` ${shown.toLocaleString("en")} of ${rows.length.toLocaleString("en")} match` : "";
+    count.value = typed ? ` ${shown.toLocaleString("en")} of ${rows.length.toLocaleString("en")} match` : " ";
     fitTables(table.closest("figure"));
   });
 }
