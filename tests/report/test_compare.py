@@ -1,4 +1,6 @@
+import pickle
 import re
+import shutil
 
 import empyrical
 import numpy as np
@@ -318,3 +320,17 @@ def test_a_ruined_run_is_never_the_highest():
     assert (comparison.returns.mean() / comparison.returns.std()).idxmax() == "C"
     assert sorted(comparison.against_best().index) == ["A", "B"]
     assert "C" not in comparison.verdicts[0]
+
+
+def test_a_result_knows_its_folder_after_another_run_takes_it(tmp_path):
+    first, second, scratch = (holding(random_returns(periods=30), {name: 1.0}) for name in "ABC")
+    assert first.folder is None
+    bf.save(scratch, tmp_path / "run", report=False, scratch=True)
+    loaded = bf.load(bf.save(first, tmp_path / "run", report=False))
+    bf.save(second, tmp_path / "run", report=False)
+
+    [kept] = tmp_path.glob("run@*")
+    assert [each.folder for each in (first, loaded, second, scratch)] == [kept, kept, tmp_path / "run", None]
+    assert pickle.loads(pickle.dumps(second)).folder == second.folder
+    shutil.rmtree(kept)
+    assert first.folder is None

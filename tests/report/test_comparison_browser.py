@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from browser import opened
+from browser import chromium, opened
 from report_runs import holding, random_returns
 
 import btfactor as bf
@@ -16,6 +16,12 @@ import btfactor as bf
 JOURNAL = Path(__file__).parents[1] / "workflow" / "journal_1" / "live"
 ODD = "javascript:alert(1) #?%41 & 'é\" <b>"
 RETURNS = random_returns("monthly", 120).add([0.0115, 0.009, -0.01])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_browser():
+    with chromium():
+        yield
 
 
 def saved(result, folder, **words):
@@ -33,20 +39,6 @@ def first_cells(table):
     return [
         text.split("\n")[0] for text in table.locator("td:first-child").filter(visible=True).all_inner_texts()
     ]
-
-
-def test_a_result_knows_its_folder_after_another_run_takes_it(tmp_path):
-    first, second, scratch = (holding(RETURNS.iloc[:30], {name: 1.0}) for name in "ABC")
-    assert first.folder is None
-    bf.save(scratch, tmp_path / "run", report=False, scratch=True)
-    loaded = bf.load(bf.save(first, tmp_path / "run", report=False))
-    bf.save(second, tmp_path / "run", report=False)
-
-    [kept] = tmp_path.glob("run@*")
-    assert [each.folder for each in (first, loaded, second, scratch)] == [kept, kept, tmp_path / "run", None]
-    assert pickle.loads(pickle.dumps(second)).folder == second.folder
-    shutil.rmtree(kept)
-    assert first.folder is None
 
 
 def test_a_comparison_leads_to_tear_sheets_and_causes_and_hides_runs(tmp_path, monkeypatch):
