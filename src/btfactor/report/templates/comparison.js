@@ -4,11 +4,14 @@ const isShown = (name) => !hiddenSeries.has(name);
 const pairChoice = document.querySelector(".choice");
 const nameLists = [...document.querySelectorAll("[data-last]")].map((list) => [list, [...list.children]]);
 
+// The pair that the reader chose comes back when its runs do.
+let chosenPair = 0;
+
 function showPair() {
   const select = pairChoice.querySelector("select");
   const options = [...select.options];
   for (const option of options) option.hidden = option.disabled = !JSON.parse(option.dataset.runs).every(isShown);
-  if (select.selectedOptions[0]?.disabled ?? true) select.selectedIndex = options.findIndex((option) => !option.disabled);
+  select.selectedIndex = options[chosenPair].disabled ? options.findIndex((option) => !option.disabled) : chosenPair;
   pairChoice.querySelectorAll(".option").forEach((panel, at) => (panel.hidden = at !== select.selectedIndex));
   select.parentElement.hidden = options.filter((option) => !option.disabled).length < 2;
   pairChoice.lastElementChild.hidden = select.selectedIndex >= 0;
@@ -55,6 +58,9 @@ document.addEventListener("hiding", () => {
   if (pairChoice) showPair();
 });
 if (pairChoice) {
-  pairChoice.addEventListener("change", showPair);
+  pairChoice.addEventListener("change", ({ target }) => {
+    chosenPair = target.selectedIndex;
+    showPair();
+  });
   showPair();
 }
