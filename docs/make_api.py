@@ -14,11 +14,12 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import btfactor as bf
 from btfactor.api.settings import ReplayKeywords
 from btfactor.parameters import Parameterised
+from btfactor.workflow.config.classes import BUILT_IN_PACKAGE, Classes, built_in_folders
 
 INTRODUCTION = """\
 # API reference
@@ -82,7 +83,8 @@ INTERNAL = {
 NOT_CONSTRUCTED = {"Comparison", "Explanation", "FactorStudy", "Market", "Orders", "Sweep", "View"}
 # Types that add only checks to a plain one.
 ALIASES = {"Label": "str", "StrictStr": "str", "CheckedSchedule": "Rebalance", "Bars": "int", "Whole": "int"}
-ALIASES |= dict.fromkeys(["Number", "Size", "Positive", "Fraction"], "float")
+ALIASES |= dict.fromkeys(["Number", "Size", "Positive", "Fraction", "FiniteFloat"], "float")
+ALIASES |= {"PositiveInt": "int", "Spans": "tuple[int, ...]"}
 WIDTH = 100
 # A docstring's line on some arguments, as in "start, end: the run opens ...".
 ARGUMENTS = re.compile(r"([a-z_]\w*(?:, [a-z_]\w*)*): (.*)")
@@ -230,6 +232,14 @@ def is_shown(owner: type, name: str) -> bool:
     return not name.startswith("_") and name not in INTERNAL.get(owner.__name__, "").split()
 
 
+def choices(cls: type, annotation: ast.expr) -> ast.expr:
+    """The `Literal` that a strategy's annotation names, since its user must know the words. Else itself."""
+    named = vars(inspect.getmodule(cls)).get(ast.unparse(annotation))
+    if cls.__module__.startswith(BUILT_IN_PACKAGE) and get_origin(named) is Literal:
+        return ast.Constant(f"Literal{list(get_args(named))}")
+    return annotation
+
+
 def fields(cls: type) -> Iterator[str]:
     """A table of the annotated attributes, inherited ones included."""
     found: dict[str, dict[str, str]] = {}
@@ -238,7 +248,7 @@ def fields(cls: type) -> Iterator[str]:
             if isinstance(node, ast.AnnAssign) and is_shown(cls, name := ast.unparse(node.target)):
                 meaning = text or found.get(name, {}).get("meaning", "")
                 found[name] = {
-                    "type": hint(node.annotation),
+                    "type": hint(choices(base, node.annotation)),
                     "default": default(node.value),
                     "meaning": meaning,
                 }
@@ -285,9 +295,11 @@ def class_entry(name: str, cls: type) -> Iterator[str]:
     constructors = [each for each in node.body if getattr(each, "name", None) == "__init__"]
     if is_constructed and constructors and not attributes:
         yield block(signature(name, constructors[0]))
-    yield markdown(ast.get_docstring(node) or "")
+    docstrings = (ast.get_docstring(definition(base)) for base in reversed(bases(cls)))
+    yield markdown(next(filter(None, docstrings), ""))
     yield from attributes
-    yield from members(cls)
+    if not cls.__module__.startswith(BUILT_IN_PACKAGE):
+        yield from members(cls)
 
 
 def entry(module: str, name: str) -> Iterator[str]:
@@ -311,6 +323,17 @@ def section_of(module: str) -> str:
     return starts[max(starts, key=len)]
 
 
+def built_ins() -> Iterator[tuple[str, str, str]]:
+    """Each class that a shipped strategy offers, headed by the name that a YAML gives it."""
+    for folder in sorted(built_in_folders()):
+        module = f"{BUILT_IN_PACKAGE}.{folder}"
+        main = Classes(Path()).find(folder).__name__
+        yield folder, module, main
+        for name in importlib.import_module(module).__all__:
+            if name != main:
+                yield f"{folder}:{name}", module, name
+
+
 def sections() -> dict[str, list[tuple[str, str, str]]]:
     """By title, each entry's heading, module and name."""
     found: dict[str, list[tuple[str, str, str]]] = {title: [] for title in SECTIONS}
@@ -320,6 +343,7 @@ def sections() -> dict[str, list[tuple[str, str, str]]]:
     }
     for name in sorted(homes, key=str.lower):
         found[section_of(homes[name])].append((f"bf.{name}", f"btfactor.{homes[name]}", name))
+    found["Built-in strategies"] = list(built_ins())
     found["Returned objects"] = [
         (name, f"btfactor.{module}", name) for module, names in RETURNED.items() for name in names.split()
     ]
@@ -336,13 +360,13 @@ def page() -> str:
 
     def link(heading: str, text: str) -> str:
         """Headings that differ only in case, as `Sweep` and `sweep` do, get numbered anchors."""
-        anchor = heading.lower().replace(".", "").replace(" ", "-")
+        anchor = re.sub(r"[.:]", "", heading.lower()).replace(" ", "-")
         suffix = f"-{seen[anchor]}" if seen[anchor] else ""
         seen[anchor] += 1
         return f"[{text}](#{anchor}{suffix})"
 
     contents = [
-        [link(title, title), ", ".join(link(heading, code(name)) for heading, _, name in entries)]
+        [link(title, title), ", ".join(link(each, code(each.split(".")[-1])) for each, _, _ in entries)]
         for title, entries in found.items()
     ]
     parts = [INTRODUCTION.strip(), *table(["Section", "Names"], contents)]

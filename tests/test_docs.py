@@ -1,5 +1,6 @@
 """Every example of the manual is run, in the order of its page."""
 
+import importlib
 import re
 import runpy
 import shlex
@@ -128,6 +129,20 @@ def test_every_public_name_is_described(reference):
 
 def test_no_member_has_a_blank_description():
     assert not re.findall(r"^\| (`\w+`) .*\|  \|$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+
+
+def test_the_reference_gives_every_parameter_of_the_built_in_strategies(reference):
+    for heading, module, name in reference["built_ins"]():
+        text = "\n".join(reference["entry"](module, name))
+        listed = set(re.findall(r"^\| `(\w+)` ", text, re.MULTILINE))
+        parameters = set(getattr(importlib.import_module(module), name).parameter_names())
+        # Any strategy that forecasts has `portfolio`, whether or not it declares it.
+        assert listed | {"portfolio"} == parameters | {"portfolio"}, heading
+
+
+def test_the_manual_stays_short():
+    words = {title(page): len(page.read_text().split()) for page in PAGES if page.name != "api.md"}
+    assert sum(words.values()) < 32_000, words
 
 
 def anchors(page):

@@ -34,7 +34,7 @@ class AttentionFactors(bf.Strategy):
     variance_weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 100.0
     """Training maximises the net Sharpe ratio plus this times the share of variance that factors explain."""
     cost_multiple: Annotated[float, Field(ge=0, le=100)] = 1.0
-    """Training pays this many times the run's trading costs."""
+    """Training pays this many times the run's trading costs, apart from quoted spreads."""
     members: Annotated[int, Field(ge=1, le=100)] = 1
     """Models that are trained from different seeds. Their books are averaged."""
     epochs: Annotated[int, Field(ge=1, le=100_000)] = 30

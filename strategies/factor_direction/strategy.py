@@ -31,7 +31,7 @@ class FactorDirection(bf.Strategy):
     """Ranks stocks by a network's probability that the next holding period's return is positive."""
 
     factors: Annotated[tuple[str, ...], Field(min_length=1)] = ("momentum", "value", "quality")
-    """Characteristics, or families of them, to choose from."""
+    """Characteristics, or families of them, to choose from. They are updated at month ends."""
     winsor: Annotated[float, Field(ge=0, lt=0.5)] = 0.01
     """The share of each factor's values that is clipped at each end."""
     neutralise: str | None = None
@@ -59,11 +59,11 @@ class FactorDirection(bf.Strategy):
     denoise: bool = False
     """Measure momentum on CEEMDAN-denoised prices."""
     denoise_months: Annotated[int, Field(ge=13, le=1200)] = 60
-    """Months in the trailing window that is denoised."""
+    """Months in the trailing window that is denoised; fewer for a young stock."""
     denoise_trials: Annotated[int, Field(ge=1, le=1000)] = 100
     """Noise series in each decomposition."""
     chart_asset: str | None = None
-    """The stock whose modes the tear sheet shows."""
+    """The stock whose modes the tear sheet shows; by default a member with a full window."""
     fraction: Annotated[float, Field(gt=0, le=1)] = 0.1
     """The share of the scored stocks on each side."""
     long_only: bool = False

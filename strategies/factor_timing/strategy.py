@@ -22,9 +22,11 @@ class FactorTiming(bf.Strategy):
     target: str | None = None
     """The name of the factor to time; by default, every factor."""
     model: Literal["network", "ridge", "cross_momentum", "momentum", "buy_and_hold"] = "network"
-    """What forecasts the next return."""
+    """What forecasts the next return. "ridge" regresses on the drivers, "cross_momentum" averages them, each
+    with the sign of its correlation, and "momentum" is the factor's own last return."""
     trade: Literal["sign", "scaled"] = "sign"
-    """"sign": equal positions, 1 gross. "scaled": scores over volatility, 1 long and 1 short."""
+    """"sign": equal positions, 1 gross. "scaled", after Gupta and Kelly: scores over three years' annual
+    volatility (ten years' from a `lookback` of a year), capped at 2 in size, 1 long and 1 short."""
     lookback: Annotated[int, Field(ge=1)] = 1
     """Bars of returns that are summed into each input."""
     driver_fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.1

@@ -23,7 +23,7 @@ class ResidualSharpe(ResidualTrader):
     """The CNN-Transformer, or the Fourier baseline. The defaults are the published values."""
 
     network: Literal["cnn_transformer", "fourier"] = "cnn_transformer"
-    """What turns a window of residuals into a score."""
+    """What scores a window of residuals. "fourier" feeds its Fourier coefficients to three ReLU layers."""
     # The kernel is compiled for these sizes, and compiling takes longer the larger they are.
     filters: Annotated[int, Field(ge=2, le=32)] = 8
     """Channels in each convolution."""
@@ -32,7 +32,7 @@ class ResidualSharpe(ResidualTrader):
     heads: Annotated[int, Field(ge=1)] = 4
     """Attention heads; a divisor of `filters`."""
     hidden: Annotated[int, Field(ge=4, le=64)] = 16
-    """Units in the first dense layer."""
+    """Units in the first dense layer. The next two of "fourier" have a half and a quarter as many."""
     dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.25
     """The share of units that is dropped in training."""
 
