@@ -23,9 +23,9 @@ TUTORIAL = ROOT / "docs" / "tutorial.md"
 EXAMPLE = re.compile(
     r"^```(python|yaml)\n(.*?)^```|^(?:    )?btfactor (?!reads)([^\n\[]*)$", re.MULTILINE | re.DOTALL
 )
-# These need a network, a cluster, real data or long training. Their options are checked.
+# These need a network, a cluster, real data or a long time. Their options are checked.
 NOT_RUN = re.compile(
-    r"^fetch|--cluster|^demo|(direction|timing|sharpe|boosting|factors)/|selection/(csi300|qlib)"
+    r"^fetch|--cluster|^demo|^audit runs/|(direction|timing|sharpe|boosting|factors)/|selection/(csi300|qlib)"
     r"|allocation/(risk_parity|sixty_forty)|runs/parity|factor_portfolio/jkp|trend/futures"
 )
 
