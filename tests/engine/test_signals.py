@@ -128,6 +128,23 @@ class LowVolatility(bf.Strategy):
         view.record("volatility", view.latest("volatility"))
 
 
+def test_a_run_that_ends_before_a_feature_is_due_sees_it_as_missing():
+    class Recording(Volatility):
+        def compute(self, view):
+            view.record("computed", 1.0)
+            return {"volatility": np.ones(len(view.assets)), "last_two": np.ones((len(view.assets), 2))}
+
+    class Early(LowVolatility):
+        def features(self):
+            return [Recording()]
+
+    first_due = np.flatnonzero(MARKET.clock.period_ends("monthly"))[0]
+    (seen,) = bf.backtest(Early(), MARKET, rebalance="daily", end=MARKET.dates[first_due - 1]).diagnostics
+    assert seen.title == "volatility"
+    assert len(seen.table) > 1
+    assert seen.table.isna().all(axis=None)
+
+
 def test_a_windowed_feature_equals_rolling_pandas_and_is_carried_forward():
     (seen,) = bf.backtest(LowVolatility(), MARKET, rebalance="weekly").diagnostics
     returns = MARKET.frame("return").mask(MARKET.missed & ~MARKET.quoted, 0.0)

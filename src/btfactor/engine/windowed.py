@@ -56,6 +56,12 @@ def _windowed(feature: Feature, fields: Fields, last: int, runner: Runner) -> Fi
     market = fields.market
     due = market.clock.period_ends(feature.schedule or market.frequency) & (market.known > 0)
     bars = np.flatnonzero(due[: last + 1])
+    # A run that ends before the feature is due must have its fields too, as the start of a longer run does.
+    # Only computing it shows their names and shapes.
+    for_names_only = not len(bars) and market.known[last] > 0
+    if for_names_only:
+        bars = np.array([last])
+        runner = replace(runner, records=[])
     periods = period_numbers(market.dates[bars], feature.chunk) if feature.chunk else np.zeros(len(bars))
     chunks = np.split(bars, np.flatnonzero(np.diff(periods)) + 1) if len(bars) else []
     jobs = [Job(int(chunk[-1]), None, (chunk.tolist(),)) for chunk in chunks]
@@ -67,6 +73,8 @@ def _windowed(feature: Feature, fields: Fields, last: int, runner: Runner) -> Fi
             fields.require_new(name, type(feature).__name__)
             _place(panels, name, values, slice(done, done + len(chunk)), (len(bars), market.known[last]))
         done += len(chunk)
+    if for_names_only:
+        panels = {name: np.full_like(values, np.nan) for name, values in panels.items()}
     sampled = {name: Sampled(bars, values) for name, values in panels.items()}
     return replace(fields, features={**fields.features, **sampled})
 
