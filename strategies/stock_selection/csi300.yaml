@@ -61,6 +61,7 @@ strategy:
       dividend_yield: ts_sum(where(_paid > 0.002 and _paid < 0.09, _paid, 0), 250)
       share_price: raw(close)
   horizon: [2, 5, 10, 20]
+  label: rank
   neutral: [size] # the small-stock premium is one bet, however many names carry it
   sample_every: 4
   models:

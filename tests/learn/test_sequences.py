@@ -79,7 +79,9 @@ def test_the_labels_are_those_of_samples(rebalance, beyond):
 
 @pytest.mark.parametrize(("length", "size", "warm_up"), [(1, 500, 0), (7, 3, 4), (200, 2, 30)])
 def test_an_epoch_has_every_label_once_after_its_own_assets_earlier_rows(length, size, warm_up):
-    sequences = in_fit(lambda view: view.sequences("key", horizon=2, warm_up=warm_up), walk_forward={"train": 50})
+    sequences = in_fit(
+        lambda view: view.sequences("key", horizon=2, warm_up=warm_up), walk_forward={"train": 50}
+    )
     row_of = {key: row for row, key in enumerate(sequences.x[:, 0].tolist())}
     seen = []
     for x, y in learn.stretches(sequences, length=length, size=size, seed=1)():
@@ -199,7 +201,9 @@ def echoing(echo):
     returns = np.random.default_rng(1).normal(0, 0.02, (400, 40))
     for bar in range(3, len(returns)):
         returns[bar] += echo * returns[bar - 3]
-    return bf.Market.from_returns(pd.DataFrame(returns, pd.bdate_range("2020-01-01", periods=400)).add_prefix("S"))
+    return bf.Market.from_returns(
+        pd.DataFrame(returns, pd.bdate_range("2020-01-01", periods=400)).add_prefix("S")
+    )
 
 
 @pytest.mark.parametrize("through_book", [False, True])
