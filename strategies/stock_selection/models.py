@@ -195,6 +195,7 @@ class Recurrent(Model):
     warm_up: NonNegativeInt = 20
     """Bars that are read before a score counts."""
     learning_rate: PositiveFloat = 2e-3
+    weight_decay: NonNegativeFloat = 0.05
     device: str = "auto"
 
     def __post_init__(self) -> None:

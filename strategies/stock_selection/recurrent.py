@@ -24,7 +24,9 @@ class Member(torch.nn.Module):
     def __init__(self, inputs: int, units: int, layers: int) -> None:
         super().__init__()
         self.gru = learn.GRU(inputs, units, layers)
-        self.head = torch.nn.Linear(units, 1)
+        self.head = torch.nn.Sequential(
+            torch.nn.Linear(units, units), torch.nn.ReLU(), torch.nn.Linear(units, 1)
+        )
 
     def forward(self, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
         units, state = self.gru(x, state)
@@ -56,6 +58,7 @@ def fitted(
             learn.squared_error,
             epochs=model.epochs,
             learning_rate=model.learning_rate,
+            weight_decay=model.weight_decay,
             average=max(round(stretches / size), 1),  # an epoch
             device=model.device,
             validation=held_out,
