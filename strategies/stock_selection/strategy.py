@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 import btfactor as bf
 from btfactor.features import rank, zscore
@@ -17,6 +17,7 @@ from btfactor.strategies.stock_selection.models import Model, Recurrent, Rows, b
 Choice = str | dict[str, Any]
 NEUTRAL = "neutral to "
 BEYOND = "beyond "
+MARKET = "market "
 RISK_FACTORS = "label_risk_loadings"
 USUAL_EXPOSURES = ("beta", "volatility")
 # A year's, to measure the inputs' importance. A window takes as long as dozens of rows.
@@ -30,6 +31,9 @@ class StockSelection(bf.Strategy):
     """Formulas, by name or not; "alpha158"; fields; characteristics and their families; or a list of any."""
     scaling: Scaling = "rank"
     """Of each input, across each date's members."""
+    market_inputs: dict[str, str] | None = None
+    """Formulas by name that are the same for every stock, such as the market's return. They are not scaled,
+    and have no importance, which compares stocks."""
     horizon: PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | None = None
     """Bars that a label is held from its fill; by default until the next decision. Several are averaged."""
     label: Literal["residual", "rank", "zscore", "raw"] = "residual"
@@ -49,6 +53,8 @@ class StockSelection(bf.Strategy):
     """The last stretch, on which models with a `patience` stop early: a share, bars, or its first date."""
     sample_every: PositiveInt = 1
     """Learn from every n-th decision only, since labels that overlap add little. A GRU reads them all."""
+    half_life: NonNegativeFloat = 0
+    """Each score is an exponential mean of the stock's scores so far, with this half-life in decisions."""
     portfolio: bf.Portfolio | None = None
     """The rule that turns scores into weights; by default long and short a tenth of the names."""
 
@@ -59,9 +65,13 @@ class StockSelection(bf.Strategy):
         # Both raise now what would otherwise wait for the data.
         self.features()
         self._unfitted()
+        self._sums = np.zeros((2, 0))
+        """Of each stock's discounted scores, and of the discounts."""
 
     def features(self) -> list[bf.Feature]:
         features: list[bf.Feature] = [*formula_sets(self.inputs, self.scaling)]
+        if self.market_inputs:
+            features.append(bf.Formulas({MARKET + name: text for name, text in self.market_inputs.items()}))
         if self.neutral:
             neutral = {NEUTRAL + text: text for text in self.neutral}
             features.append(bf.Formulas(neutral, optional=True, scaling="rank"))
@@ -77,6 +87,7 @@ class StockSelection(bf.Strategy):
         self.names = [name for name in given if name in view.fields]
         if not self.names:
             raise bf.InputError("The data has the fields for none of the inputs. Choose other inputs.")
+        self.names += [MARKET + name for name in self.market_inputs or ()]
         self.exposures = [name for name in view.fields if name.startswith(NEUTRAL)]
         self.risks = [name for name in view.fields if name.startswith(BEYOND) or name == RISK_FACTORS]
         self.fitted = self._unfitted()
@@ -103,14 +114,24 @@ class StockSelection(bf.Strategy):
         average = np.average(predictions, axis=0, weights=[model.weight for model in self.fitted])
         scores = np.full(len(members), np.nan)
         scores[members] = _residual(average, view.cross_section(*self.exposures))
-        return scores
+        return self._smoothed(zscore(scores, where=members)) if self.half_life else scores
+
+    def _smoothed(self, scores: np.ndarray) -> np.ndarray:
+        scored = np.isfinite(scores)
+        earlier = np.pad(self._sums, [(0, 0), (0, len(scores) - self._sums.shape[1])])
+        self._sums = 0.5 ** (1 / self.half_life) * earlier + [np.nan_to_num(scores), scored]
+        return np.divide(*self._sums, out=np.full(len(scores), np.nan), where=scored)
 
     def probe(self, view: bf.View) -> bf.Probe:
         earlier = max(model.warm_up if isinstance(model, Recurrent) else 0 for model in self.fitted)
         bars = np.arange(max(view.bar - earlier, 0), view.bar + 1)
         x = view.panel(*self.names, bars=bars)[:, view.universe].swapaxes(0, 1)
+        own = len(self.names) - len(self.market_inputs or ())
+        market = np.fmax.reduce(x[..., own:])
+        x = x[..., :own]
 
         def each(windows: np.ndarray) -> list[np.ndarray]:
+            windows = np.dstack([windows, np.broadcast_to(market, (len(windows), *market.shape))])
             return [
                 model.predict(windows if isinstance(model, Recurrent) else windows[:, -1])
                 for model in self.fitted
@@ -123,7 +144,7 @@ class StockSelection(bf.Strategy):
         return bf.Probe(
             lambda windows: np.dot(shares, each(windows)),
             x,
-            shown_names(self.names),
+            shown_names(self.names[:own]),
             horizon=self._horizons[-1],
             neutral=_scaled(exposures, "rank") if exposures.size else None,
             rows_per_year=_PROBED_WINDOWS if earlier else bf.Probe.rows_per_year,
