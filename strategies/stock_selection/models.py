@@ -296,7 +296,7 @@ class Estimator(Standardised):
 _thread_pools = functools.cache(ThreadpoolController)
 
 
-BUILT_IN: dict[str, type[Model]] = {"ridge": Ridge, "lightgbm": LightGBM, "network": Network, "gru": Recurrent,}
+BUILT_IN: dict[str, type[Model]] = {
     "ridge": Ridge,
     "lightgbm": LightGBM,
     "network": Network,
