@@ -16,6 +16,7 @@ GROUPS = (
     "residuals",
     "factor_timing",
     "denoising",
+    "sequences",
     "book",
     "reading",
     "factor_study",
