@@ -13,13 +13,11 @@ MARKETS = {
     "50 x 6 y daily": (50, 6, "daily"),
     "500 x 25 y daily": (500, 25, "daily"),
     "5,000 x 25 y daily": (5000, 25, "daily"),
-    "2,000 x 60 y monthly": (2000, 60, "monthly"),
-    "20,000 x 60 y monthly": (20_000, 60, "monthly"),
 }
 EVERYTHING = (
-    "--set rebalance={bars} --set capital=1e9 --set 'costs={{trade_bps: 5, half_spread_bps: 2, impact: 1}}' "
-    "--set 'limits={{gross: 1, net: 0.05, groups: {{sector: 0.02}}, beta: 0.1, "
-    "participation: 0.1, lot_size: 1}}'"
+    "--set rebalance=daily --set capital=1e9 --set 'costs={trade_bps: 5, half_spread_bps: 2, impact: 1}' "
+    "--set 'limits={gross: 1, net: 0.05, groups: {sector: 0.02}, beta: 0.1, "
+    "participation: 0.1, lot_size: 1}'"
 )
 COMMANDS = {
     "check": "check run.yaml",
@@ -32,31 +30,18 @@ COMMANDS = {
     "sweep, 12 variants": "sweep run.yaml --vary strategy.fraction=0.1,0.2,0.3 "
     "--vary costs.trade_bps=1,2,5,10",
     "audit": "audit run.yaml",
-    "run factor_direction": "run run.yaml --out runs/direction --set strategy.class=factor_direction "
-    "--set 'walk_forward={{train: {five_years}}}'",
-    "run factor_timing, one target": "run run.yaml --out runs/timing --set start=2005-01-01 "
-    "--set 'data={{synthetic: {{kind: factors, assets: {assets}, years: 60}}}}' "
-    "--set 'strategy={{class: factor_timing, target: F000, epochs: 5}}'",
-    "run residual_sharpe": "run run.yaml --out runs/residual --set strategy.class=residual_sharpe "
-    "--set rebalance={bars} --set strategy.epochs=5 --set strategy.correlation_bars={five_years_or_252} "
-    "--set strategy.loading_bars=36 --set strategy.lookback=12",
+    "run, a GRU trained on a year and traded for two": "run run.yaml --out runs/gru --set start=2022-12-31 "
+    "--set rebalance=daily --set 'walk_forward={train: 252}' "
+    "--set 'strategy={class: stock_selection, inputs: [ret, trading], models: {model: gru, members: 2}}'",
+    "deploy": "deploy runs/plain live",
 }
-
-
-def arguments(command: str, frequency: str, assets: int) -> list[str]:
-    year = 252 if frequency == "daily" else 12
-    return shlex.split(
-        command.format(
-            assets=assets, bars=frequency, five_years=5 * year, five_years_or_252=min(5 * year, 252)
-        )
-    )
 
 
 def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, str]:
     process([sys.executable, "-m", "benchmarks.scale_files", folder, assets, years, frequency], Path())
     cells = {}
     for number, (name, command) in enumerate(COMMANDS.items()):
-        line = [*BTFACTOR, *arguments(command, frequency, assets)]
+        line = [*BTFACTOR, *shlex.split(command)]
         seconds, gigabytes = process(line, folder, BTFACTOR_CACHE=folder / f"cache-{number}")
         cells[name] = f"{seconds:.1f} s, {gigabytes:.1f} GB"
         shutil.rmtree(folder / f"cache-{number}", ignore_errors=True)

@@ -84,8 +84,6 @@ def measure(assets: int, years: int, frequency: str, folder: Path) -> dict[str, 
 
     costs = bf.Costs(trade_bps=5)
     result = timed("backtest with signals", bf.backtest, Calm(), market, costs=costs)
-    if frequency == "daily":
-        timed("save_pyfolio", bf.save_pyfolio, result, folder / "pyfolio.html")
     del result
     timed(
         "backtest of a Blend",
