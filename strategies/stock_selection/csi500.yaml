@@ -53,10 +53,9 @@ strategy:
     value_yield: ts_sum(where(_paid > 0.002 and _paid < 0.09, _paid, 0), 250)
     value_price: log(raw(close))
     value_years: log(delay(close, 240) / delay(close, 720))
+    market_return: universe_mean(ret)
+    market_dispersion: log(universe_mean(abs(ret - universe_mean(ret))))
   scaling: zscore
-  market_inputs:
-    return: universe_mean(ret)
-    dispersion: log(universe_mean(abs(ret - universe_mean(ret))))
   horizon: 20
   label: residual
   beyond: [volatility, size, momentum_12_2]
@@ -71,11 +70,12 @@ strategy:
       feature_fraction: 0.3
       lambda_l2: 100
       max_bin: 31
+      num_threads: 0 # every core; the trees do not depend on it
   half_life: 2
   portfolio: {rule: optimal, tracking_error: 0.03, risk: {model: fundamental}}
 start: 2016-12-31
 rebalance: daily
-walk_forward: {train: 2440, every: 244} # each year, on the last ten
+walk_forward: {train: 1952, every: 244} # each year, on the last eight
 capital: 100000000 # yuan
 costs:
   trade_bps: 5

@@ -33,10 +33,9 @@ strategy:
     risk_20: log(ts_std(ret, 20))
     risk_240: log(ts_std(_own, 240))
     risk_beta: beta
+    market_return: universe_mean(ret)
+    market_dispersion: log(universe_mean(abs(ret - universe_mean(ret))))
   scaling: zscore
-  market_inputs:
-    return: universe_mean(ret)
-    dispersion: log(universe_mean(abs(ret - universe_mean(ret))))
   horizon: 1
   label: rank
   plain_labels: true         # close to close, even at a locked price, and none across a halt

@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -17,7 +18,6 @@ from btfactor.strategies.stock_selection.models import Model, Recurrent, Rows, b
 Choice = str | dict[str, Any]
 NEUTRAL = "neutral to "
 BEYOND = "beyond "
-MARKET = "market "
 RISK_FACTORS = "label_risk_loadings"
 USUAL_EXPOSURES = ("beta", "volatility")
 # A year's, to measure the inputs' importance. A window takes as long as dozens of rows.
@@ -30,10 +30,7 @@ class StockSelection(bf.Strategy):
     inputs: Inputs = ("momentum", "trading")
     """Formulas, by name or not; "alpha158"; fields; characteristics and their families; or a list of any."""
     scaling: Scaling = "rank"
-    """Of each input, across each date's members."""
-    market_inputs: dict[str, str] | None = None
-    """Formulas by name that are the same for every stock, such as the market's return. They are not scaled,
-    and have no importance, which compares stocks."""
+    """Of each input, across each date's members. A market-wide one is not scaled, and has no importance."""
     horizon: PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | None = None
     """Bars that a label is held from its fill; by default until the next decision. Several are averaged."""
     label: Literal["residual", "rank", "zscore", "raw"] = "residual"
@@ -65,13 +62,16 @@ class StockSelection(bf.Strategy):
         # Both raise now what would otherwise wait for the data.
         self.features()
         self._unfitted()
-        self._sums = np.zeros((2, 0))
+        self._sums: np.ndarray | None = None
         """Of each stock's discounted scores, and of the discounts."""
+
+    @property
+    def fit_jobs(self) -> int | None:  # type: ignore[override]
+        """A GRU's members train in threads. Each further process would hold all of its inputs again."""
+        return 1 if any(isinstance(model, Recurrent) for model in self._unfitted()) else None
 
     def features(self) -> list[bf.Feature]:
         features: list[bf.Feature] = [*formula_sets(self.inputs, self.scaling)]
-        if self.market_inputs:
-            features.append(bf.Formulas({MARKET + name: text for name, text in self.market_inputs.items()}))
         if self.neutral:
             neutral = {NEUTRAL + text: text for text in self.neutral}
             features.append(bf.Formulas(neutral, optional=True, scaling="rank"))
@@ -87,7 +87,6 @@ class StockSelection(bf.Strategy):
         self.names = [name for name in given if name in view.fields]
         if not self.names:
             raise bf.InputError("The data has the fields for none of the inputs. Choose other inputs.")
-        self.names += [MARKET + name for name in self.market_inputs or ()]
         self.exposures = [name for name in view.fields if name.startswith(NEUTRAL)]
         self.risks = [name for name in view.fields if name.startswith(BEYOND) or name == RISK_FACTORS]
         self.fitted = self._unfitted()
@@ -118,20 +117,26 @@ class StockSelection(bf.Strategy):
 
     def _smoothed(self, scores: np.ndarray) -> np.ndarray:
         scored = np.isfinite(scores)
-        earlier = np.pad(self._sums, [(0, 0), (0, len(scores) - self._sums.shape[1])])
-        self._sums = 0.5 ** (1 / self.half_life) * earlier + [np.nan_to_num(scores), scored]
-        return np.divide(*self._sums, out=np.full(len(scores), np.nan), where=scored)
+        sums = np.array([np.nan_to_num(scores), scored])
+        if self._sums is not None:
+            sums[:, : self._sums.shape[1]] += 0.5 ** (1 / self.half_life) * self._sums
+        self._sums = sums
+        return np.divide(sums[0], sums[1], out=np.full(len(scores), np.nan), where=scored)
 
-    def probe(self, view: bf.View) -> bf.Probe:
+    def probe(self, view: bf.View) -> bf.Probe | None:
         earlier = max(model.warm_up if isinstance(model, Recurrent) else 0 for model in self.fitted)
         bars = np.arange(max(view.bar - earlier, 0), view.bar + 1)
         x = view.panel(*self.names, bars=bars)[:, view.universe].swapaxes(0, 1)
-        own = len(self.names) - len(self.market_inputs or ())
-        market = np.fmax.reduce(x[..., own:])
-        x = x[..., :own]
+        # To scramble a market-wide input across stocks would change nothing, and call it useless.
+        market = np.fmax.reduce(x)
+        own = ((np.fmin.reduce(x) < market) | np.isnan(market)).any(axis=0)
+        if not own.any():
+            return None
+        x = x[..., own]
 
-        def each(windows: np.ndarray) -> list[np.ndarray]:
-            windows = np.dstack([windows, np.broadcast_to(market, (len(windows), *market.shape))])
+        def each(scrambled: np.ndarray) -> list[np.ndarray]:
+            windows = np.repeat(market[None], len(scrambled), axis=0)
+            windows[..., own] = scrambled
             return [
                 model.predict(windows if isinstance(model, Recurrent) else windows[:, -1])
                 for model in self.fitted
@@ -144,7 +149,7 @@ class StockSelection(bf.Strategy):
         return bf.Probe(
             lambda windows: np.dot(shares, each(windows)),
             x,
-            shown_names(self.names[:own]),
+            list(compress(shown_names(self.names), own)),
             horizon=self._horizons[-1],
             neutral=_scaled(exposures, "rank") if exposures.size else None,
             rows_per_year=_PROBED_WINDOWS if earlier else bf.Probe.rows_per_year,

@@ -36,6 +36,8 @@ class Strategy(Parameterised):
     """
 
     warm_start = False
+    fit_jobs: ClassVar[int | None] = None
+    """The processes for its fits, unless the run gives `jobs`. Give 1 if a fit uses all cores itself."""
     portfolio_parameters: ClassVar[tuple[str, ...]] = ()
     """Those that `default_portfolio` only hands to its rule, under the same names. No fit depends on them."""
 

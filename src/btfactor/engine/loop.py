@@ -99,7 +99,7 @@ class StrategyLoop:
         self._saved = state.trader if state else None
         self._generators = state.generators if state else {}
         cache = Cache() if course.cache is True else course.cache or None
-        self._runner = Runner(settings, cache, course.jobs)
+        self._runner = Runner(settings, cache, course.jobs or strategy.fit_jobs)
         clock = ledger.market.clock
         decisions = np.union1d(settings.decision_bars(clock), np.array(list(course.extra_decisions), int))
         decisions = decisions[decisions <= stop]

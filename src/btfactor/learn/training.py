@@ -1,6 +1,7 @@
 """The one torch training loop: seeded, on the best device."""
 
 import copy
+import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -137,7 +138,7 @@ def train(
     model.zero_grad()
     step = _step(model, optimiser, learning_rate, weight_decay, clip)
     averaged = copy.deepcopy(model) if average > 1 else model
-    steps = 0
+    follow = _follower(averaged, model, average) if average > 1 else lambda: None
     history = np.empty(epochs)
     lowest = math.inf
     kept = epochs
@@ -150,10 +151,7 @@ def train(
                 value = loss(model, *_moved(batch, target))
                 value.backward()
                 step()
-                steps += 1
-                if averaged is not model:
-                    # The first weights are random, so at first the mean is over the last third of the steps.
-                    _follow(averaged, model, max(1 / average, 3 / (steps + 2)))
+                follow()
                 losses.append(value.detach())
             if not losses:
                 raise InputError(
@@ -189,12 +187,22 @@ def train(
     return history[:kept]
 
 
-@torch.no_grad()
-def _follow(averaged: torch.nn.Module, model: torch.nn.Module, share: float) -> None:
-    for mean, parameter in zip(averaged.parameters(), model.parameters(), strict=True):
-        mean.lerp_(parameter, share)
-    for copied, buffer in zip(averaged.buffers(), model.buffers(), strict=True):
-        copied.copy_(buffer)
+def _follower(averaged: torch.nn.Module, model: torch.nn.Module, average: int) -> Callable[[], None]:
+    """A function that moves the `averaged` weights toward the model's, after each of its steps."""
+    parameters = list(zip(averaged.parameters(), model.parameters(), strict=True))
+    buffers = list(zip(averaged.buffers(), model.buffers(), strict=True))
+    steps = itertools.count(1)
+
+    @torch.no_grad()
+    def follow() -> None:
+        # The first weights are random, so at first the mean is over the last third of the steps.
+        share = max(1 / average, 3 / (next(steps) + 2))
+        for mean, parameter in parameters:
+            mean.lerp_(parameter, share)
+        for copied, buffer in buffers:
+            copied.copy_(buffer)
+
+    return follow
 
 
 def _move(model: torch.nn.Module, optimiser: Any, device: torch.device) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,12 @@ from btfactor.errors import InputError
 _UNNAMED = re.compile(r"^Unnamed: \d+$")
 
 
+def _place(sheets: Sequence[Sheet], starts: np.ndarray, row: int) -> str:
+    number = int(np.searchsorted(starts, row, side="right")) - 1
+    sheet = sheets[number]
+    return f"{sheet.file}, {sheet.line_word} {sheet.first_line + row - starts[number]}"
+
+
 class FileBatch:
     """`plan` says which column is which, and `parse` reads them as dates, labels and numbers."""
 
@@ -41,6 +48,8 @@ class FileBatch:
             pa.chunked_array([chunk for sheet in sheets for chunk in sheet.cells[column].chunks])
             for column in range(len(sheets[0].header))
         ]
+        # Not a method: columns that pointed back at the batch would keep the whole file in memory.
+        self._place = partial(_place, sheets, self._starts)
         self._columns = [
             Column(_UNNAMED.sub("", clean(name)), column, self._place)
             for name, column in zip(sheets[0].header, cells, strict=True)
@@ -61,11 +70,6 @@ class FileBatch:
         if undated and any(dates):
             cells = pa.chunked_array([np.repeat(np.array(dates, object), np.diff(self._starts))], pa.string())
             self._columns.append(Column(AS_OF, cells, self._place))
-
-    def _place(self, row: int) -> str:
-        number = int(np.searchsorted(self._starts, row, side="right")) - 1
-        sheet = self.sheets[number]
-        return f"{sheet.file}, {sheet.line_word} {sheet.first_line + row - self._starts[number]}"
 
     def parse(self) -> pd.DataFrame:
         # The files of a folder are alike, so one speaks for all.

@@ -50,7 +50,7 @@ class Namespace:
         if name in self.formulas:
             return self.formulas[name]
         if name in self.lacking:
-            raise self.lacking[name].with_traceback(None)
+            raise MissingField(str(self.lacking[name]), self.lacking[name].field)
         if name in self.source.series:
             return self.graph.input(SERIES + name)
         spellings = {each.lower(): each for each in self.source.fields}

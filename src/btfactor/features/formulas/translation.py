@@ -250,7 +250,8 @@ def _added(formulas: Iterable[Formula], names: Namespace) -> Namespace:
         try:
             names.formulas[formula.name] = Translator(formula, names).value(formula.tree)
         except MissingField as error:
-            names.lacking[formula.name] = error
+            # Its traceback would keep every caller's frame, and so their panels, alive.
+            names.lacking[formula.name] = error.with_traceback(None)
     return names
 
 
