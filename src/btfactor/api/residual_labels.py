@@ -7,7 +7,7 @@ import pandas as pd
 
 from btfactor.api.feed import Fields
 from btfactor.data.market import Market
-from btfactor.errors import InputError
+from btfactor.errors import HistoryError, InputError
 
 # In standard deviations.
 _FURTHEST_EXPOSURE = 3.0
@@ -32,6 +32,9 @@ def residual_labels(
     if not labelled.any():
         return labels
     volatilities = _volatilities(fields.market, bars, earned.shape[1])
+    labelled &= (labelled & (volatilities > 0)).any(axis=1, keepdims=True)
+    if not labelled.any():
+        raise HistoryError("No label that has ended has the history before it to measure a volatility.")
     for first in range(0, len(bars), _DATES):
         block = slice(first, first + _DATES)
         counts = labelled[block].sum(axis=1)
@@ -40,10 +43,11 @@ def residual_labels(
             names = labelled[row]
             risks = _floored(volatilities[row, names]) * np.sqrt(held[row])
             labels[row, names] = _residual(earned[row, names], exposures[row - first], risks)
-    if np.isnan(labels).all():
+    # The few that are left would be of the first dates, on which the exposures were not yet known.
+    if (lost := labelled & np.isnan(labels)).sum() > labelled.sum() / 2:
         raise InputError(
-            f"Labels beyond {', '.join(beyond) or 'the market'} need more assets than exposures, and no date "
-            f"has more than {labelled.sum(axis=1).max()}. Give fewer exposures, or learn plain returns."
+            f"A residual label needs more assets than exposures ({', '.join(['the market', *beyond])}), and "
+            f"most dates have {lost.sum(axis=1).max()} or fewer. Shorten `beyond`, or learn plain returns."
         )
     return labels.clip(-_FURTHEST_LABEL, _FURTHEST_LABEL, out=labels)
 
@@ -58,16 +62,13 @@ def _volatilities(market: Market, bars: np.ndarray, count: int) -> np.ndarray:
 
 
 def _floored(volatilities: np.ndarray) -> np.ndarray:
-    """One date's. An unknown one is the median, and NaN only if none is known."""
-    known = volatilities[volatilities > 0]
-    median = np.median(known) if len(known) else np.nan
+    """One date's. An unknown one is the median."""
+    median = np.median(volatilities[volatilities > 0])
     return np.where(np.isnan(volatilities), median, np.maximum(volatilities, _LEAST_SHARE_OF_MEDIAN * median))
 
 
 def _residual(returns: np.ndarray, exposures: np.ndarray, risks: np.ndarray) -> np.ndarray | float:
     """Of one date's regression, in which each name counts by one over its risk. A gap is the date's mean."""
-    if np.isnan(risks[0]):
-        return np.nan
     known = np.isfinite(exposures)
     values = np.where(known, exposures, 0).astype(float)
     counts = np.maximum(known.sum(axis=0), 1)

@@ -192,8 +192,9 @@ def _probed(model: torch.nn.Module, columns: int) -> Any:
     with seeded(0), torch.no_grad():
         x = torch.randn(4, 3, columns)
         scores, state = _called(model, x.clone(), None)
-        x[-1, 1] += 1
-        moved = ~torch.isclose(_called(model, x, None)[0], scores, atol=1e-6, equal_nan=True)
+        changed = x.clone()
+        changed[-1, 1] += 1
+        moved = ~torch.isclose(_called(model, changed, None)[0], scores, atol=1e-6, equal_nan=True)
     moved[-1, 1] = False
     name = type(model).__name__
     if moved.any():
@@ -201,9 +202,25 @@ def _probed(model: torch.nn.Module, columns: int) -> Any:
             f"{name}'s score changes with a later bar or another asset, so it has learned from rows that a "
             "forecast lacks. Read bars x assets x fields in one direction: no batch_first, and a causal mask."
         )
-    parts = () if state is None else state if isinstance(state, tuple) else [state]
-    if not all(torch.is_tensor(part) and part.shape[1:2] == (3,) for part in parts):
+    if state is None:
+        return None
+    with seeded(0), torch.no_grad():
+        carried = _called(model, x[:1], None)[1]
+        shapes = _shapes(carried)
+        if shapes != _shapes(state) or any(shape[1:2] != (3,) for shape in shapes):
+            raise InputError(
+                f"{name}'s state must be a tensor or a tuple of them, with assets on the second axis, and "
+                "must not grow with the bars."
+            )
+        resumed = _called(model, x[1:], carried)[0]
+    if not torch.allclose(resumed, scores[1:], rtol=1e-3, atol=1e-5, equal_nan=True):
         raise InputError(
-            f"{name}'s state must be a tensor or a tuple of them, with assets on the second axis."
+            f"{name} gives other scores when it goes on from its state, so it would not forecast as it "
+            "trained. Pass the state to every layer that reads earlier bars, or return None for it."
         )
     return state
+
+
+def _shapes(state: Any) -> list[tuple[int, ...]]:
+    parts = state if isinstance(state, tuple) else [state]
+    return [part.shape if torch.is_tensor(part) else () for part in parts]

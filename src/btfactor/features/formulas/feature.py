@@ -29,7 +29,8 @@ class Formulas(OnDemand):
     formulas. One whose name starts with `_` only serves later ones. Values are float32, as known at each
     close, and NaN outside the universe. A built-in set leaves out what the data cannot give, with a note.
     So does an `optional` one, for the usual columns and characteristics: a misspelt name is still an error.
-    `scaling` turns each field into its centred rank or its z-score among the date's members.
+    `scaling` turns each field into its centred rank or its z-score among the date's members. A market-wide
+    one, such as `universe_mean(ret)`, is left as it is.
     """
 
     def __init__(

@@ -9,9 +9,9 @@ import numpy as np
 from btfactor.api.feed import Fields
 from btfactor.features.formulas import across
 from btfactor.features.formulas.evaluation import compute
-from btfactor.features.formulas.graph import Graph, Value
+from btfactor.features.formulas.graph import BAR, Graph, Value
 from btfactor.features.formulas.operators import step
-from btfactor.features.formulas.source import PanelSource
+from btfactor.features.formulas.source import SERIES, PanelSource
 from btfactor.features.formulas.translation import fields_behind, translate
 from btfactor.features.formulas.values import Values
 
@@ -21,6 +21,17 @@ STRETCHES_KEPT = 2
 # A few formulas that are read between decisions are computed alone. Many gain from sharing their terms.
 _MOST_ALONE = 8
 SCALINGS = {"rank": across.scaled_by_rank, "zscore": across.zscore, "raw": None}
+
+
+def _market_wide(graph: Graph) -> list[bool]:
+    """Per term: whether it gives all assets of a date one value, which scaling among them would wipe out."""
+    shared: list[bool] = []
+    for operation, operands, _, _ in graph.terms:
+        if isinstance(operation, str):
+            shared.append(operation == BAR or operation.startswith(SERIES))
+        else:
+            shared.append(operation is across.mean or all(shared[each.node] for each in operands))
+    return shared
 
 
 class _Tiling(NamedTuple):
@@ -46,7 +57,9 @@ class Store:
         self._source = PanelSource.of(fields)
         self._graph, self._results = self._translate(texts)
         if scale := SCALINGS[scaling]:
-            self._results = {name: step(scale, value) for name, value in self._results.items()}
+            shared = _market_wide(self._graph)
+            for name, value in self._results.items():
+                self._results[name] = value if shared[value.node] else step(scale, value)
         self.names = tuple(self._results)
         direct = fields_behind(self._graph, self._results.values(), self._source)
         self.inputs = fields.only(direct)
