@@ -72,6 +72,17 @@ STRATEGIES = {
         "limits": {"long_only": True, "gross": 1},
     },
     "learner": {"strategy": {"class": "./mine.py:Learner"}, "rebalance": 2, "walk_forward": {"every": 12}},
+    "gru": {
+        "strategy": {
+            "class": "stock_selection",
+            "inputs": "ret",
+            "models": {"model": "gru", "units": 4, "members": 1, "epochs": 1, "warm_up": 3},
+            "half_life": 2,
+            "portfolio": {"rule": "optimal", "volatility": 0.08},
+        },
+        "rebalance": "daily",
+        "walk_forward": {"every": 33},
+    },
 }
 
 

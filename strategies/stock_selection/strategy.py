@@ -58,6 +58,8 @@ class StockSelection(bf.Strategy):
     portfolio: bf.Portfolio | None = None
     """The rule that turns scores into weights; by default long and short a tenth of the names."""
 
+    _unkeyed = ("half_life",)
+
     def __init__(self, **parameters: Any) -> None:
         super().__init__(**parameters)
         if self.beyond is not None and self.label != "residual":
@@ -126,12 +128,8 @@ class StockSelection(bf.Strategy):
         earlier = max(model.warm_up if isinstance(model, Recurrent) else 0 for model in self.fitted)
         bars = np.arange(max(view.bar - earlier, 0), view.bar + 1)
         x = view.panel(*self.names, bars=bars)[:, view.universe].swapaxes(0, 1)
-        own = len(self.names) - len(self.market_inputs or ())
-        market = np.fmax.reduce(x[..., own:])
-        x = x[..., :own]
 
         def each(windows: np.ndarray) -> list[np.ndarray]:
-            windows = np.dstack([windows, np.broadcast_to(market, (len(windows), *market.shape))])
             return [
                 model.predict(windows if isinstance(model, Recurrent) else windows[:, -1])
                 for model in self.fitted
@@ -144,7 +142,7 @@ class StockSelection(bf.Strategy):
         return bf.Probe(
             lambda windows: np.dot(shares, each(windows)),
             x,
-            shown_names(self.names[:own]),
+            shown_names(self.names),
             horizon=self._horizons[-1],
             neutral=_scaled(exposures, "rank") if exposures.size else None,
             rows_per_year=_PROBED_WINDOWS if earlier else bf.Probe.rows_per_year,
@@ -250,6 +248,8 @@ def _residual(y: np.ndarray, exposures: np.ndarray) -> np.ndarray:
     """What a constant and one date's ranked `exposures` leave of `y`. A missing rank is the middle."""
     if not exposures.size:
         return y
+    if np.ptp(y) == 0:  # or the rounding errors would be traded
+        return np.zeros_like(y)
     x = np.column_stack([np.ones(len(y)), np.nan_to_num(exposures)])
     return y - x @ np.linalg.lstsq(x, y)[0]
 

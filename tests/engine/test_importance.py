@@ -139,6 +139,19 @@ def test_an_inputs_whole_history_is_scrambled_for_a_sequence_model():
     assert signal["importance"] == pytest.approx(result.tables["forecast_ic"]["ic"].mean(), abs=0.04)
 
 
+def test_a_market_wide_input_is_left_out_since_no_scramble_changes_it():
+    formulas = {"level": "universe_mean(signal)", "unknown": "log(-abs(signal))"}
+    terms = {"market": planted(bars=30), "formulas": formulas}
+
+    class Filled(Sum):
+        def predict(self, x):
+            return np.nansum(x, axis=-1)
+
+    table = run(Filled(fields=("signal", *formulas)), **terms).tables["importance"]
+    assert table.index.tolist() == ["signal", "unknown"]
+    assert "importance" not in run(Sum(fields=("level",)), **terms).tables
+
+
 def test_a_timing_models_input_is_worth_its_correlation_over_time():
     class Timing(Sum):
         def probe(self, view):

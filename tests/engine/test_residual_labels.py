@@ -71,7 +71,15 @@ def test_a_jump_a_stale_price_a_new_name_and_a_missing_exposure_give_ordinary_la
     assert found.iloc[125:190].std().between(0.1, 2.5).all()
 
 
-def test_more_exposures_than_assets_are_refused():
+@pytest.mark.parametrize("unknown_bars", [0, 60])
+def test_more_exposures_than_assets_are_refused_even_if_early_dates_lack_them(unknown_bars):
     returns, style = priced(assets=3)
-    with pytest.raises(bf.BtfactorError, match="more assets than exposures, and no date has more than 3"):
+    style.iloc[:unknown_bars] = np.nan
+    with pytest.raises(bf.BtfactorError, match=r"more assets than exposures .* have 3 or fewer"):
         labels(returns, {"style": style}, beyond=["style", "return"])
+
+
+def test_too_little_history_for_a_volatility_is_told_apart():
+    returns, _ = priced(bars=14)
+    with pytest.raises(bf.BtfactorError, match=r"measure a volatility\. Set a later start"):
+        labels(returns, {}, beyond=[])

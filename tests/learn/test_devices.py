@@ -14,6 +14,7 @@ from btfactor import learn
 from btfactor.compute.parallel import generator_states, global_seed, set_generator_states
 from btfactor.strategies.attention_factors import AttentionFactors
 from btfactor.strategies.residual_sharpe import ResidualSharpe
+from btfactor.strategies.stock_selection import StockSelection
 
 REAL = [
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")),
@@ -101,6 +102,19 @@ def test_a_strategy_trades_the_same_after_training_on_a_card(card, kind, setting
     there, here = (small_run(kind(**settings, epochs=2, dropout=0, device=each)) for each in (card, "cpu"))
     assert here.weights.abs().to_numpy().sum() > 1
     assert there.weights.to_numpy() == pytest.approx(here.weights.to_numpy(), abs=5e-3)
+
+
+def test_a_gru_forecasts_the_same_after_training_on_a_card(card, monkeypatch):
+    # The simulated card belongs to one thread.
+    monkeypatch.setattr(bf, "in_threads", map)
+    monkeypatch.setattr(learn, "choose_device", torch.device)
+    gru = {"model": "gru", "units": 3, "members": 2, "epochs": 1, "warm_up": 1, "patience": 1}
+    there, here = (
+        small_run(StockSelection(inputs="ret", models=gru | {"device": each})).tables["forecast"]
+        for each in (card, "cpu")
+    )
+    assert here.std(axis=1).min() > 1e-3
+    assert there.to_numpy() == pytest.approx(here.to_numpy(), abs=1e-4, nan_ok=True)
 
 
 @pytest.mark.parametrize("device", REAL)

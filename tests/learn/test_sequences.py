@@ -159,6 +159,10 @@ def test_scores_for_a_book_lie_along_its_bars_and_assets():
     np.testing.assert_allclose(scores.detach(), expected, atol=1e-6)
 
 
+def forgetting(layer):
+    return lambda x, state: layer(x)
+
+
 @pytest.mark.parametrize(
     ("layer", "message"),
     [
@@ -166,6 +170,8 @@ def test_scores_for_a_book_lie_along_its_bars_and_assets():
         (lambda inputs, units: torch.nn.GRU(inputs, units // 2, bidirectional=True), "later bar"),
         (lambda inputs, units: lambda x, state: (x.repeat(1, 1, 4), x[-1]), "second axis"),
         (lambda inputs, units: lambda x, state: (x.repeat(1, 1, 4)[-1], None), "4 bars x 3 assets"),
+        (lambda inputs, units: lambda x, state: (x.repeat(1, 1, 4), x), "must not grow"),
+        (lambda *sizes: forgetting(torch.nn.GRU(*sizes)), "other scores when it goes on from its state"),
     ],
 )
 def test_a_model_that_could_not_forecast_as_it_trained_is_refused(layer, message):

@@ -79,7 +79,7 @@ def test_a_cached_fit_trades_the_same(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("validation", ["2020-01-29", 11, 1 / 3])
 def test_no_training_label_runs_into_the_validation_stretch(seen, validation):
     spy = {"model": "spy", "patience": 1}
-    fit_on_bar_30(inputs="bar", scaling="raw", horizon=3, models=spy, validation=validation)
+    fit_on_bar_30(inputs="bar", scaling="raw", horizon=3, label="rank", models=spy, validation=validation)
     ((training, held_out),) = seen
     # A label of bar t is bought on t + 1 and sold on t + 4. The stretch begins on bar 20.
     assert training.x.max() == 16
@@ -103,7 +103,7 @@ def test_a_label_that_a_halt_prolongs_is_purged_without_copying_the_other_rows(s
 
 
 def test_the_label_is_the_mean_of_each_horizons_rank_and_inputs_are_ranked_by_date(seen):
-    returns = fit_on_bar_30(inputs="ret", horizon=(4, 1), sample_every=5, models="spy")
+    returns = fit_on_bar_30(inputs="ret", horizon=(4, 1), label="rank", sample_every=5, models="spy")
     ((training, _),) = seen
     index = (1 + returns).cumprod()
     ranks = [(index.shift(-1 - h) / index.shift(-1)).rank(axis=1, pct=True) - 0.5 for h in (1, 4)]
@@ -111,6 +111,44 @@ def test_the_label_is_the_mean_of_each_horizons_rank_and_inputs_are_ranked_by_da
     np.testing.assert_allclose(training.y[-30:], (sum(ranks) / 2).iloc[bars].to_numpy().ravel(), atol=1e-12)
     inputs = returns.rank(axis=1, pct=True).iloc[bars] - 0.5
     np.testing.assert_allclose(training.x[-30:, 0], inputs.to_numpy().ravel(), atol=1e-6)
+
+
+@pytest.mark.parametrize("beyond", [None, ("style",), "risk"])
+def test_the_default_label_does_not_teach_the_premium_of_an_exposure(beyond):
+    random = np.random.default_rng(0)
+    betas = np.linspace(0.2, 1.8, 60)
+    moves = random.normal(0.02, 0.02, (120, 1)) * betas + random.normal(0, 0.01, (120, 60))
+    returns = pd.DataFrame(moves, pd.date_range("2010-01-31", periods=120, freq="ME")).add_prefix("S")
+    on = bf.Market.from_returns(returns, fields={"style": 0 * returns + betas})
+
+    def slope(**label):
+        strategy = StockSelection(inputs="style", **label)
+        result = bf.backtest(strategy, on, start=returns.index[-3], walk_forward={"train": 60}, cache=False)
+        return np.polyfit(betas, result.tables["forecast"][returns.columns].iloc[0], 1)[0]
+
+    assert slope(label="residual", beyond=()) > 0.5
+    assert abs(slope(beyond=beyond)) < 0.05
+
+
+def test_a_market_wide_input_reaches_the_model_unscaled_and_a_formula_reads_unscaled_inputs(seen):
+    inputs = {"day": "ret", "among_inputs": "universe_mean(ret)"}
+    returns = fit_on_bar_30(inputs=inputs, market_inputs={"mean": "universe_mean(day)"}, models="spy")
+    ((training, _),) = seen
+    means = returns.iloc[19:29].mean(axis=1).repeat(6)
+    np.testing.assert_allclose(training.x[-60:, 1:], np.column_stack([means, means]), atol=1e-8)
+
+
+def test_smoothed_scores_are_an_exponential_mean_that_goes_on_across_refits_and_shares_fits(
+    tmp_path, monkeypatch
+):
+    on = bf.synthetic_market(20, 8, "monthly", seed=1)
+    terms = {"walk_forward": {"train": 48, "every": 12}, "cache": bf.Cache(tmp_path), "importance": False}
+    plain = bf.backtest(StockSelection(inputs=PAST), on, **terms).tables["forecast"]
+    monkeypatch.setattr(bf.View, "samples", None)
+    smoothed = bf.backtest(StockSelection(inputs=PAST, half_life=3), on, **terms).tables["forecast"]
+    standard = plain.sub(plain.mean(axis=1), axis=0).div(plain.std(axis=1), axis=0)
+    assert plain.isna().any(axis=None)
+    np.testing.assert_allclose(smoothed, standard.ewm(halflife=3).mean().where(plain.notna()), atol=1e-5)
 
 
 def test_ridge_matches_scikit_learn():
@@ -152,6 +190,8 @@ def test_inputs_that_the_market_lacks_are_left_out_with_a_note_but_a_misspelt_on
         ({"models": {"model": "Lasso", "patience": 1}}, "cannot stop early"),
         ({"inputs": [{"a": "ret"}, {"a": "-ret"}]}, "two formulas called 'a'"),
         ({"inputs": "rank(ret"}, "Formula"),
+        ({"models": {"model": "gru", "hidden": 8}}, "no setting 'hidden'"),
+        ({"label": "rank", "beyond": ["size"]}, "ignores `beyond`"),
     ],
 )
 def test_a_mistake_is_refused_before_any_data_is_read(parameters, message):
@@ -231,7 +271,8 @@ def test_it_shows_which_input_carries_the_signal_and_each_models_losses():
         {"past_year": "ts_sum(ret, 12)", "past_parity": "sign(ts_sum(ret, 1)) * sign(delay(ret, 1))"},
         "beta",
     ]
-    result = run(market(), inputs=inputs, models=["ridge", MODELS["network"]], neutral=["volatility"])
+    others = {"neutral": ["volatility"], "market_inputs": {"mean": "universe_mean(ret)"}}
+    result = run(market(), inputs=inputs, models=["ridge", MODELS["network"]], **others)
     table = result.tables["importance"]
     assert table["family"].to_dict() == {"past_year": "past", "past_parity": "past", "beta": "trading"}
     assert table.loc["past_year", "low"] > table["high"].drop("past_year").max()
@@ -264,10 +305,17 @@ def test_labels_and_scores_are_uncorrelated_with_what_they_are_neutral_to(seen):
     result = bf.backtest(strategy, on, start=returns.index[30], rebalance="daily", cache=False)
     ((training, _),) = seen
     ranks = returns.rank(axis=1)
-    labels = pd.DataFrame(training.y[-120:].reshape(20, 6), returns.index[9:29], returns.columns)
+    labels = pd.DataFrame(training.y[-84:].reshape(14, 6), returns.index[15:29], returns.columns)
     for table in labels, result.tables["forecast"]:
         assert table.std(axis=1).mean() > 0.1
         np.testing.assert_allclose((table * ranks.loc[table.index]).sum(axis=1), 0, atol=1e-5)
+
+
+def test_a_model_without_a_view_is_given_none_by_rounding(seen):
+    on, returns = counted()
+    strategy = StockSelection(inputs="bar / 7", scaling="raw", neutral=("ret",), half_life=1, models="spy")
+    result = bf.backtest(strategy, on, start=returns.index[30], rebalance="daily", cache=False)
+    assert (result.tables["forecast"] == 0).all(axis=None)
 
 
 @pytest.mark.parametrize("name", ["sp500", "idx"])

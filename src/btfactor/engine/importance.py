@@ -86,7 +86,8 @@ class Importance:
             return
         inputs: dict[str, Columns] = defaultdict(tuple)
         families: dict[str, Columns] = defaultdict(tuple)
-        for column, name in enumerate(probe.names):
+        for column in _scrambled_columns(probe):
+            name = probe.names[column]
             self._families[name] = probe.families.get(name) or default_family(name)
             inputs[name] += (column,)
             families[self._families[name]] += (column,)
@@ -125,7 +126,7 @@ class Importance:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """By input and by family, the most important first. An input counts as 0 on a date without it."""
-        if self.notes or not self._squares:
+        if self.notes or not any(self._by_input):
             return {}
         # It turns a covariance into a correlation, which for a timing model runs over the dates.
         scale = math.sqrt(np.mean(self._squares, axis=0).prod()) or 1.0
@@ -157,6 +158,15 @@ def _checked_assets(probe: Probe, view: View) -> np.ndarray:
             "view.cross_section does, or name the rows in `assets`."
         )
     return assets
+
+
+def _scrambled_columns(probe: Probe) -> list[int]:
+    """Not a market-wide input's: another asset has the same value, so it would seem to be worth nothing."""
+    x = np.asarray(probe.x).reshape(len(probe.x), -1, len(probe.names))
+    highest = np.fmax.reduce(x)
+    lowest = np.fmin.reduce(x)
+    is_shared = (highest == lowest).any(axis=0) & ~(highest > lowest).any(axis=0)
+    return np.flatnonzero(~is_shared | (probe.kind == "timing")).tolist()
 
 
 def _across_assets(

@@ -72,6 +72,27 @@ def test_windows_and_bars_between_decisions_are_never_stale(rebalance, short_str
         assert_close(order, EXPECTED["order"][bar - 29 : bar + 1, : len(week)])
 
 
+@pytest.mark.parametrize("scaling", ["rank", "zscore"])
+def test_scaling_spares_market_wide_formulas_and_what_later_formulas_read(scaling, short_stretches):
+    texts = {"week": "ts_sum(ret, 5)", "level": "2 * delay(universe_mean(week), 1)"}
+    seen = []
+
+    class Reader(bf.Strategy):
+        def features(self):
+            return [bf.Formulas(texts, scaling=scaling), bf.Formulas({"later": "week"})]
+
+        def decide(self, view):
+            seen.append(view.panel("week", "level", "later", bars=np.arange(200, view.bar + 1)))
+
+    bf.backtest(Reader(), MARKET, start=MARKET.dates[-2], rebalance="daily")
+    week, level, later = np.moveaxis(seen[-1], 2, 0)
+    raw = WEEK.iloc[200 : 200 + len(week)]
+    zscores = raw.sub(raw.mean(axis=1), axis=0).div(raw.std(axis=1), axis=0)
+    assert_close(week, (raw.rank(axis=1, pct=True) - 0.5 if scaling == "rank" else zscores).to_numpy())
+    assert_close(np.nanmax(level, axis=1), 2 * WEEK.mean(axis=1).shift().loc[raw.index].to_numpy())
+    assert_close(later, raw.to_numpy())
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_no_value_depends_on_the_order_of_reading(seed, short_stretches):
     random = np.random.default_rng(seed)

@@ -30,7 +30,7 @@ class Formulas(OnDemand):
     close, and NaN outside the universe. A built-in set leaves out what the data cannot give, with a note.
     So does an `optional` one, for the usual columns and characteristics: a misspelt name is still an error.
     `scaling` turns each field into its centred rank or its z-score among the date's members. A market-wide
-    one, such as `universe_mean(ret)`, is left as it is.
+    one, such as `universe_mean(ret)`, is left as it is, and later formulas read all of them unscaled.
     """
 
     def __init__(

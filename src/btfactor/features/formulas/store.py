@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from btfactor.api.feed import Fields
+from btfactor.api.feed import Computed, Fields
 from btfactor.features.formulas import across
 from btfactor.features.formulas.evaluation import compute
 from btfactor.features.formulas.graph import BAR, Graph, Value
@@ -54,6 +56,8 @@ class Store:
         """`due` are the bars that are likeliest to be read. Others cost a pass over all bars near them."""
         self._arguments = texts, fields, due, scaling
         self._market = fields.market
+        self._scaling = scaling
+        fields = replace(fields, computed={name: _unscaled(each) for name, each in fields.computed.items()})
         self._source = PanelSource.of(fields)
         self._graph, self._results = self._translate(texts)
         if scale := SCALINGS[scaling]:
@@ -76,6 +80,10 @@ class Store:
     def __reduce__(self) -> tuple[Any, ...]:
         # Values are quicker to compute in a worker than to send to it.
         return type(self), self._arguments
+
+    @cached_property
+    def _raw(self) -> "Store":
+        return Store(*self._arguments[:3])
 
     def rows(self, name: str, bars: np.ndarray, count: int) -> np.ndarray:
         """One formula on increasing `bars`, for the first `count` assets; NaN outside the universe."""
@@ -166,3 +174,8 @@ class Store:
             stretch = self.values(tiling.names, tiling.bars[tiling.stretches == number])
         self._kept[key] = stretch
         return stretch
+
+
+def _unscaled(computed: Computed) -> Computed:
+    """A formula reads an earlier one as it was written, from another set as from its own."""
+    return computed._raw if isinstance(computed, Store) and computed._scaling != "raw" else computed
