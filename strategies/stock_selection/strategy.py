@@ -55,6 +55,8 @@ class StockSelection(bf.Strategy):
     portfolio: bf.Portfolio | None = None
     """The rule that turns scores into weights; by default long and short a tenth of the names."""
 
+    _unkeyed = ("half_life",)
+
     def __init__(self, **parameters: Any) -> None:
         super().__init__(**parameters)
         if self.beyond is not None and self.label != "residual":
@@ -255,6 +257,8 @@ def _residual(y: np.ndarray, exposures: np.ndarray) -> np.ndarray:
     """What a constant and one date's ranked `exposures` leave of `y`. A missing rank is the middle."""
     if not exposures.size:
         return y
+    if np.ptp(y) == 0:  # or the rounding errors would be traded
+        return np.zeros_like(y)
     x = np.column_stack([np.ones(len(y)), np.nan_to_num(exposures)])
     return y - x @ np.linalg.lstsq(x, y)[0]
 

@@ -2,16 +2,18 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from btfactor.api.feed import Fields
+from btfactor.api.feed import Computed, Fields
 from btfactor.features.formulas import across
 from btfactor.features.formulas.evaluation import compute
-from btfactor.features.formulas.graph import Graph, Value
+from btfactor.features.formulas.graph import BAR, Graph, Value
 from btfactor.features.formulas.operators import step
-from btfactor.features.formulas.source import PanelSource
+from btfactor.features.formulas.source import SERIES, PanelSource
 from btfactor.features.formulas.translation import fields_behind, translate
 from btfactor.features.formulas.values import Values
 
@@ -21,6 +23,17 @@ STRETCHES_KEPT = 2
 # A few formulas that are read between decisions are computed alone. Many gain from sharing their terms.
 _MOST_ALONE = 8
 SCALINGS = {"rank": across.scaled_by_rank, "zscore": across.zscore, "raw": None}
+
+
+def _market_wide(graph: Graph) -> list[bool]:
+    """Per term: whether it gives all assets of a date one value, which scaling among them would wipe out."""
+    shared: list[bool] = []
+    for operation, operands, _, _ in graph.terms:
+        if isinstance(operation, str):
+            shared.append(operation == BAR or operation.startswith(SERIES))
+        else:
+            shared.append(operation is across.mean or all(shared[each.node] for each in operands))
+    return shared
 
 
 class _Tiling(NamedTuple):
@@ -43,10 +56,14 @@ class Store:
         """`due` are the bars that are likeliest to be read. Others cost a pass over all bars near them."""
         self._arguments = texts, fields, due, scaling
         self._market = fields.market
+        self._scaling = scaling
+        fields = replace(fields, computed={name: _unscaled(each) for name, each in fields.computed.items()})
         self._source = PanelSource.of(fields)
         self._graph, self._results = self._translate(texts)
         if scale := SCALINGS[scaling]:
-            self._results = {name: step(scale, value) for name, value in self._results.items()}
+            shared = _market_wide(self._graph)
+            for name, value in self._results.items():
+                self._results[name] = value if shared[value.node] else step(scale, value)
         self.names = tuple(self._results)
         direct = fields_behind(self._graph, self._results.values(), self._source)
         self.inputs = fields.only(direct)
@@ -63,6 +80,10 @@ class Store:
     def __reduce__(self) -> tuple[Any, ...]:
         # Values are quicker to compute in a worker than to send to it.
         return type(self), self._arguments
+
+    @cached_property
+    def _raw(self) -> "Store":
+        return Store(*self._arguments[:3])
 
     def rows(self, name: str, bars: np.ndarray, count: int) -> np.ndarray:
         """One formula on increasing `bars`, for the first `count` assets; NaN outside the universe."""
@@ -153,3 +174,8 @@ class Store:
             stretch = self.values(tiling.names, tiling.bars[tiling.stretches == number])
         self._kept[key] = stretch
         return stretch
+
+
+def _unscaled(computed: Computed) -> Computed:
+    """A formula reads an earlier one as it was written, from another set as from its own."""
+    return computed._raw if isinstance(computed, Store) and computed._scaling != "raw" else computed
