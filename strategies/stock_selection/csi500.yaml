@@ -70,7 +70,6 @@ strategy:
       feature_fraction: 0.3
       lambda_l2: 100
       max_bin: 31
-      num_threads: 0 # every core; the trees do not depend on it
   half_life: 2
   portfolio: {rule: optimal, tracking_error: 0.03, risk: {model: fundamental}}
 start: 2016-12-31
