@@ -23,6 +23,7 @@ GROUPS = (
     "report",
     "sweep",
     "qlib speed",
+    "learners",
     "startup",
     "scale",
 )

@@ -25,7 +25,7 @@ EXAMPLE = re.compile(
 )
 # These need a network, a cluster, real data or a long time. Their options are checked.
 NOT_RUN = re.compile(
-    r"^fetch|--cluster|^demo|^audit runs/|(direction|timing|sharpe|boosting|factors)/|selection/(csi300|qlib)"
+    r"^fetch|--cluster|^demo|^audit runs/|(direction|timing|sharpe|boosting|factors)/|selection/(csi|qlib)"
     r"|allocation/(risk_parity|sixty_forty)|runs/parity|factor_portfolio/jkp|trend/futures"
 )
 
