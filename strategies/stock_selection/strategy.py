@@ -3,7 +3,6 @@
 import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -125,20 +124,12 @@ class StockSelection(bf.Strategy):
         self._sums = sums
         return np.divide(sums[0], sums[1], out=np.full(len(scores), np.nan), where=scored)
 
-    def probe(self, view: bf.View) -> bf.Probe | None:
+    def probe(self, view: bf.View) -> bf.Probe:
         earlier = max(model.warm_up if isinstance(model, Recurrent) else 0 for model in self.fitted)
         bars = np.arange(max(view.bar - earlier, 0), view.bar + 1)
         x = view.panel(*self.names, bars=bars)[:, view.universe].swapaxes(0, 1)
-        # To scramble a market-wide input across stocks would change nothing, and call it useless.
-        market = np.fmax.reduce(x)
-        own = ((np.fmin.reduce(x) < market) | np.isnan(market)).any(axis=0)
-        if not own.any():
-            return None
-        x = x[..., own]
 
-        def each(scrambled: np.ndarray) -> list[np.ndarray]:
-            windows = np.repeat(market[None], len(scrambled), axis=0)
-            windows[..., own] = scrambled
+        def each(windows: np.ndarray) -> list[np.ndarray]:
             return [
                 model.predict(windows if isinstance(model, Recurrent) else windows[:, -1])
                 for model in self.fitted
@@ -151,7 +142,7 @@ class StockSelection(bf.Strategy):
         return bf.Probe(
             lambda windows: np.dot(shares, each(windows)),
             x,
-            list(compress(shown_names(self.names), own)),
+            shown_names(self.names),
             horizon=self._horizons[-1],
             neutral=_scaled(exposures, "rank") if exposures.size else None,
             rows_per_year=_PROBED_WINDOWS if earlier else bf.Probe.rows_per_year,

@@ -109,6 +109,11 @@ def test_no_training_label_runs_into_the_validation_stretch():
         sequences.split(bar=59)
 
 
+def test_a_column_that_never_varied_gives_zero_whatever_its_precision():
+    standardiser = bf.Standardiser.of(np.array([[0.1, 1.0], [0.1, 3.0], [np.nan, np.inf]]))
+    assert standardiser(np.array([[0.1, 3.0], [7.0, 70.0]])).tolist() == [[0, 1], [0, 5]]
+
+
 class Untrained(bf.Strategy):
     kind: str = "gru"
 

@@ -130,12 +130,11 @@ def test_the_default_label_does_not_teach_the_premium_of_an_exposure(beyond):
     assert abs(slope(beyond=beyond)) < 0.05
 
 
-def test_a_market_wide_input_reaches_the_model_unscaled_and_a_formula_reads_unscaled_inputs(seen):
-    inputs = {"day": "ret", "among_inputs": "universe_mean(ret)"}
-    returns = fit_on_bar_30(inputs=inputs, market_inputs={"mean": "universe_mean(day)"}, models="spy")
+def test_a_market_wide_input_reaches_the_model_unscaled(seen):
+    returns = fit_on_bar_30(inputs={"day": "ret", "mean": "universe_mean(day)"}, models="spy")
     ((training, _),) = seen
     means = returns.iloc[19:29].mean(axis=1).repeat(6)
-    np.testing.assert_allclose(training.x[-60:, 1:], np.column_stack([means, means]), atol=1e-8)
+    np.testing.assert_allclose(training.x[-60:, 1], means, atol=1e-8)
 
 
 def test_smoothed_scores_are_an_exponential_mean_that_goes_on_across_refits_and_shares_fits(
@@ -145,7 +144,9 @@ def test_smoothed_scores_are_an_exponential_mean_that_goes_on_across_refits_and_
     terms = {"walk_forward": {"train": 48, "every": 12}, "cache": bf.Cache(tmp_path), "importance": False}
     plain = bf.backtest(StockSelection(inputs=PAST), on, **terms).tables["forecast"]
     monkeypatch.setattr(bf.View, "samples", None)
-    smoothed = bf.backtest(StockSelection(inputs=PAST, half_life=3), on, **terms).tables["forecast"]
+    result = bf.backtest(StockSelection(inputs=PAST, half_life=3), on, **terms)
+    assert not any("look-ahead" in note for note in result.about["notes"])
+    smoothed = result.tables["forecast"]
     standard = plain.sub(plain.mean(axis=1), axis=0).div(plain.std(axis=1), axis=0)
     assert plain.isna().any(axis=None)
     np.testing.assert_allclose(smoothed, standard.ewm(halflife=3).mean().where(plain.notna()), atol=1e-5)
@@ -270,9 +271,9 @@ def test_it_shows_which_input_carries_the_signal_and_each_models_losses():
     inputs = [
         {"past_year": "ts_sum(ret, 12)", "past_parity": "sign(ts_sum(ret, 1)) * sign(delay(ret, 1))"},
         "beta",
+        "universe_mean(ret)",
     ]
-    others = {"neutral": ["volatility"], "market_inputs": {"mean": "universe_mean(ret)"}}
-    result = run(market(), inputs=inputs, models=["ridge", MODELS["network"]], **others)
+    result = run(market(), inputs=inputs, models=["ridge", MODELS["network"]], neutral=["volatility"])
     table = result.tables["importance"]
     assert table["family"].to_dict() == {"past_year": "past", "past_parity": "past", "beta": "trading"}
     assert table.loc["past_year", "low"] > table["high"].drop("past_year").max()

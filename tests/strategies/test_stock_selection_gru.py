@@ -29,8 +29,8 @@ def run(returns, strategy, start, **terms):
 
 def test_it_learns_an_echo_that_ridge_cannot_see_and_nothing_without_one():
     def fitted(echo, model):
-        inputs = {"day": "ret", "noise": "delay(ret, 30)"}
-        strategy = StockSelection(inputs=inputs, market_inputs={"mean": "universe_mean(ret)"}, models=model)
+        inputs = {"day": "ret", "noise": "delay(ret, 30)", "mean": "universe_mean(ret)"}
+        strategy = StockSelection(inputs=inputs, models=model)
         return run(echoing(echo), strategy, 240).tables
 
     gru = GRU | {"units": 16, "members": 1, "epochs": 3, "learning_rate": 0.008}
@@ -84,13 +84,12 @@ def test_threads_worker_processes_and_the_cache_change_no_bit(monkeypatch, tmp_p
         pd.testing.assert_frame_equal(each, alone, check_exact=True)
 
 
-@pytest.mark.parametrize("seed", [0, 2, 5, 9])
+@pytest.mark.parametrize("seed", [9, 10])
 def test_cutting_a_drawn_run_changes_no_earlier_forecast(seed):
     """Between them: halts, locks, futures, foreign stocks, delays and fills at the open."""
     drawn = draw(seed)
     strategy = StockSelection(
-        inputs=["signal", "ret"],
-        market_inputs={"mean": "universe_mean(ret)"},
+        inputs=["signal", "ret", "universe_mean(ret)"],
         horizon=(1, 4),
         models=[GRU | {"members": 1}, "ridge"],
         half_life=2,

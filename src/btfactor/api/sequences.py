@@ -29,7 +29,9 @@ class Standardiser(NamedTuple):
         count = np.maximum(sum(np.isfinite(each).sum(axis=0) for each in blocks), 1)
         total = sum(each.sum(axis=0, where=np.isfinite(each), dtype=float) for each in blocks)
         mean = (total / count).astype(np.float32)
-        squares = sum(np.square(each - mean).sum(0, where=np.isfinite(each), dtype=float) for each in blocks)
+        # In float32, or the rounding of the mean would pass for a constant's deviation.
+        gaps = (np.subtract(each, mean, dtype=np.float32) for each in blocks)
+        squares = sum(np.square(each).sum(axis=0, where=np.isfinite(each), dtype=float) for each in gaps)
         return cls(mean, np.sqrt(np.where(squares > 0, squares / count, np.inf)).astype(np.float32))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:

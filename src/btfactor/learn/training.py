@@ -165,6 +165,9 @@ def train(
                     f"Leave out rows with missing values, or lower the learning rate ({learning_rate:g})."
                 )
             curves.training.append(float(history[epoch]))
+            if averaged is not model:
+                for copied, buffer in zip(averaged.buffers(), model.buffers(), strict=True):
+                    copied.copy_(buffer.detach())
             if validation is not None:
                 with torch.no_grad():
                     held_out = loss(averaged.eval(), *_moved(validation, target)).item()
@@ -190,7 +193,6 @@ def train(
 def _follower(averaged: torch.nn.Module, model: torch.nn.Module, average: int) -> Callable[[], None]:
     """A function that moves the `averaged` weights toward the model's, after each of its steps."""
     parameters = list(zip(averaged.parameters(), model.parameters(), strict=True))
-    buffers = list(zip(averaged.buffers(), model.buffers(), strict=True))
     steps = itertools.count(1)
 
     @torch.no_grad()
@@ -199,8 +201,6 @@ def _follower(averaged: torch.nn.Module, model: torch.nn.Module, average: int) -
         share = max(1 / average, 3 / (next(steps) + 2))
         for mean, parameter in parameters:
             mean.lerp_(parameter, share)
-        for copied, buffer in buffers:
-            copied.copy_(buffer)
 
     return follow
 
