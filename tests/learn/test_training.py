@@ -219,6 +219,6 @@ def test_averaged_weights_are_an_exponential_mean_and_buffers_are_the_latest():
         model.steps = model.steps + 1
         return -model.weight.sum()
 
-    learn.train(model, [()] * 100, loss, epochs=2, optimiser=torch.optim.SGD, learning_rate=1, average=10)
+    train(model, [()] * 100, loss, epochs=2, optimiser=torch.optim.SGD, learning_rate=1, average=10)
     # The weight rises by 1 a step, and an exponential mean over 10 steps lags 9 behind.
     assert (model.weight.item(), model.steps.item()) == pytest.approx((191, 200))

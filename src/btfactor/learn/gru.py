@@ -15,8 +15,8 @@ from btfactor.compiled import kernel, reordering
 _ONE = np.float32(1)
 _HALF = np.float32(0.5)
 # Lambert's continued fraction for tanh, cut after 11 terms, as polynomials in the square.
-_NUMERATOR = tuple(np.float32([1, 2145, 675675, 64324260, 1964187225, 13749310575]))
-_DENOMINATOR = tuple(np.float32([66, 45045, 7567560, 413513100, 6547290750, 13749310575]))
+_NUMERATOR = tuple(np.array([1, 2145, 675675, 64324260, 1964187225, 13749310575], np.float32))
+_DENOMINATOR = tuple(np.array([66, 45045, 7567560, 413513100, 6547290750, 13749310575], np.float32))
 _SATURATED = np.float32(7.5)
 
 

@@ -70,7 +70,8 @@ def stretches(sequences: Sequences, *, length: int = 60, size: int = 64, seed: i
 
 def whole_batch(sequences: Sequences) -> tuple[Tensor, Tensor]:
     """All labels in one batch of `stretches`, always cut alike: the `validation` of `train`."""
-    return next(iter(stretches(sequences, length=_VALIDATION_LENGTH, size=len(sequences), seed=0)()))
+    ((x, y),) = stretches(sequences, length=_VALIDATION_LENGTH, size=len(sequences), seed=0)()
+    return x, y
 
 
 def _called(model: torch.nn.Module, x: Tensor, state: Any) -> tuple[Tensor, Any]:
