@@ -14,6 +14,7 @@ from btfactor.cli.metrics import print_run
 from btfactor.data.notes import Concern, Gravity, Note
 from btfactor.report.caveats import caveats
 from btfactor.report.tearsheet.record import events_section
+from btfactor.results.cautions import what_if
 from btfactor.strategies.momentum import Momentum
 
 
@@ -54,6 +55,18 @@ def test_a_caveat_that_changes_nothing_is_left_out_but_its_event_is_not(weight, 
     assert "Stale exit" in events_section(run).blocks[0].frame["Event"].tolist()
 
 
+@pytest.mark.parametrize(
+    ("sharpe", "years", "change", "told"),
+    [(5, 5, 0.02, False), (5, 5, 0.1, True), (0.5, 5, 0.02, True), (5, 50, 0.02, True)],
+)
+def test_a_change_is_judged_against_its_figure_and_its_noise(sharpe, years, change, told):
+    noise = np.resize([0.01, -0.01], 12 * years)
+    returns = pd.DataFrame({"A": np.append(0, noise + 0.01 * sharpe / 12**0.5)})
+    run = holding(returns.set_axis(pd.date_range("1970-12-31", periods=len(returns), freq="ME")))
+    losses = pd.Series(0.01 * change / 12**0.5, run.measured.index)
+    assert (what_if(run.measured, losses, run.measure) is not None) == told
+
+
 def test_a_small_cost_that_moves_only_the_information_ratio_is_told():
     returns = random_returns(periods=2000)
     market = bf.Market.from_returns(returns, benchmark=(1 + returns["A"]).cumprod())
@@ -75,6 +88,16 @@ def test_a_bias_in_the_data_stands_with_the_caveats():
     bias = Note("At length.", concern=Concern("Only survivors", Gravity.BIAS))
     run = holding(random_returns(periods=30), market={"notes": ["Read as percent.", bias]})
     assert dict(caveats(run))["Notes on the data"] == "Only survivors."
+
+
+def test_a_loaded_run_names_the_biases_that_were_found_in_its_data(tmp_path):
+    run = holding(random_returns("monthly", 60, [f"S{number}" for number in range(40)]))
+    loaded = bf.load(bf.save(run, tmp_path / "run", report=False))
+    for each in run, loaded:
+        assert dict(caveats(each))["Notes on the data"].startswith("No asset ever stops")
+    notices = dict(bf.compare({"many": loaded, "few": holding(random_returns("monthly", 60))}).notices())
+    general, own = notices["Notes on the data"].splitlines()
+    assert general.startswith("Read them") and own.startswith("many: No asset ever stops")
 
 
 def test_many_events_are_cut_to_the_largest_and_the_rest_are_pointed_to():

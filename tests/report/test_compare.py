@@ -1,6 +1,8 @@
 import pickle
 import re
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import empyrical
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from report_runs import block, blocks, holding, lines, random_returns, text
 
 import btfactor as bf
+from btfactor.strategies.momentum import Momentum
 
 
 def coarser(returns, rule):
@@ -334,3 +337,47 @@ def test_a_result_knows_its_folder_after_another_run_takes_it(tmp_path):
     assert pickle.loads(pickle.dumps(second)).folder == second.folder
     shutil.rmtree(kept)
     assert first.folder is None
+
+
+def test_caveats_come_worst_first_whatever_the_order_of_the_runs():
+    returns = random_returns(periods=300)
+    runs = {"free": holding(returns), "idle": holding(returns, {"A": 0.0})}
+    titles = [notice.title for notice in bf.compare(runs).notices()]
+    assert titles == ["No trades", "Same-close fills", "No costs", "Notes on the data"]
+
+
+@pytest.mark.parametrize("order", [("monthly", "revised", "daily"), ("revised", "monthly", "daily")])
+def test_a_monthly_run_goes_with_the_daily_one_on_its_own_files(order):
+    def from_file(returns, digest):
+        run = holding(returns)
+        return replace(run, about=run.about | {"inputs": {"data": {"returns": {"prices.csv": digest}}}})
+
+    daily = random_returns()
+    runs = {
+        "daily": from_file(daily, "first"),
+        "revised": from_file(daily + 1e-5, "second"),
+        "monthly": from_file(coarser(daily, "ME"), "first"),
+    }
+    groups = bf.compare({name: runs[name] for name in order}).by_data
+    assert sorted(groups) == [["monthly", "daily"], ["revised"]]
+
+
+def test_settings_that_an_old_folder_lacks_are_no_difference():
+    old = bf.load(Path(__file__).parents[1] / "workflow" / "format_1")
+    new = holding(random_returns("monthly", 61), costs=old.config["costs"])
+    comparison = bf.compare({"old": old, "new": new})
+    assert not [key for key in comparison.differences.index if key.startswith(("costs.", "initial"))]
+    assert comparison.by_data == [["old"], ["new"]]
+
+
+def test_blends_differ_by_the_setting_that_was_changed():
+    market = bf.synthetic_market(20, 3, "monthly")
+    blends = [
+        bf.Blend([(Momentum(lookback=bars), 0.6), (Momentum(), 0.4, {"rebalance": 2})]) for bars in (3, 6)
+    ]
+    runs = [bf.backtest(blend, market, name="mix") for blend in blends]
+    comparison = bf.compare(runs)
+    assert comparison.differences.to_dict("index") == {
+        "strategy.0.lookback": {"mix lookback=3": 3, "mix lookback=6": 6}
+    }
+    assert "1.capital_weight: 0.4 \N{MIDDLE DOT} 1.rebalance: 2" in text(bf.tear_sheet(runs[0]))

@@ -107,6 +107,10 @@ def test_a_comparison_leads_to_tear_sheets_and_causes_and_hides_runs(tmp_path, m
         assert shown_settings() == ["costs.trade_bps", "limits.gross"]
         assert "cannot be told from rival. It is ahead of poor and worse." in verdict.inner_text()
 
+        caveats = page.locator(".notice:has(a)").all_inner_texts()
+        page.emulate_media(media="print")
+        assert caveats and page.locator(".notice:has(a)").all_inner_texts() == caveats
+
 
 def test_the_page_of_runs_sorts_filters_and_opens(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -143,12 +147,47 @@ def test_the_page_of_runs_sorts_filters_and_opens(tmp_path, monkeypatch):
 
         runs.get_by_role("button", name="Sharpe ratio").click()
         assert first_cells(runs) == list(table.sort_values("sharpe", ascending=False).index)
+        page.get_by_label("Sort by a setting").select_option("costs.trade_bps")
+        assert runs.locator("td:nth-child(2)").all_inner_texts() == ["5", "5", "50"]
+        runs.get_by_role("button", name="costs.trade_bps").click()
+        assert first_cells(runs)[0] == "runs/B"
         for typed, expected in {
+            "trade_bps > 9 from < 2020-02-01": ["runs/B"],
             "TAGB": ["runs/B"],
             "trade_bps = 5": [f"runs/{ODD}", "runs/C"],
             "sharpe > 0 trade_bps=5": [f"runs/{ODD}"],
-            "return<-5%": ["runs/C"],
+            "annual_return<-5%": ["runs/C"],
         }.items():
             page.get_by_label("Filter").last.fill(typed)
             assert first_cells(runs) == expected
         assert page.locator("output").last.inner_text().strip() == "1 of 3 match"
+
+
+def test_back_from_a_tear_sheet_finds_the_pages_as_they_were_left(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = {
+        name: saved(holding(RETURNS, {name: 1.0}, costs={"trade_bps": bps}), Path("runs", name))
+        for name, bps in {"A": 5, "B": 1, "C": 9}.items()
+    }
+    bf.compare(runs | {"D": holding(RETURNS, {"C": 2.0})}).save("comparison.html")
+    bf.runs(out="runs.html")
+
+    def there_and_back(page, name):
+        page.get_by_role("link", name=name, exact=True).first.click()
+        page.wait_for_url("**/report.html")
+        page.go_back()
+
+    with chromium() as browser, browser.new_page() as page:
+        page.goto((tmp_path / "comparison.html").as_uri())
+        page.get_by_label("Explain").select_option(label="B against C")
+        page.locator(".legend").first.get_by_role("button", name="D", exact=True).click()
+        there_and_back(page, "B")
+        page.get_by_text("Hidden: D.").wait_for()
+        assert page.locator(".option .text").filter(visible=True).inner_text().startswith("B earned")
+
+        page.goto((tmp_path / "runs.html").as_uri())
+        page.get_by_label("Filter").fill("trade_bps < 9")
+        page.get_by_label("Sort by a setting").select_option("costs.trade_bps")
+        there_and_back(page, "runs/B")
+        page.get_by_text("2 of 3 match").wait_for()
+        assert first_cells(page.locator("table")) == ["runs/B", "runs/A"]

@@ -1,5 +1,6 @@
 """Several runs on one footing: the same dates, at the coarsest frequency. Tests keep finer bars."""
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial, reduce
@@ -20,6 +21,7 @@ from btfactor.errors import InputError, did_you_mean
 from btfactor.results.metrics import MEASURED_OVER, annual_return, headline_metrics
 from btfactor.results.result import Result
 
+_Likeness = Callable[[str, str], bool]
 _FREQUENCIES = get_args(Frequency)
 # Returns that differ by less than this are the same.
 _ROUNDING = 1e-6
@@ -121,7 +123,14 @@ class ComparisonTables:
     @property
     def by_data(self) -> list[list[str]]:
         """The names of the runs, grouped by what their universes earned over the common dates."""
-        return _grouped(list(self.results), self._same_data)
+        # Coarser bars match loosely, and may fit several groups. So they come last, and choose by files.
+        names = sorted(self.results, key=lambda name: _FREQUENCIES.index(self.results[name].frequency))
+        groups = _grouped(names, self._same_data, self._same_source)
+        place = list(self.results).index
+        return sorted((sorted(group, key=place) for group in groups), key=lambda group: place(group[0]))
+
+    def _same_source(self, one: str, other: str) -> bool:
+        return _data_settings(self.results[one]) == _data_settings(self.results[other])
 
     def _same_benchmark(self, one: str, other: str) -> bool:
         shared = self._footing_of(one, other)
@@ -131,7 +140,7 @@ class ComparisonTables:
     def _same_data(self, one: str, other: str) -> bool:
         runs = self.results[one], self.results[other]
         if not all("universe" in run.tables for run in runs):
-            return _data_settings(runs[0]) == _data_settings(runs[1])
+            return self._same_source(one, other)
         universes = self._footing_of(one, other)._universes
         gaps = universes[one] - universes[other]
         frequencies = {run.frequency for run in runs}
@@ -256,11 +265,11 @@ class ComparisonTables:
         )
 
 
-def _grouped(names: list[str], same: Callable[[str, str], bool]) -> list[list[str]]:
+def _grouped(names: list[str], same: _Likeness, preferred: _Likeness = operator.eq) -> list[list[str]]:
     groups: list[list[str]] = []
     for name in names:
-        if group := next((group for group in groups if same(group[0], name)), None):
-            group.append(name)
+        if fitting := [group for group in groups if same(group[0], name)]:
+            max(fitting, key=lambda group: preferred(group[0], name)).append(name)
         else:
             groups.append([name])
     return groups
@@ -269,7 +278,8 @@ def _grouped(names: list[str], same: Callable[[str, str], bool]) -> list[list[st
 def _data_settings(run: Result) -> dict[str, object]:
     """All that tells the data of a folder that has no `universe` table."""
     settings = settings_of_result(run)
-    return {key: settings[key] for key in settings if key == DATA_FILES or key.startswith("data.synthetic")}
+    keys = [key for key in settings if key == DATA_FILES or key.startswith("data.synthetic")]
+    return {"synthetic": run.about["synthetic"]} | {key: settings[key] for key in keys}
 
 
 def _shared_dates(results: Mapping[str, Result], coarsest: list[Result]) -> pd.Index:

@@ -20,6 +20,8 @@ def flatten(config: Any, prefix: str = "") -> Flat:
         config = dict(enumerate(config))
     if not isinstance(config, Mapping):
         return {} if config is None else {prefix.removesuffix("."): config}
+    if config.get("class") == "Blend" and "sleeves" in config:
+        config = _blend_as_written(**config)
     flat = {}
     for key, value in config.items():
         if isinstance(value, str | int | float):
@@ -27,6 +29,13 @@ def flatten(config: Any, prefix: str = "") -> Flat:
         elif value is not None:
             flat |= flatten(value, f"{prefix}{key}.")
     return flat
+
+
+def _blend_as_written(sleeves: Sequence[Any], by: str = "capital", **others: Any) -> Flat:
+    """With the keys of the YAML, such as `0.lookback`, in place of a list of (strategy, weight, settings)."""
+    for place, (strategy, weight, *own) in enumerate(sleeves):
+        others[str(place)] = {**strategy, f"{by}_weight": weight, **dict(*own)}
+    return others
 
 
 def settings_of(config: Mapping[str, Any], about: Mapping[str, Any], code: Iterable[str]) -> Flat:
@@ -39,7 +48,7 @@ def settings_of(config: Mapping[str, Any], about: Mapping[str, Any], code: Itera
         CODE: _short_digest(code),
         DATA_FILES: _short_digest(digest for files in roles.values() for digest in files.values()),
     }
-    return flatten({**config, **facts})
+    return flatten({"initial": "cash", **config, **facts})
 
 
 def _short_digest(digests: Iterable[str]) -> str | None:
@@ -50,6 +59,8 @@ def _short_digest(digests: Iterable[str]) -> str | None:
 def differing(runs: Sequence[Flat]) -> list[str]:
     """The keys whose values differ. A digest is among them only where other keys do not account for it."""
     keys = {key for key in set().union(*runs) if any(run.get(key) != runs[0].get(key) for run in runs)}
+    # A folder from an earlier release lacks the costs that came later, and paid none.
+    keys = {key for key in keys if not key.startswith("costs.") or any(run.get(key) for run in runs)}
     causes = {
         CODE: [key for key in keys if key.endswith((".class", ".rule"))],
         DATA_FILES: [key for key in keys if key.startswith("data.")],

@@ -123,6 +123,12 @@ def bearing_on(notes: Iterable[str], run: Run) -> list[str]:
     return list(dict.fromkeys(line for _, line in bearing))
 
 
+def biases(notes: Iterable[str], run: Run) -> list[str]:
+    """In a line each, the notes by which the figures of `run` lean one way."""
+    leaning = [each for each in notes if isinstance(each, Note) and each.concern.gravity == Gravity.BIAS]
+    return bearing_on(leaning, run)
+
+
 def briefly(notes: Iterable[str], run: Run, rest: str) -> list[str]:
     """Lines for a terminal: a heading, the gravest notes that bear on `run`, and that `rest` has them all."""
     distinct = list(dict.fromkeys(notes))

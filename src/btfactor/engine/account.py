@@ -14,6 +14,7 @@ from btfactor.api.settings import DEFAULT_CAPITAL, Settings
 from btfactor.data.benchmark import benchmark_returns
 from btfactor.data.health.findings import flaws
 from btfactor.data.market import Market
+from btfactor.data.notes import Run, biases
 from btfactor.engine.benchmark import benchmark_label
 from btfactor.engine.forecasts import forecast_tables
 from btfactor.engine.opening import opening_weights, valued
@@ -33,7 +34,7 @@ from btfactor.plain import plain
 from btfactor.results.active import Active
 from btfactor.results.attribution import Attribution
 from btfactor.results.diagnostics import Diagnostic
-from btfactor.results.result import About, LazyTables, Result
+from btfactor.results.result import About, LazyTables, Result, fields_used
 from btfactor.words import day
 
 _QUOTES = re.compile(r"\b(?:open|high|low|close|volume)\b", re.IGNORECASE)
@@ -161,6 +162,12 @@ def _friction_notes(ledger: Ledger) -> Iterator[str]:
         yield "Shares are counted at the prices given. If they are adjusted, add a raw 'close' field."
 
 
+def _biases(about: About, market: Market, dates: pd.Index) -> pd.DataFrame:
+    """The notes by which the run's figures lean one way. A saved note no longer says what it concerns."""
+    run = Run(dates[0], dates[-1], fields=fields_used(about))
+    return pd.DataFrame({"note": pd.Series(biases([*about["notes"], *flaws(market)], run), dtype=str)})
+
+
 def close_ledger(
     traded: Traded,
     settings: Settings,
@@ -226,5 +233,7 @@ def close_ledger(
     if not (market.examined or market.synthetic):
         # Examining a market takes longer than trading it, so it waits until a reader asks.
         builders["flaws"] = lambda: pd.DataFrame({"note": pd.Series(flaws(market), dtype=str)})
+    if not market.synthetic:
+        builders["biases"] = lambda: _biases(about, market, market.dates[span])
     config = {"name": name, "strategy": plain(strategy), **plain(settings)}
     return Result(name, about, config, LazyTables(builders), list(diagnostics))

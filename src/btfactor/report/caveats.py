@@ -1,7 +1,6 @@
 """What a reader must know before trusting a run's numbers."""
 
 from btfactor.blocks import Caution
-from btfactor.report.brief import biases
 from btfactor.results.cautions import TYPICAL_BORROW_BPS, TYPICAL_FINANCING_BPS, TYPICAL_TRADE_BPS
 from btfactor.results.caveats import SYNTHETIC as SYNTHETIC
 from btfactor.results.caveats import UNPRICED_STRESS
@@ -11,6 +10,7 @@ SAME_CLOSE = "same-close fills"
 DATA_NOTES = "Notes on the data"
 # What a page of several runs says once, above each run's figures.
 IN_GENERAL = {
+    DATA_NOTES: "Read them, at the end of the report.",
     "Early end": "The universe has no member at the end of the data, so the run ends early.",
     "Late start": "The strategy held nothing at first. Its figures begin at its first fill.",
     "Long in cash": "The strategy held nothing for a long time, which the figures count.",
@@ -45,6 +45,7 @@ def caveats(result: Result) -> list[Caution]:
     """The run's own, and then what is known against its data."""
     found = result.caveats
     if result.data_notes and not result.about["synthetic"]:
-        text = " ".join(biases(result)) or "Read them, at the end of the report."
+        biases = result.tables["biases"]["note"] if "biases" in result.tables else ()
+        text = " ".join(biases) or IN_GENERAL[DATA_NOTES]
         found.append(Caution(DATA_NOTES, text, anchor="data_notes"))
     return found

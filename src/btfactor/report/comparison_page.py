@@ -23,6 +23,7 @@ from btfactor.report.tearsheet.sections import rolling_window
 from btfactor.report.tearsheet.sheet import require_result
 from btfactor.report.tearsheet.summary import growth_chart
 from btfactor.report.verdicts import MOST_NAMES, verdict, verdict_table
+from btfactor.results.caveats import rank
 from btfactor.results.curves import underwater
 from btfactor.results.metrics import HEADLINE, METRICS
 from btfactor.results.provenance import REPORT
@@ -161,7 +162,10 @@ class Comparison(ComparisonTables, Paged):
         for name in self.results:
             for notice in caveats(self._as_compared(name)):
                 concerned[notice.title][name] = notice
-        return [*self._footing(), *(self._said_once(*each) for each in concerned.items())]
+        return [
+            *self._footing(),
+            *(self._said_once(title, concerned[title]) for title in sorted(concerned, key=rank)),
+        ]
 
     def _said_once(self, title: str, by_run: Mapping[str, Caution]) -> Caution:
         """Where the runs' figures differ, they follow on a line each."""
@@ -171,7 +175,9 @@ class Comparison(ComparisonTables, Paged):
             sharing = defaultdict(list)
             for name, notice in by_run.items():
                 sharing[notice.figures or notice.text.removesuffix(".")].append(name)
-            lines = [Line([IN_GENERAL.get(title, "")], names)]
+            general = IN_GENERAL.get(title, "")
+            sharing.pop(general.removesuffix("."), None)
+            lines = [Line([general], names)]
             lines += [Line([Names(runs), f": {figures}."], runs) for figures, runs in sharing.items()]
         return Caution(title, "\n".join(line.text for line in lines), lines=lines)
 

@@ -52,7 +52,8 @@ def gap_blocks(gap: Gap, annual_returns: pd.Series, part_years: Mapping[str, str
     sides = table(
         "By long and short side",
         gap.by_side,
-        "Mean returns a year, before costs. Compounding leads from their sum to a compound return.",
+        "Mean returns a year, before costs. Compounding leads from their sum to a compound return. Costs "
+        "are what that return loses, which includes the growth of the money paid.",
         columns=3,
     )
     holdings = Table(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from btfactor.analysis.differences import Flat, in_words_by_class
+from btfactor.analysis.differences import Flat, as_written, in_words_by_class
 from btfactor.report.formats import folder_label
 from btfactor.report.page import Bullets, Page, Section
 from btfactor.report.tables import Table
@@ -32,6 +32,7 @@ def runs_page(
         | {"Tags": run["tags"], "Note": run["note"], "settings": settings[run["folder"]]}
         for run in runs
     ]
+    values = [{key: printable(as_written(run[key])) for key in keys if key in run} for run in runs]
     of_runs = (
         "Figures are net of costs, and over each run's own dates: btfactor compare uses the common ones. The "
         "best of many tries is partly luck. Under each run are the settings that differ among those of its "
@@ -40,14 +41,14 @@ def runs_page(
     of_accounts = "An account opens its last reconciliation, or without one the backtest that was deployed."
     sections = [
         Section("Live accounts", [_table("Account", accounts, of_accounts)]),
-        Section("Saved runs", [_table("Run", rows, of_runs) or "There is no run to list."]),
+        Section("Saved runs", [_table("Run", rows, of_runs, values) or "There is no run to list."]),
         Section("Not listed", [Bullets("", list(map(printable, problems))) if problems else None]),
     ]
     counts = f"{counted(len(runs), 'run')} and {counted(len(accounts), 'live account')}"
     return Page(folder_label(folder), sections, counts, "Runs and accounts", links=links, script="runs")
 
 
-def _table(heading: str, rows: Sequence[Flat], note: str) -> Table | None:
+def _table(heading: str, rows: Sequence[Flat], note: str, values: Sequence[Flat] = ()) -> Table | None:
     if not rows:
         return None
     frame = pd.DataFrame(rows, dtype=object)
@@ -59,5 +60,14 @@ def _table(heading: str, rows: Sequence[Flat], note: str) -> Table | None:
     frame = frame.loc[:, (frame.notna() & frame.ne("")).any()]
     formats = dict(METRICS.values()) | {"Equity": ",.0f"}
     return Table(
-        "", frame, formats, note, sortable=True, units=units, flags=flags, row_series=folders, role="filtered"
+        "",
+        frame,
+        formats,
+        note,
+        sortable=True,
+        units=units,
+        flags=flags,
+        row_series=folders,
+        row_data=values,
+        role="filtered",
     )

@@ -65,6 +65,7 @@ class Table:
     Rows and columns labelled in `totals` are set in bold.
     `details` are by row label and column label, and the first is open to begin with.
     `row_series` and `column_series` name the run or factor of each row or column, which a legend may hide.
+    `row_data` has values for each row that are not shown, for the page's own script.
     A caution leads to the table by its `anchor`.
     `role` is a class by which the page's own script finds it.
     """
@@ -82,6 +83,7 @@ class Table:
     details: Mapping[tuple[Any, Any], Detail] = field(default_factory=dict)
     row_series: Sequence[str] = ()
     column_series: Sequence[str] = ()
+    row_data: Sequence[Mapping[str, str]] = ()
     anchor: str = ""
     role: str = ""
 

@@ -64,7 +64,8 @@ def verdict_table(metric: str, ranked: pd.DataFrame) -> Table:
     )
     table["Tested on"] = tested["periods"].map("{:,.0f} ".format) + tested["frequency"]
     note = (
-        "Each gap is tested by a paired bootstrap, on the shortest bars that both runs have. "
+        "Each gap is tested by a paired bootstrap, on the shortest bars that both runs have. If those "
+        "are not the common ones, the interval is of the gap over them, which may not be the gap shown. "
         f"The p-value and the interval allow for the {counted(math.comb(len(ranked), 2), 'pair')} of runs. "
         "Trials left off this page are not counted."
     )

@@ -35,6 +35,9 @@ _SEEN_CHANGES = {
     "information_ratio": ("information ratio", ".2f", 0.005),
     "annual_return": ("annual return", ".2%", 0.0005),
 }
+# A change is next to nothing if it is under this share of its figure, and this share of a standard error.
+_SMALL_SHARE = 0.01
+_SMALL_ERROR = 0.1
 
 FILLS_IN_THE_PAST = Caution(
     "Fills in the past",
@@ -53,7 +56,7 @@ class WhatIf(NamedTuple):
 def what_if(
     measured: pd.DataFrame, losses: pd.Series, measure: Measure, relative: bool = True
 ) -> WhatIf | None:
-    """The figures that `losses`, by date, would change if taken from the returns. None if there are none.
+    """The figures that `losses`, by date, would change if taken from the returns. None if none matters.
 
     If `relative`, they include the information ratio of a book that follows its benchmark.
     """
@@ -61,13 +64,18 @@ def what_if(
     returns = measured["return"] - losses.reindex(measured.index).fillna(0.0)
     would = measure(measured.assign(**{"return": returns}))
     follows = relative and (was["tracking_error"] or np.inf) < (was["annual_volatility"] or 0.0)
+    # The least standard error that an annual ratio has.
+    error = measured["years"].sum() ** -0.5
     changes = {}
+    matters = False
     for key, (name, spec, least) in _SEEN_CHANGES.items():
         new, old = np.array([would[key], was[key]], dtype=float)
         texts = ["undefined" if np.isnan(value) else format(value, spec) for value in (new, old)]
         if texts[0] != texts[1] and not abs(new - old) < least and (follows or key != "information_ratio"):
             changes[name] = " instead of ".join(texts)
-    if not changes:
+            noise = error * (was["annual_volatility"] or 0.0) if key == "annual_return" else error
+            matters |= not abs(new - old) < min(_SMALL_SHARE * abs(old), _SMALL_ERROR * noise)
+    if not matters:
         return None
     first, *others = changes
     clauses = [f"the {first} would be {changes[first]}", *(f"the {name} {changes[name]}" for name in others)]

@@ -40,6 +40,7 @@ _WORST_FIRST = (
     "Late start",
     "Estimated costs",
     "Launch from cash",
+    "Notes on the data",
 )
 
 
@@ -103,8 +104,12 @@ def worst_first(
             returns,
         ),
     )
-    ranks = {title: rank for rank, title in enumerate(_WORST_FIRST)}
-    return sorted([*found.values(), *others], key=lambda caution: ranks.get(caution.title, 0))
+    return sorted([*found.values(), *others], key=lambda caution: rank(caution.title))
+
+
+def rank(title: str) -> int:
+    """A caveat's place among the others, the worst first."""
+    return _WORST_FIRST.index(title) if title in _WORST_FIRST else 0
 
 
 def bounds(events: pd.DataFrame) -> pd.Series:

@@ -14,6 +14,7 @@ from btfactor.blocks import Caution, notebook_html
 from btfactor.data.clock import BARS_PER_YEAR, Frequency
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.decisions import Fill
+from btfactor.results.benchmark_names import built_label
 from btfactor.results.cautions import (
     FILLS_IN_THE_PAST,
     changed_by_limits,
@@ -117,6 +118,14 @@ class About(TypedDict):
     """What was assumed or repaired in the data, or estimated in the run."""
     inputs: NotRequired[dict[str, Any]]
     """For a run from YAML: its configuration, and digests of its data and code."""
+
+
+def fields_used(about: About) -> list[str] | None:
+    """Those that the strategy or the benchmark read. None if it may be any."""
+    fields = about.get("fields_read")
+    if fields is not None and about["benchmark"] == built_label("cap_weight"):
+        return [*fields, "market_cap"]
+    return fields
 
 
 @documented

@@ -41,7 +41,7 @@ def _bars(subject: str, table: pd.DataFrame) -> Chart:
     reach = numbers(top["high"] - top["importance"])
     (trace,) = chart.figure["data"]
     trace["marker"]["color"] = np.where((top["low"] > 0) | (top["high"] < 0), BLUE, PALE_BLUE).tolist()
-    trace["error_x"] = {"array": reach, "color": COLOURS[-1], "thickness": 1, "width": 2}
+    trace["error_x"] = {"array": reach, "color": COLOURS[1], "thickness": 1, "width": 2}
     return chart
 
 

@@ -47,7 +47,7 @@ function keepDifferences(table) {
 
 const sameSettings = Object.assign(document.createElement("p"), { className: "text", textContent: "No setting differs among the runs shown." });
 const noVerdict = Object.assign(document.createElement("p"), { className: "text", hidden: true });
-noVerdict.textContent = "The highest run is hidden. For a verdict on the others, compare them alone.";
+noVerdict.textContent = "The highest run is hidden, and the tests of Sharpe ratios are against it. For a verdict on the others, compare them alone.";
 const firstVerdict = document.querySelector("#section-1 > .text[data-series]");
 firstVerdict?.after(noVerdict);
 

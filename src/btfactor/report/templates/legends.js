@@ -35,6 +35,7 @@ function applyHiding() {
     for (const each of part.matches("th") ? columnOf(part) : [part]) each.hidden = hidden;
   }
   document.dispatchEvent(new Event("hiding"));
+  history.replaceState([...hiddenSeries], "");
   hidingBar.hidden = !hiddenSeries.size;
   hidingBar.firstChild.textContent = `Hidden: ${[...hiddenSeries].join(", ")}. No figure or test is recomputed.`;
   fitTables();

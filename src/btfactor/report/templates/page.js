@@ -22,7 +22,7 @@ function reveal(target) {
 
 // Back then returns to where the reader was. A notebook's frame has no address of its own to change.
 function jumpTo(target) {
-  history.pushState(null, "", target.id && window === top ? `#${target.id}` : null);
+  history.pushState([...hiddenSeries], "", target.id && window === top ? `#${target.id}` : null);
   reveal(target);
 }
 
@@ -35,3 +35,13 @@ for (const link of document.querySelectorAll("a[href^='#']")) {
 }
 const addressed = document.getElementById(location.hash.slice(1));
 if (addressed?.matches("[data-detail]")) reveal(addressed);
+
+// Back from another page loads this one anew. The browser refills its controls, but says nothing of it.
+function resume() {
+  for (const control of document.querySelectorAll(".picker > :is(select, input)")) {
+    control.dispatchEvent(new Event(control.matches("select") ? "change" : "input", { bubbles: true }));
+  }
+  for (const name of history.state ?? []) hiddenSeries.add(name);
+  if (hiddenSeries.size) applyHiding();
+}
+if (performance.getEntriesByType("navigation")[0]?.type === "back_forward") addEventListener("load", () => setTimeout(resume));
