@@ -3,11 +3,12 @@
 import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 import btfactor as bf
 from btfactor.features import rank, zscore
@@ -29,7 +30,7 @@ class StockSelection(bf.Strategy):
     inputs: Inputs = ("momentum", "trading")
     """Formulas, by name or not; "alpha158"; fields; characteristics and their families; or a list of any."""
     scaling: Scaling = "rank"
-    """Of each input, across each date's members."""
+    """Of each input, across each date's members. A market-wide one is not scaled, and has no importance."""
     horizon: PositiveInt | Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | None = None
     """Bars that a label is held from its fill; by default until the next decision. Several are averaged."""
     label: Literal["residual", "rank", "zscore", "raw"] = "residual"
@@ -49,8 +50,12 @@ class StockSelection(bf.Strategy):
     """The last stretch, on which models with a `patience` stop early: a share, bars, or its first date."""
     sample_every: PositiveInt = 1
     """Learn from every n-th decision only, since labels that overlap add little. A GRU reads them all."""
+    half_life: NonNegativeFloat = 0
+    """Each score is an exponential mean of the stock's scores so far, with this half-life in decisions."""
     portfolio: bf.Portfolio | None = None
     """The rule that turns scores into weights; by default long and short a tenth of the names."""
+
+    _unkeyed = ("half_life",)
 
     def __init__(self, **parameters: Any) -> None:
         super().__init__(**parameters)
@@ -59,6 +64,13 @@ class StockSelection(bf.Strategy):
         # Both raise now what would otherwise wait for the data.
         self.features()
         self._unfitted()
+        self._sums: np.ndarray | None = None
+        """Of each stock's discounted scores, and of the discounts."""
+
+    @property
+    def fit_jobs(self) -> int | None:  # type: ignore[override]
+        """A GRU's members train in threads. Each further process would hold all of its inputs again."""
+        return 1 if any(isinstance(model, Recurrent) for model in self._unfitted()) else None
 
     def features(self) -> list[bf.Feature]:
         features: list[bf.Feature] = [*formula_sets(self.inputs, self.scaling)]
@@ -103,14 +115,30 @@ class StockSelection(bf.Strategy):
         average = np.average(predictions, axis=0, weights=[model.weight for model in self.fitted])
         scores = np.full(len(members), np.nan)
         scores[members] = _residual(average, view.cross_section(*self.exposures))
-        return scores
+        return self._smoothed(zscore(scores, where=members)) if self.half_life else scores
 
-    def probe(self, view: bf.View) -> bf.Probe:
+    def _smoothed(self, scores: np.ndarray) -> np.ndarray:
+        scored = np.isfinite(scores)
+        sums = np.array([np.nan_to_num(scores), scored])
+        if self._sums is not None:
+            sums[:, : self._sums.shape[1]] += 0.5 ** (1 / self.half_life) * self._sums
+        self._sums = sums
+        return np.divide(sums[0], sums[1], out=np.full(len(scores), np.nan), where=scored)
+
+    def probe(self, view: bf.View) -> bf.Probe | None:
         earlier = max(model.warm_up if isinstance(model, Recurrent) else 0 for model in self.fitted)
         bars = np.arange(max(view.bar - earlier, 0), view.bar + 1)
         x = view.panel(*self.names, bars=bars)[:, view.universe].swapaxes(0, 1)
+        # To scramble a market-wide input across stocks would change nothing, and call it useless.
+        market = np.fmax.reduce(x)
+        own = ((np.fmin.reduce(x) < market) | np.isnan(market)).any(axis=0)
+        if not own.any():
+            return None
+        x = x[..., own]
 
-        def each(windows: np.ndarray) -> list[np.ndarray]:
+        def each(scrambled: np.ndarray) -> list[np.ndarray]:
+            windows = np.repeat(market[None], len(scrambled), axis=0)
+            windows[..., own] = scrambled
             return [
                 model.predict(windows if isinstance(model, Recurrent) else windows[:, -1])
                 for model in self.fitted
@@ -123,7 +151,7 @@ class StockSelection(bf.Strategy):
         return bf.Probe(
             lambda windows: np.dot(shares, each(windows)),
             x,
-            shown_names(self.names),
+            list(compress(shown_names(self.names), own)),
             horizon=self._horizons[-1],
             neutral=_scaled(exposures, "rank") if exposures.size else None,
             rows_per_year=_PROBED_WINDOWS if earlier else bf.Probe.rows_per_year,
@@ -229,6 +257,8 @@ def _residual(y: np.ndarray, exposures: np.ndarray) -> np.ndarray:
     """What a constant and one date's ranked `exposures` leave of `y`. A missing rank is the middle."""
     if not exposures.size:
         return y
+    if np.ptp(y) == 0:  # or the rounding errors would be traded
+        return np.zeros_like(y)
     x = np.column_stack([np.ones(len(y)), np.nan_to_num(exposures)])
     return y - x @ np.linalg.lstsq(x, y)[0]
 
