@@ -14,7 +14,7 @@ from btfactor.cli.metrics import print_run
 from btfactor.data.notes import Concern, Gravity, Note
 from btfactor.report.caveats import caveats
 from btfactor.report.tearsheet.record import events_section
-from btfactor.results.cautions import what_if
+from btfactor.results.caveats import Unpriced, stale_exits
 from btfactor.strategies.momentum import Momentum
 
 
@@ -64,7 +64,8 @@ def test_a_change_is_judged_against_its_figure_and_its_noise(sharpe, years, chan
     returns = pd.DataFrame({"A": np.append(0, noise + 0.01 * sharpe / 12**0.5)})
     run = holding(returns.set_axis(pd.date_range("1970-12-31", periods=len(returns), freq="ME")))
     losses = pd.Series(0.01 * change / 12**0.5, run.measured.index)
-    assert (what_if(run.measured, losses, run.measure) is not None) == told
+    caveat = list(stale_exits(Unpriced(1, 0, losses), run.about, run.measured, run.measure))
+    assert bool(caveat) == told
 
 
 def test_a_small_cost_that_moves_only_the_information_ratio_is_told():

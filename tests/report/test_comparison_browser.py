@@ -107,10 +107,6 @@ def test_a_comparison_leads_to_tear_sheets_and_causes_and_hides_runs(tmp_path, m
         assert shown_settings() == ["costs.trade_bps", "limits.gross"]
         assert "cannot be told from rival. It is ahead of poor and worse." in verdict.inner_text()
 
-        caveats = page.locator(".notice:has(a)").all_inner_texts()
-        page.emulate_media(media="print")
-        assert caveats and page.locator(".notice:has(a)").all_inner_texts() == caveats
-
 
 def test_the_page_of_runs_sorts_filters_and_opens(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -163,13 +159,13 @@ def test_the_page_of_runs_sorts_filters_and_opens(tmp_path, monkeypatch):
         assert page.locator("output").last.inner_text().strip() == "1 of 3 match"
 
 
-def test_back_from_a_tear_sheet_finds_the_pages_as_they_were_left(tmp_path, monkeypatch):
+def test_back_finds_the_pages_as_they_were_left_and_print_keeps_the_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runs = {
         name: saved(holding(RETURNS, {name: 1.0}, costs={"trade_bps": bps}), Path("runs", name))
         for name, bps in {"A": 5, "B": 1, "C": 9}.items()
     }
-    bf.compare(runs | {"D": holding(RETURNS, {"C": 2.0})}).save("comparison.html")
+    bf.compare(runs | {"D": holding(RETURNS[1:], {"C": 2.0})}).save("comparison.html")
     bf.runs(out="runs.html")
 
     def there_and_back(page, name):
@@ -184,6 +180,10 @@ def test_back_from_a_tear_sheet_finds_the_pages_as_they_were_left(tmp_path, monk
         there_and_back(page, "B")
         page.get_by_text("Hidden: D.").wait_for()
         assert page.locator(".option .text").filter(visible=True).inner_text().startswith("B earned")
+        page.get_by_role("button", name="Show all").click()
+        page.emulate_media(media="print")
+        assert "[A, B, C]" in page.locator(".notice", has_text="Common dates").inner_text()
+        page.emulate_media(media="screen")
 
         page.goto((tmp_path / "runs.html").as_uri())
         page.get_by_label("Filter").fill("trade_bps < 9")

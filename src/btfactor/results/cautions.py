@@ -35,7 +35,7 @@ _SEEN_CHANGES = {
     "information_ratio": ("information ratio", ".2f", 0.005),
     "annual_return": ("annual return", ".2%", 0.0005),
 }
-# A change is next to nothing if it is under this share of its figure, and this share of a standard error.
+# A change is slight if it is under this share of its figure, and this share of a standard error.
 _SMALL_SHARE = 0.01
 _SMALL_ERROR = 0.1
 
@@ -51,12 +51,14 @@ Measure = Callable[[pd.DataFrame], dict[str, float | None]]
 class WhatIf(NamedTuple):
     clause: str
     figures: str
+    is_slight: bool
+    """Whether every change is small against both its figure and that figure's noise."""
 
 
 def what_if(
     measured: pd.DataFrame, losses: pd.Series, measure: Measure, relative: bool = True
 ) -> WhatIf | None:
-    """The figures that `losses`, by date, would change if taken from the returns. None if none matters.
+    """The figures that `losses`, by date, would change if taken from the returns. None if there are none.
 
     If `relative`, they include the information ratio of a book that follows its benchmark.
     """
@@ -67,20 +69,20 @@ def what_if(
     # The least standard error that an annual ratio has.
     error = measured["years"].sum() ** -0.5
     changes = {}
-    matters = False
+    is_slight = True
     for key, (name, spec, least) in _SEEN_CHANGES.items():
         new, old = np.array([would[key], was[key]], dtype=float)
         texts = ["undefined" if np.isnan(value) else format(value, spec) for value in (new, old)]
         if texts[0] != texts[1] and not abs(new - old) < least and (follows or key != "information_ratio"):
             changes[name] = " instead of ".join(texts)
             noise = error * (was["annual_volatility"] or 0.0) if key == "annual_return" else error
-            matters |= not abs(new - old) < min(_SMALL_SHARE * abs(old), _SMALL_ERROR * noise)
-    if not matters:
+            is_slight &= bool(abs(new - old) < min(_SMALL_SHARE * abs(old), _SMALL_ERROR * noise))
+    if not changes:
         return None
     first, *others = changes
     clauses = [f"the {first} would be {changes[first]}", *(f"the {name} {changes[name]}" for name in others)]
     clause = ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
-    return WhatIf(clause, ", ".join(f"{name} {text}" for name, text in changes.items()))
+    return WhatIf(clause, ", ".join(f"{name} {text}" for name, text in changes.items()), is_slight)
 
 
 def unset_costs(

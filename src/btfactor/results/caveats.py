@@ -157,7 +157,8 @@ def stale_exits(
     # A benchmark that is built from the universe would take such losses too.
     moves_too = about["benchmark"] in map(built_label, ("equal_weight", "cap_weight"))
     outcome = what_if(measured, losses, measure, relative=not moves_too)
-    if outcome is None:
+    # Unlike an unset cost, this loss may never have happened.
+    if outcome is None or outcome.is_slight:
         return
     assumed = f"{about['stale_exit_return']:.0%}"
     sentences = []
