@@ -35,6 +35,9 @@ _SEEN_CHANGES = {
     "information_ratio": ("information ratio", ".2f", 0.005),
     "annual_return": ("annual return", ".2%", 0.0005),
 }
+# A change is slight if it is under this share of its figure, and this share of a standard error.
+_SMALL_SHARE = 0.01
+_SMALL_ERROR = 0.1
 
 FILLS_IN_THE_PAST = Caution(
     "Fills in the past",
@@ -48,6 +51,8 @@ Measure = Callable[[pd.DataFrame], dict[str, float | None]]
 class WhatIf(NamedTuple):
     clause: str
     figures: str
+    is_slight: bool
+    """Whether every change is small against both its figure and that figure's noise."""
 
 
 def what_if(
@@ -61,18 +66,23 @@ def what_if(
     returns = measured["return"] - losses.reindex(measured.index).fillna(0.0)
     would = measure(measured.assign(**{"return": returns}))
     follows = relative and (was["tracking_error"] or np.inf) < (was["annual_volatility"] or 0.0)
+    # The least standard error that an annual ratio has.
+    error = measured["years"].sum() ** -0.5
     changes = {}
+    is_slight = True
     for key, (name, spec, least) in _SEEN_CHANGES.items():
         new, old = np.array([would[key], was[key]], dtype=float)
         texts = ["undefined" if np.isnan(value) else format(value, spec) for value in (new, old)]
         if texts[0] != texts[1] and not abs(new - old) < least and (follows or key != "information_ratio"):
             changes[name] = " instead of ".join(texts)
+            noise = error * (was["annual_volatility"] or 0.0) if key == "annual_return" else error
+            is_slight &= bool(abs(new - old) < min(_SMALL_SHARE * abs(old), _SMALL_ERROR * noise))
     if not changes:
         return None
     first, *others = changes
     clauses = [f"the {first} would be {changes[first]}", *(f"the {name} {changes[name]}" for name in others)]
     clause = ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
-    return WhatIf(clause, ", ".join(f"{name} {text}" for name, text in changes.items()))
+    return WhatIf(clause, ", ".join(f"{name} {text}" for name, text in changes.items()), is_slight)
 
 
 def unset_costs(

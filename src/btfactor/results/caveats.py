@@ -40,6 +40,7 @@ _WORST_FIRST = (
     "Late start",
     "Estimated costs",
     "Launch from cash",
+    "Notes on the data",
 )
 
 
@@ -103,8 +104,12 @@ def worst_first(
             returns,
         ),
     )
-    ranks = {title: rank for rank, title in enumerate(_WORST_FIRST)}
-    return sorted([*found.values(), *others], key=lambda caution: ranks.get(caution.title, 0))
+    return sorted([*found.values(), *others], key=lambda caution: rank(caution.title))
+
+
+def rank(title: str) -> int:
+    """A caveat's place among the others, the worst first."""
+    return _WORST_FIRST.index(title) if title in _WORST_FIRST else 0
 
 
 def bounds(events: pd.DataFrame) -> pd.Series:
@@ -152,7 +157,8 @@ def stale_exits(
     # A benchmark that is built from the universe would take such losses too.
     moves_too = about["benchmark"] in map(built_label, ("equal_weight", "cap_weight"))
     outcome = what_if(measured, losses, measure, relative=not moves_too)
-    if outcome is None:
+    # Unlike an unset cost, this loss may never have happened.
+    if outcome is None or outcome.is_slight:
         return
     assumed = f"{about['stale_exit_return']:.0%}"
     sentences = []
