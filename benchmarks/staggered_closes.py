@@ -1,4 +1,4 @@
-"""Risk on a generated market with one global factor and three closing hours, for docs/global.md."""
+"""Risk and sizing on a generated market with one factor and three closing hours, for docs/global.md."""
 
 import sys
 from dataclasses import replace
@@ -45,6 +45,28 @@ def figures(market):
     }
 
 
+def gain_from_nothing(market, leverage):
+    """A year, of half in Tokyo and half in New York, rebalanced daily, over the same shares held.
+
+    It is what each trade earns on its next bar, which is nothing if the trade knew no later price.
+    """
+    result = bf.replay(pd.DataFrame(leverage / 2, market.dates, ["US0", "JP0"]), market, delay=1)
+    trades = result.trades.pivot(index="date", columns="asset", values="weight").iloc[1:]
+    return (trades * market.frame("return").shift(-1)).sum(axis=1).mean() * market.clock.bars_per_year
+
+
+def sizing():
+    rows = []
+    for seed in range(20):
+        market = staggered_market(seed, each=1, bars=2500, own=0.0)
+        plain = market.replace(clock=replace(market.clock, staggered=False))
+        markets = {"at the close before": market, "at the fill": plain}
+        rows.append(
+            {(key, size): gain_from_nothing(markets[key], size) for key in markets for size in (1, 3)}
+        )
+    print((100 * pd.DataFrame(rows)).agg(["mean", "sem"]).T.rename_axis(["sized", "leverage"]).round(3))
+
+
 def main():
     rows = {}
     for seed in range(5):
@@ -59,3 +81,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    sizing()

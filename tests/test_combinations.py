@@ -60,8 +60,17 @@ def orders_filled(case, result):
     return pd.concat([trades[~trades["roll"]], netted]).sort_values("date", ignore_index=True)
 
 
+def bar_growth(market):
+    """Dates x assets: of a position that is left alone."""
+    moves = np.where(market.funded, np.nan_to_num(market.returns), market.notional_moves)
+    return pd.DataFrame(1 + moves, market.dates, market.assets)
+
+
 def around_fills(case, result):
-    """Fill dates x assets: the weights before and after each fill, and the benchmark's."""
+    """Fill dates x assets: the weights before and after each fill, and the benchmark's.
+
+    Where exchanges close at different hours, they are at the prices of the close before.
+    """
     market = case.market
     trades = orders_filled(case, result)
     amounts = trades.pivot(index="date", columns="asset", values="amount")
@@ -71,9 +80,19 @@ def around_fills(case, result):
     benchmark = pd.DataFrame(
         benchmark_weights(hedged_market(market, bf.Settings(**case.terms).hedge)), market.dates, market.assets
     )
+    session = 1.0
+    flows = result.tables["bars"].get("flow", 0.0)
     if case.terms["fill"] == "open":
         session = (market.frame("close") / market.frame("open")).fillna(1.0)
+        flows = 0.0
         after = after / session.loc[after.index]
+    if market.clock.staggered:
+        growth = (bar_growth(market) / session).loc[after.index]
+        after = after / growth
+        amounts = amounts / growth
+        equity = (result.equity.shift() + flows)[after.index]
+        benchmark = benchmark.shift()
+    elif case.terms["fill"] == "open":
         benchmark = benchmark.shift() * (1 + market.frame("return").fillna(0.0)) / session
         benchmark = benchmark.div(benchmark.sum(axis=1), axis=0)
     return (after - amounts).div(equity, axis=0), after.div(equity, axis=0), benchmark.loc[after.index]
@@ -100,6 +119,7 @@ def excesses(weights, benchmark, limits, market):
         rates = (
             market.frame("margin") / market.frame("contract_price").ffill() / market.instruments["multiplier"]
         )
+        rates = rates.shift(int(market.clock.staggered))
         found["margin"] = past((weights.abs() * rates.loc[weights.index]).sum(axis=1), limits["margin"])
     if "long_only" in limits:
         found["long_only"] = past(weights, (0, np.inf))
@@ -160,6 +180,13 @@ def test_a_long_only_fund_never_borrows_to_buy(seed):
     if "hedge_returns" in result.tables:  # and so is a hedge's loss
         losses = result.tables["profit"][result.tables["hedge_returns"].columns].sum(axis=1).clip(upper=0)
         owed -= losses.cumsum() / result.equity
+    if case.market.clock.staggered:  # and what the prices of its orders rose by after they were sized
+        amounts = orders_filled(case, result).pivot(index="date", columns="asset", values="amount")
+        moves = 1 - 1 / bar_growth(case.market)
+        if case.terms["fill"] == "open":
+            moves = 1 - (1 - moves) * (case.market.frame("close") / case.market.frame("open")).fillna(1.0)
+        risen = (amounts * moves)[funded].sum(axis=1).clip(lower=0)
+        owed += risen.cumsum()[owed.index] / result.equity
     assert (result.weights[funded].sum(axis=1) - owed).max() < 1 + result.metrics["annual_cost"] + SLACK
 
 
@@ -261,7 +288,10 @@ def test_a_hedged_runs_forwards_follow_its_fills_and_its_splits_add_up(seed):
     )
     filled = result.positions.loc[orders_filled(case, result)["date"].unique()]
     for code in {"JPY", "GBP"}.intersection(market.instruments["currency"]):
-        held = filled[market.assets[market.funded & (market.instruments["currency"] == code)]].sum(axis=1)
+        names = market.assets[market.funded & (market.instruments["currency"] == code)]
+        # A forward knows the shares, but not their last move in their own currency.
+        local = 1 + market.frame("local_return").fillna(0.0).loc[filled.index, names]
+        held = (filled[names] / local).sum(axis=1)
         np.testing.assert_allclose(filled.get(f"{code} forward", 0.0), -held, atol=1e-6)
     if "currency_returns" in result.tables:
         parts = result.tables["currency_returns"]

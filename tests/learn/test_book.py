@@ -1,5 +1,7 @@
 """The differentiable book: its returns against a replay, and its gradients against finite differences."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,8 @@ from btfactor.learn import Book
 
 BARS = 130
 ASSETS = 9
+# From here on, orders are worked out at the close before their fill.
+STAGGERED_SEED = 100
 
 
 class Probe(bf.Strategy):
@@ -118,6 +122,9 @@ def generated(seed, train):
     random = np.random.default_rng(seed)
     market = rough_market(seed)
     terms = generated_terms(random)
+    if seed >= STAGGERED_SEED:
+        market = market.replace(clock=replace(market.clock, staggered=True))
+        terms["delay"] = terms["delay"] or 1
     view = fit_view(market, train, **terms)
     book = Book(view)
     weights = torch.tensor(random.normal(0.05, 0.2, (len(book), len(view.assets))), requires_grad=True)
@@ -137,7 +144,7 @@ def replayed(market, view, book, weights, **terms):
     return bf.replay(table, market, start=table.index[0], **terms)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), *range(STAGGERED_SEED, STAGGERED_SEED + 4)])
 def test_its_returns_are_the_ledgers(seed):
     market, terms, view, book, weights = generated(seed, train=60)
     del terms["rebalance"]
@@ -147,7 +154,7 @@ def test_its_returns_are_the_ledgers(seed):
     assert book.returns(weights).detach().numpy() == pytest.approx(expected.to_numpy(), abs=1e-12)
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", [*range(36), *range(STAGGERED_SEED, STAGGERED_SEED + 12)])
 def test_its_gradients_are_the_finite_differences(seed):
     *_, book, weights = generated(seed, train=22)
     mix = torch.tensor(np.random.default_rng(seed).standard_normal(len(book.dates)))

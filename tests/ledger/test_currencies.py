@@ -215,3 +215,17 @@ def test_opening_shares_on_a_holiday_are_valued_at_that_days_rate():
     assert result.opening == date
     worth = 100 * prices.closes["JP0"].ffill()[date] * prices.dollars().at[date, "JP0"]
     assert result.equity.iloc[0] == pytest.approx(worth, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "right"),
+    [("USDEUR", "1 / EURUSD"), ("USDJPY", "EURJPY / EURUSD"), ("GBPJPY", "EURJPY / EURGBP")],
+)
+def test_pairs_that_contradict_each_other_are_refused(name, right):
+    prices = world(bars=30)
+    rates = prices.fx.eval(right)
+    # Another hour's fixing is a little off every day, and far off on the day of a shock.
+    fixed_later = rates * np.where(np.arange(30) == 12, 1.15, 1.01)
+    prices.market(fx=prices.fx.assign(**{name: fixed_later}))
+    with pytest.raises(bf.InputError, match=f"{name}.*quoted the other way"):
+        prices.market(fx=prices.fx.assign(**{name: 1 / rates}))

@@ -243,3 +243,17 @@ def test_faults_in_the_data_are_refused():
     ended = replace(tables, contracts=tables.contracts.query("asset == 'F0' or date < '2019-05-01'"))
     with pytest.raises(InputError, match="F1 has no price in the two weeks to 2019-05-1"):
         run(ended.market(calendar="24/5", series=market.series))
+
+
+@pytest.mark.parametrize(("rate", "is_ruined"), [(0.4, False), (1.0, True)])
+def test_a_hedges_profit_counts_toward_ruin(rate, is_ruined):
+    """Twice the equity is in a stock that loses 60% in dollars: by its currency, or by itself."""
+    dates = pd.bdate_range("2021-03-01", periods=5)
+    prices = pd.DataFrame({"A": [100, 100, 100, 40 / rate, 40 / rate]}, dates)
+    fx = pd.DataFrame({"EURUSD": [1, 1, 1, rate, rate]}, dates)
+    terms = pd.DataFrame({"currency": "EUR"}, ["A"])
+    market = bf.Market.from_prices(prices, instruments=terms, currency="USD", fx=fx)
+    hedge = {"currencies": 1, "rates": {"USD": 0.0, "EUR": 0.0}}
+    result = bf.replay(pd.DataFrame({"A": 2.0}, dates[:1]), market, capital=100, hedge=hedge)
+    assert result.about["ruined"] == is_ruined
+    assert result.equity.iloc[-1] == pytest.approx(-20 if is_ruined else 100)

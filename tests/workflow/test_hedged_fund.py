@@ -75,6 +75,10 @@ def test_a_saved_run_has_its_hedges_and_is_explained(fund):
     assert not explained.notes
     assert {"F0", *FORWARDS} <= set(explained.fills["asset"])
     assert explained.assets.at["F0", "held"] == pytest.approx(result.weights.at[friday, "F0"])
+    hedges = explained.assets.loc[["F0", *FORWARDS]]
+    assert hedges["requested"].isna().all()
+    assert (hedges["achieved"] < 0).all()
+    assert hedges["achieved"].equals(result.weights.loc[explained.filled, hedges.index])
 
 
 def test_the_audit_finds_no_leak(fund):

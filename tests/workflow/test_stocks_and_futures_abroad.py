@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from global_markets import staggered_market, world
+from global_markets import world
 
 import btfactor as bf
 from btfactor.analysis.audit.markets import scrambled
@@ -132,18 +132,6 @@ def test_the_audit_scrambles_no_price_into_another_currency_or_contract():
     assert not np.array_equal(mixed.returns[11:], real.returns[11:], equal_nan=True)
     for name in "fx", "contract_price", "fee":
         np.testing.assert_allclose(mixed.frame(name).mean(), real.frame(name).mean(), rtol=0.1)
-
-
-def test_rebalancing_between_exchanges_is_credited_with_its_hindsight():
-    both = staggered_market(each=1, bars=1000, own=0.0)
-    halves = pd.DataFrame(0.5, both.dates, ["US0", "JP0"])
-    result = bf.replay(halves, both)
-    # A quarter of the factor's variance over the 15 hours between the two closes.
-    expected = 0.25 * 0.01**2 * 15 / 24 * len(both.dates)
-    assert result.tables["sizing_gains"]["return"].sum() == pytest.approx(expected, rel=0.25)
-    assert "Sized with hindsight" in [caution.title for caution in result.cautions]
-    for calm in halves[["US0"]], halves.iloc[::21]:
-        assert "Sized with hindsight" not in [caution.title for caution in bf.replay(calm, both).cautions]
 
 
 def test_prices_in_pence_under_a_multiplier_meet_a_brokers_pounds(tmp_path):

@@ -96,7 +96,8 @@ def after_fill(ledger: Ledger, bar: int) -> Iterator[tuple[str, Excess]]:
         yield "limit_breach", Excess("turnover", "", ledger.limits.turnover or 0.0, traded)
     if not code & (codes.PAST_LIMIT ^ codes.OVERTRADED):
         return
-    for measure in _measures(ledger, np.array([bar, bar]), books, at_close=False):
+    known = bar - 1 if ledger.sized_ahead and ledger.fill == "close" else bar
+    for measure in _measures(ledger, np.array([known, known]), books, at_close=False):
         before, after = measure.excesses
         crossed = np.abs(measure.values[1] - measure.values[0]) > before
         caused = (after > before + DUST) | crossed | bool(code & codes.CONFLICT)

@@ -275,6 +275,8 @@ class Coefficients:
         def build() -> np.ndarray:
             if not self.inputs.at_open:
                 return np.array(closing, float, order="C")
+            if self._market.clock.staggered:  # orders are worked out at the close before
+                return np.array(self.inputs.at_fill(closing), float, order="C")
             drifted = self.inputs.at_fill(closing) * (1 + np.nan_to_num(self.inputs.returns()))
             # A running sum gives the same bits however many later entrants follow.
             totals = np.cumsum(drifted, axis=1)[:, -1:]
@@ -304,14 +306,15 @@ class Coefficients:
         history = UNUSED
         window = max(self._estimates.window, 24)
         factors = tuple(limit.name for limit in limits.factor_limits)
+        lag = self.inputs.at_open or self._market.clock.staggered
         if limits.volatility_target:
-            self.inputs.wait(window // 3 + self.inputs.at_open, "limits.volatility_target")
+            self.inputs.wait(window // 3 + lag, "limits.volatility_target")
             history = self.inputs.shared(
                 "history", lambda: self.inputs.at_fill(self._estimates.history()).T.copy()
             )
         loadings, first_bars = self.inputs.shared(("loadings", factors), lambda: self._loadings(factors))
         for limit, ready in zip(limits.factor_limits, first_bars, strict=True):
-            self.inputs.wait(ready + self.inputs.at_open, f"limits.{limit.key}")
+            self.inputs.wait(ready + lag, f"limits.{limit.key}")
         is_active = [False, False]
         is_active += [limit.is_active for limit in (*limits.group_limits, *limits.factor_limits)]
         return RiskLimits(
@@ -323,8 +326,12 @@ class Coefficients:
             history=history,
             window=window,
             margin=_or_infinite(limits.margin),
-            margin_rates=margin_rates(self._market) if limits.margin else UNUSED,
+            margin_rates=self._margin_rates() if limits.margin else UNUSED,
         )
+
+    def _margin_rates(self) -> np.ndarray:
+        rates = margin_rates(self._market)
+        return self.inputs.at_fill(rates) if self._market.clock.staggered else rates
 
     def _loadings(self, factors: tuple[str | None, ...]) -> tuple[np.ndarray, list[int]]:
         """Factors x bars x assets, and the first bar of each."""

@@ -122,7 +122,9 @@ class Hedges:
     bars x hedges. The fills of the beta's hedge are in the ledger's own record instead.
     """
 
-    def __init__(self, hedge: Hedge, terms: Coefficients, book: Books, is_notional: bool) -> None:
+    def __init__(
+        self, hedge: Hedge, terms: Coefficients, book: Books, is_notional: bool, sized_ahead: bool
+    ) -> None:
         estimates = terms.inputs.estimates
         market = estimates.market
         self._hedge = hedge
@@ -130,6 +132,7 @@ class Hedges:
         self._book = book
         self._coefficients = terms
         self._refuses_early = not is_notional
+        self._sized_ahead = sized_ahead
         self._forwards = forwards = estimates.kept("forwards", lambda: _forwards(market, hedge))
         self.names = [forward.currency + FORWARD for forward in forwards]
         self.forwards = slice(int(hedge.beta is not None), None)
@@ -177,14 +180,18 @@ class Hedges:
         return positions
 
     def earn(self, bar: int) -> None:
-        """Settle the bar's profits in cash."""
+        """Work out the bar's profits before the kernel opens it, since they count toward ruin."""
         profits = np.where(self.held != 0, self.held * self._returns[bar], 0.0)
         if np.isnan(total := profits.sum()):
             self._refuse_missing_rate(bar - 1, self.names[np.isnan(profits).argmax()].removesuffix(FORWARD))
         self.held *= self._growth[bar]
         self.record["profit"][bar] = profits
+        self._book.hedge_profit[0] = total
+
+    def settle(self, bar: int) -> None:
+        """Book those profits in cash."""
         for column in codes.PROFIT, codes.CASH, codes.EQUITY:
-            self._book.totals[bar, column] += total
+            self._book.totals[bar, column] += self._book.hedge_profit[0]
 
     def _refuse_missing_rate(self, bar: int, code: str) -> None:
         market = self._market
@@ -214,10 +221,23 @@ class Hedges:
         now[[codes.CASH, codes.EQUITY]] -= cost
         self._book.memo[codes.COSTS] += cost
 
+    def _as_known(self, bar: int, place: int) -> tuple[np.ndarray, np.ndarray]:
+        """The book's positions and the hedges, as the order for the hedge in `place` knows them.
+
+        One that is sized ahead knows no move of the bar but its own, which scales them all.
+        """
+        book = self._book
+        if not (self._sized_ahead and bar and book.totals[bar - 1, codes.EQUITY] > 0):
+            return book.positions, self.held
+        growth = self._market.growth(bar - 1, bar)
+        own = self._growth[bar, place]
+        return book.positions * own / np.where(growth > 0, growth, 1.0), self.held * own / self._growth[bar]
+
     def _reset_forward(self, bar: int, place: int, forward: Forward) -> None:
         """Forwards run to the next month's first close, where the old one is settled and a new one sold."""
+        positions, _ = self._as_known(bar, place)
         # A running sum gives the same bits however many later entrants follow.
-        target = -forward.share * np.cumsum(self._book.positions * forward.assets)[-1]
+        target = -forward.share * np.cumsum(positions * forward.assets)[-1]
         amount = target - self.held[place]
         amount = amount if abs(amount) > _DUST * abs(target) else 0.0
         cost = self._coefficients.forward_rate * abs(target if self._opens_month[bar] else amount)
@@ -230,7 +250,7 @@ class Hedges:
     def _target(self, bar: int, column: int) -> float:
         """Against the beta of the book and its forwards, as estimated at the close before."""
         market = self._market
-        positions = self._book.positions
+        positions, held = self._as_known(bar, 0)
         of_assets, of_forwards, ready = self._betas
         if bar <= ready:
             if self._refuses_early and positions.any():
@@ -240,7 +260,7 @@ class Hedges:
                     f"Set start to {date}, or add earlier data."
                 )
             return 0.0
-        exposures = np.append(positions * of_assets[bar - 1], self.held[1:] * of_forwards[bar - 1])
+        exposures = np.append(positions * of_assets[bar - 1], held[1:] * of_forwards[bar - 1])
         target = -np.cumsum(exposures)[-1]
         terms = self._coefficients
         if market.is_future[column] and terms.is_whole[column]:

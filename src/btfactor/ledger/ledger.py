@@ -90,13 +90,18 @@ class Ledger:
         self._traced_variants: dict[object, Callable[..., Any]] = {}
         self._open(traced_bars=0)
 
+    @property
+    def sized_ahead(self) -> bool:
+        """Whether orders are worked out at the close before their fill, the last that every exchange knew."""
+        return bool(self.market.clock.staggered and self.delay)
+
     def _open(self, traced_bars: int) -> None:
         self.book = empty_book(
             self.market, self.coefficients, self.first, self.capital, self.detailed, traced_bars
         )
         self.hedges: Hedges | None = None
         if self.hedge and (self.hedge.beta or self.hedge.currencies):
-            self.hedges = Hedges(self.hedge, self.coefficients, self.book, self.is_notional)
+            self.hedges = Hedges(self.hedge, self.coefficients, self.book, self.is_notional, self.sized_ahead)
         self.ruined = False
         self._outlook: Outlook | None = None
         self._step = 2 * self.first + 1
@@ -117,7 +122,7 @@ class Ledger:
         """Gather the kernel's arguments. A run with no limits, frictions or trades has a smaller kernel."""
         terms = self.coefficients
         made = self.decisions
-        orders = Targets(made.rows, made.all_targets, made.all_kinds, int(self.delay))
+        orders = Targets(made.rows, made.all_targets, made.all_kinds, int(self.delay), self.sized_ahead)
         self._trades = trade_terms(made, self.limits_targets) if with_trades else None
         self._arguments = (
             self.quotes,
@@ -400,7 +405,12 @@ class Ledger:
             book.memo[codes.FLOW_DUE] = self.bar + self.delay
         book.memo[codes.WAITING] += amount
         # From here on, open orders are for a number of shares, which the flow scales as it does the holdings.
-        np.copyto(book.goals, book.standing * equity, where=np.isnan(book.goals))
+        goals = book.standing * equity
+        if self.sized_ahead and self.fill == "close" and self.bar > self.first:
+            goals *= (
+                self.market.growth(self.bar - 1, self.bar) * book.totals[self.bar - 1, codes.EQUITY] / equity
+            )
+        np.copyto(book.goals, goals, where=np.isnan(book.goals))
         if book.memo[codes.LAST_KIND] == codes.REBALANCE:
             book.memo[codes.LAST_KIND] = codes.ADJUST
 
@@ -418,19 +428,21 @@ class Ledger:
         self._hedged_steps(stop)
 
     def _hedged_steps(self, stop: int) -> None:
-        """The hedges earn after each of the kernel's opening steps, and trade after each closing one."""
+        """The hedges settle after each of the kernel's opening steps, and trade after each closing one."""
         if self.hedges is None:
             self._take_steps(stop)
             return
         for step in range(self._step, stop):
-            self._take_steps(step + 1)
             if self.ruined:
                 return
             bar, is_closing = divmod(step, 2)
-            if is_closing:
-                self.hedges.trade(bar, bar >= self.delay and self.decisions.rows[bar - self.delay] >= 0)
-            else:
+            if not is_closing:
                 self.hedges.earn(bar)
+            self._take_steps(step + 1)
+            if not is_closing:
+                self.hedges.settle(bar)
+            elif not self.ruined:
+                self.hedges.trade(bar, bar >= self.delay and self.decisions.rows[bar - self.delay] >= 0)
 
     def _take_steps(self, stop: int) -> None:
         if self._step < 2 * self.coefficients.inputs.ready:

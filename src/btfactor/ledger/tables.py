@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from btfactor.data.assembly.instruments import venues_of
 from btfactor.data.currencies import price_units
 from btfactor.data.futures.tables import contract_names
 from btfactor.data.panels import gather, row_blocks
@@ -205,28 +204,6 @@ def currency_earnings(ledger: Ledger) -> np.ndarray:
     moves = np.nan_to_num(market.returns) - np.nan_to_num(market.local_returns)
     # A fill at the open is converted at its bar's rate, so the whole move falls on the book before it.
     return carried * (moves if ledger.fill == "close" else moves / (1 + ledger.quotes.session_returns))
-
-
-def sizing_gains(ledger: Ledger) -> pd.DataFrame:
-    """By date, as a `return`: what a detailed ledger's targets earned by being sized at their fills.
-
-    The equity on which one exchange's orders are sized has the others' moves of that bar. Those that came
-    later are news, which its next return follows.
-    """
-    market = ledger.market
-    venues = pd.get_dummies(venues_of(market.instruments)).to_numpy(float)
-    made = ledger.decisions
-    fills = made.bars + ledger.delay
-    counted = np.isin(made.kinds, (codes.REBALANCE, codes.ADJUST))
-    counted &= (fills > ledger.first) & (fills < ledger.last)
-    fills = fills[counted]
-    is_sized = market.tradable[fills] & ~np.isnan(made.targets[counted])
-    moves = np.nan_to_num(ledger.quotes.returns)
-    before = (closing_positions(ledger)[fills - 1] * moves[fills]) @ venues
-    after = closing_positions(ledger)[fills] * (1 + moves[fills + 1]) - after_fills(ledger, fills)
-    after = (after * is_sized) @ venues
-    gains = ((before.sum(axis=1, keepdims=True) - before) * after).sum(axis=1)
-    return pd.DataFrame({"return": gains / equity(ledger)[fills] ** 2}, market.dates[fills + 1])
 
 
 def profit(ledger: Ledger) -> pd.DataFrame:

@@ -18,8 +18,6 @@ IN_GENERAL = {
     f"with commission and spread at {TYPICAL_TRADE_BPS} bps, borrowing at {TYPICAL_BORROW_BPS} bps a "
     f"year or financing at {TYPICAL_FINANCING_BPS} bps a year.",
     "Traded free": "No commission or spread applies to some assets that were traded.",
-    "Sized with hindsight": "Orders on the early exchanges were sized on later closes. The figures are "
-    "without that gain.",
     "Ruin": "Equity was gone, and the run ended there.",
     "Under a year": "Annual figures are scaled up from a shorter run.",
     "Limits breached": "A trade left a limit broken; see each run's events.",

@@ -302,8 +302,6 @@ class Attribution:
             builders["margin"] = lambda: tables.margin(self.detailed())
         if market.is_foreign.any():
             builders |= {"currency_returns": self.currency_returns, "currency_profit": self.currency_profit}
-        if market.clock.staggered:
-            builders["sizing_gains"] = lambda: tables.sizing_gains(self.detailed())
         if has_volume(market):
             builders["capacity"] = self.capacity
         if market.groups is not None and market.groups.shape[1]:

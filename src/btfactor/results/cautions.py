@@ -16,7 +16,6 @@ TYPICAL_BORROW_BPS = 50
 TYPICAL_FINANCING_BPS = 100
 # A yearly cost below this is rounding, such as the interest on a commission.
 _NEGLIGIBLE_COST = 0.5e-4
-_LARGE_SIZING_GAIN = 1e-3
 _EMPTY_BOOK = 0.01
 _LONG_IDLE = pd.Timedelta(days=90)
 # A rule with a year's lookback waits that long, and then for its next decision.
@@ -102,17 +101,6 @@ def unset_costs(
         text = f"{lack}. With {', and '.join(paid)}, {outcome.clause}."
         kinds = " and ".join(label.split()[0] for label in paid)
         yield Caution("Unset costs", text, f"with {kinds}, {outcome.figures}")
-
-
-def sized_with_hindsight(measured: pd.DataFrame, gains: pd.Series, measure: Measure) -> Iterator[Caution]:
-    """`gains` are the table "sizing_gains". They count if they are large, and more than chance."""
-    is_large = gains.sum() > max(_LARGE_SIZING_GAIN * measured["years"].sum(), 2 * np.linalg.norm(gains))
-    if is_large and (outcome := what_if(measured, gains, measure)):
-        text = (
-            "Targets are sized on the equity at their fill, which has moves that came after the early "
-            f"exchanges had closed. No real order can know them. Without that gain, {outcome.clause}."
-        )
-        yield Caution("Sized with hindsight", text, outcome.figures)
 
 
 def traded_free(assets: list[str]) -> Caution:

@@ -26,7 +26,6 @@ _WORST_FIRST = (
     "Unset costs",
     "Traded free",
     "Price index",
-    "Sized with hindsight",
     "Stale exits",
     # They are not of the portfolio that was meant.
     "Limits breached",

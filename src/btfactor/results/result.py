@@ -21,7 +21,6 @@ from btfactor.results.cautions import (
     idle_stretches,
     large_drift,
     launch,
-    sized_with_hindsight,
     traded_free,
     unset_costs,
 )
@@ -233,10 +232,6 @@ class Result:
             cautions.append(Caution("Early end", text, f"on {day(bars.index[-1])}"))
         if self.about["delay"] == 0 and (self.about.get("staggered") or "currency_returns" in self.tables):
             cautions.append(FILLS_IN_THE_PAST)
-        if "sizing_gains" in self.tables:
-            cautions += sized_with_hindsight(
-                self.measured, self.tables["sizing_gains"]["return"], self.measure
-            )
         if (unfunded := self.about.get("self_financing")) is not None:
             if unfunded:
                 hedges = self.positions.filter(unfunded).clip(upper=0).sum(axis=1)

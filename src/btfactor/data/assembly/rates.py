@@ -1,7 +1,9 @@
 """Exchange rates, quoted either way or crossed, as they were known at each close."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,9 @@ from btfactor.words import counted, day, first_few
 _OLDEST_RATE = 7 * DAY
 # Of a future only each bar's profit is converted, so an old rate misses no gain or loss on its value.
 _OLDEST_RATE_OF_FUTURES = 35 * DAY
+# Two sources may fix a rate at different hours, but do not lie this far apart on so many dates in a row.
+_WIDEST_GAP = 1.05
+_DATES_APART = 5
 _PAIR = re.compile(r"([A-Z]{3})[ /._-]?([A-Z]{3})(?:=X| CURNCY)?")
 
 
@@ -28,6 +33,11 @@ class Pair(NamedTuple):
     base: str
     quote: str
     rates: pd.Series
+
+    @property
+    def name(self) -> str:
+        """Of its column."""
+        return str(self.rates.name)
 
 
 def currency_pairs(given: Any, clock: Clock, source: str, stamped: Stamped | None) -> list[Pair]:
@@ -65,6 +75,32 @@ def _routes(pairs: list[Pair], account: str) -> dict[str, list[tuple[Pair, bool]
     return routes
 
 
+def _refuse_contradiction(
+    pair: Pair, routes: Mapping[str, list[tuple[Pair, bool]]], used: Collection[str], source: str
+) -> None:
+    """Compare `pair` with the other pairs that link its currencies, if any of those is `used`."""
+    powers = Counter[str]()
+    rates = {}
+    for code, sign in (pair.base, 1), (pair.quote, -1):
+        for leg, is_direct in routes.get(code, []):
+            powers[leg.name] += sign if is_direct else -sign
+            rates[leg.name] = leg.rates
+    others = [name for name, power in powers.items() if power]
+    if not any(name in used for name in others):
+        return
+    implied = math.prod(rates[name] ** powers[name] for name in others)
+    ratios = (pair.rates / implied).dropna()
+    is_apart = (ratios > _WIDEST_GAP) | (ratios < 1 / _WIDEST_GAP)
+    lasts = is_apart.rolling(min(_DATES_APART, len(ratios))).min() == 1
+    if lasts.any():
+        date = lasts.idxmax()
+        raise InputError(
+            f"{source}: {pair.name} is {pair.rates[date]:.6g} on {day(date)}, but is "
+            f"{pair.rates[date] / ratios[date]:.6g} going by {' and '.join(others)}. EURUSD means dollars "
+            "for one euro. Rename a column that is quoted the other way, or remove the wrong one."
+        )
+
+
 def _on_bars(
     pair: Pair, clock: Clock, quoted: np.ndarray, assets: pd.Index, roots: pd.Index, source: str
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +119,7 @@ def _on_bars(
             f"begins on {dates[0]}" if rows[bar] < 0 else f"is stale, with no rate since {dates[rows[bar]]}"
         )
         raise InputError(
-            f"{source}: {pair.rates.name} {fault}, and {assets[quoted[bar].argmax()]} needs it on "
+            f"{source}: {pair.name} {fault}, and {assets[quoted[bar].argmax()]} needs it on "
             f"{clock.dates[bar]:%Y-%m-%d}. Add the rates, or leave out the prices of those dates."
         )
     return np.where(rows < 0, np.nan, pair.rates.to_numpy()[rows]), is_old
@@ -123,7 +159,7 @@ def asset_rates(
         own = (currencies == code).to_numpy()
         major, size = major_unit(code)
         if major not in routes:
-            found = f"It has {first_few([pair.rates.name for pair in pairs], 8)}. " if pairs else ""
+            found = f"It has {first_few([pair.name for pair in pairs], 8)}. " if pairs else ""
             raise InputError(
                 f"{source}: no rate leads from {major}, the currency of {currencies.index[own][0]}, to the "
                 f"account's {target}. {found}Give `fx` a column {major}{target} or {target}{major}."
@@ -131,9 +167,10 @@ def asset_rates(
         rate = np.full(len(clock), size / target_size)
         for pair, is_direct in routes[major]:
             leg, is_old = _on_bars(pair, clock, quoted[:, own], currencies.index[own], roots, source)
-            name = str(pair.rates.name)
-            old[name] = is_old | old.get(name, False)
+            old[pair.name] = is_old | old.get(pair.name, False)
             rate = rate * leg if is_direct else rate / leg
         rates[:, own] = rate[:, None]
+    for pair in pairs:
+        _refuse_contradiction(pair, routes, old.keys(), source)
     _note_old_rates(old, clock, source)
     return rates

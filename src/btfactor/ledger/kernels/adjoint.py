@@ -14,6 +14,7 @@ from btfactor.ledger.kernels.frictions import Frictions, add_marginal_rates
 from btfactor.ledger.kernels.gather import is_plain_rebalance, measure_room
 from btfactor.ledger.kernels.risk import RiskLimits
 from btfactor.ledger.kernels.shaping import Bounds
+from btfactor.ledger.kernels.sizing import known_equity, measure_growth
 from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
 
 _LANES = 128
@@ -178,6 +179,17 @@ def _fund_back(
                 d_weights[i] *= 1 - cut
 
 
+@part
+def _rewound(trail: np.ndarray, growth: np.ndarray, d_weights: np.ndarray) -> np.ndarray:
+    """One bar's `trail` at the prices of the close before. `d_weights` gets the slope along weights there."""
+    earlier = trail.copy()
+    for i in range(len(growth)):
+        earlier[codes.BEFORE, i] /= growth[i]
+        earlier[codes.TRADED, i] /= growth[i]
+        d_weights[i] *= growth[i]
+    return earlier
+
+
 @hot
 def _any_frozen(trail: np.ndarray) -> bool:
     frozen = 0
@@ -212,6 +224,7 @@ def backward(
     d_hindered = np.zeros(count)
     d_held = np.zeros(count)
     d_rolled = np.zeros(count)
+    growth = np.ones(count)
     for t in range(first + len(d_equities) - 1, first - 1, -1):
         d_equity += d_equities[t - first]
         for i in range(count if len(quotes.session_returns) else 0):
@@ -221,14 +234,20 @@ def backward(
             rolls_back(t, d_equity, frictions, book, d_positions, d_rolled)
         is_plain = is_plain_rebalance(t, codes.REBALANCE if row >= 0 else codes.IDLE, quotes)
         equity = book.totals[t, codes.TRADE_EQUITY]
+        d_known_equity = 0.0
         if equity > 0:
+            equity = known_equity(t, book) if orders.sized_ahead else equity
+            known = t - 1 if orders.sized_ahead and not len(quotes.session_returns) else t
             trail = book.trail[t % len(book.trail)]
-            before = trail[codes.BEFORE]
-            amounts = trail[codes.TRADED]
             asked = orders.targets[row] if is_plain else trail[codes.ASKED]
             # On a plain bar every order fills as it was decided, and none is left standing.
             d_weights = d_targets[row] if is_plain else d_hindered
-            _trade_back(t, amounts, equity, rates, frictions, d_equity, d_positions, d_weights)
+            _trade_back(t, trail[codes.TRADED], equity, rates, frictions, d_equity, d_positions, d_weights)
+            if orders.sized_ahead:
+                measure_growth(t, quotes, growth)
+                trail = _rewound(trail, growth, d_weights)
+            before = trail[codes.BEFORE]
+            amounts = trail[codes.TRADED]
             d_trade = _dot(d_weights, amounts)
             d_scale = d_trade + _dot(d_weights, before)
             if bounds is not None:
@@ -236,7 +255,18 @@ def backward(
                 if np.isnan(share):
                     code = book.book_codes[t]
                     shape_back(
-                        t, row < 0, code, before, asked, equity, quotes, bounds, risks, d_weights, d_held
+                        t,
+                        known,
+                        row < 0,
+                        code,
+                        before,
+                        asked,
+                        equity,
+                        quotes,
+                        bounds,
+                        risks,
+                        d_weights,
+                        d_held,
                     )
                 elif share < 1:
                     cap_turnover_back(share, amounts, d_trade, bounds.turnover * equity, d_weights, d_held)
@@ -252,10 +282,15 @@ def backward(
             if bounds is not None or not is_plain:
                 d_scale -= _dot(d_held, before)
                 scale = 1 / equity
+                for i in range(count if orders.sized_ahead else 0):
+                    d_held[i] /= growth[i]
                 for i in range(count):
                     d_positions[i] += d_held[i] * scale
                     d_held[i] = 0.0
-            d_equity += d_scale / (equity * equity)
+            if orders.sized_ahead:
+                d_known_equity = d_scale / (equity * equity)
+            else:
+                d_equity += d_scale / (equity * equity)
         for i in quotes.futures:
             d_positions[i] += d_rolled[i]
             d_rolled[i] = 0.0
@@ -275,4 +310,4 @@ def backward(
             if frictions is not None:
                 for i in range(count if len(frictions.borrow_fees) else 0):
                     d_positions[i] += d_fee * frictions.borrow_fees[t - 1, i] if closing[i] < 0 else 0.0
-            d_equity = d_before
+            d_equity = d_before + d_known_equity

@@ -148,6 +148,7 @@ def cap_turnover_back(
 @part
 def shape_back(
     t: int,
+    known: int,
     partial: bool,
     code: int,
     before: np.ndarray,
@@ -171,11 +172,13 @@ def shape_back(
         weights[i] = held[i] if np.isnan(asked[i]) else asked[i]
         pinned[i] = np.isnan(asked[i]) | (not (quotes.member[t, i] | quotes.is_factor[i]))
     yielding = code & codes.YIELDED != 0
-    boxes, _ = name_bounds(t, names, weights, held, pinned, yielding, bounds, np.zeros(count, np.uint8))
+    boxes, _ = name_bounds(
+        t, known, names, weights, held, pinned, yielding, bounds, np.zeros(count, np.uint8)
+    )
     if len(quotes.locks):
         lock(names, held, boxes, quotes.locks[t])
     gross = bounds.gross
-    risk = risk_on(t, names, weights, held, risks)
+    risk = risk_on(known, names, weights, held, risks)
     if partial:
         gross = max(gross, gross_of(held))
         risk = widened(risk, held)

@@ -14,6 +14,7 @@ from btfactor.ledger.kernels.state import Books
 @part
 def round_within_limits(
     t: int,
+    known: int,
     unrounded: np.ndarray,
     wanted: np.ndarray,
     bounds: Bounds,
@@ -37,9 +38,9 @@ def round_within_limits(
             gross += size
             allowed_gross += allowed
             if risks is not None and len(risks.margin_rates):
-                margin += size * risks.margin_rates[t, i] / risks.margin
-                allowed_margin += allowed * risks.margin_rates[t, i] / risks.margin
-            lot = lot_value(t, i, frictions.lot_size, frictions.prices) / equity
+                margin += size * risks.margin_rates[known, i] / risks.margin
+                allowed_margin += allowed * risks.margin_rates[known, i] / risks.margin
+            lot = lot_value(t, i, frictions.lot_size, frictions.prices) / book.growth[i] / equity
             if frictions.is_future[i] and DUST < size - allowed < lot:
                 excess = np.inf if size > bounds.position + DUST else (size - allowed) / lot
                 chosen = i if excess > furthest else chosen
@@ -48,7 +49,7 @@ def round_within_limits(
         if chosen < 0 or (fits and furthest < np.inf):
             return
         held = book.positions[chosen] / equity
-        lot = lot_value(t, chosen, frictions.lot_size, frictions.prices) / equity
+        lot = lot_value(t, chosen, frictions.lot_size, frictions.prices) / book.growth[chosen] / equity
         weight = (held if np.isnan(wanted[chosen]) else wanted[chosen]) - np.sign(unrounded[chosen]) * lot
         weight = weight if weight * np.sign(unrounded[chosen]) > DUST else 0.0
         wanted[chosen] = np.nan if abs(weight - held) < DUST else weight

@@ -32,6 +32,7 @@ def names_in_play(wanted: np.ndarray, bounds: Bounds | None, book: Books) -> np.
 @part
 def allow(
     t: int,
+    known: int,
     names: np.ndarray,
     kind: int,
     exempt: np.ndarray,
@@ -60,7 +61,7 @@ def allow(
         if bounds is not None:
             if limited:
                 code = apply_limits(
-                    t, names, wanted, pinned, quotes.locks, bounds, risks, kind, yielding, book
+                    t, known, names, wanted, pinned, quotes.locks, bounds, risks, kind, yielding, book
                 )
         # A capped sale frees less cash. With `risks`, the limits have seen to that.
         if risks is None:
@@ -95,10 +96,10 @@ def round_within_cash(
     """`round_orders`, where a sale that is too small to fill pays for no purchase."""
     equity = book.totals[t, codes.EQUITY]
     least_cash = min(open_orders.cash_after(t, wanted, funded, book), 0.0)
-    code = round_orders(t, names, wanted, book.positions, equity, frictions)
+    code = round_orders(t, names, wanted, equity, frictions, book)
     if code:
         open_orders.fund(t, wanted, wanted[:0], least_cash, funded, book)
-        round_orders(t, names, wanted, book.positions, equity, frictions)
+        round_orders(t, names, wanted, equity, frictions, book)
     return code
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from btfactor.compiled import hot, part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.state import Charge
+from btfactor.ledger.kernels.state import Books, Charge
 
 # In lots. Stored returns have as few as seven digits, so a count of lots is never exact.
 LOT_ROUNDING = 1e-6
@@ -70,7 +70,7 @@ def lot_value(t: int, i: int, lot_size: np.ndarray, prices: np.ndarray) -> float
 
 @part
 def round_orders(
-    t: int, names: np.ndarray, wanted: np.ndarray, positions: np.ndarray, equity: float, frictions: Frictions
+    t: int, names: np.ndarray, wanted: np.ndarray, equity: float, frictions: Frictions, book: Books
 ) -> int:
     """Round `wanted` weights to whole lots traded, set those too small to NaN, and return the reason code.
 
@@ -82,12 +82,14 @@ def round_orders(
     lot_size = frictions.lot_size
     prices = frictions.prices
     minimum_trade = frictions.minimum_trade
+    positions = book.positions
+    growth = book.growth
     for order in range(len(names)):
         i = names[order]
         target = wanted[i] * equity
         if not abs(target) > 0:
             continue
-        lot = lot_value(t, i, lot_size, prices)
+        lot = lot_value(t, i, lot_size, prices) / growth[i]
         side = np.sign(target)
         if lot > 0:
             slack = 0.5 if frictions.is_future[i] else LOT_ROUNDING

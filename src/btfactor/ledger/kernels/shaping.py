@@ -234,6 +234,7 @@ def _fit(
 @part
 def name_bounds(
     t: int,
+    known: int,
     names: np.ndarray,
     weights: np.ndarray,
     held: np.ndarray,
@@ -262,8 +263,8 @@ def name_bounds(
             code |= codes.LONG_ONLY_BOUND if bounds.long_only else codes.POSITION_BOUND
         code |= codes.POSITION_BOUND if not pinned[i] and weight > highest + TOLERANCE else 0
         if len(bounds.benchmark):
-            below = bounds.benchmark[t, names[i]] - bounds.active_position
-            above = bounds.benchmark[t, names[i]] + bounds.active_position
+            below = bounds.benchmark[known, names[i]] - bounds.active_position
+            above = bounds.benchmark[known, names[i]] + bounds.active_position
             if not (pinned[i] or below - TOLERANCE <= weight <= above + TOLERANCE):
                 code |= codes.ACTIVE_POSITION_BOUND
             # Where the two clash, the limit on the position itself holds.
@@ -380,6 +381,7 @@ def _is_hindered(t: int, locks: np.ndarray, book: Books) -> bool:
 @part
 def apply_limits(
     t: int,
+    known: int,
     names: np.ndarray,
     wanted: np.ndarray,
     out_of_universe: np.ndarray,
@@ -395,6 +397,7 @@ def apply_limits(
     Unless the `decision` is a rebalance, or a rule's whole first book, the trade is partial. It must not
     worsen a bound that the rest of the book has drifted past, but it is not bent to repair one. What the
     participation cap holds up is left standing, and so is what had to wait with it for the limits to hold.
+    The benchmark's weights and the risk estimates are those in the row `known`.
     """
     count = len(names)
     equity = book.totals[t, codes.EQUITY]
@@ -413,11 +416,11 @@ def apply_limits(
     launch = whole and gross_of(held) == 0
     trading = book.memo[codes.LAST_KIND] == codes.TRADE
     partial = decision != codes.REBALANCE and not (launch and gross_of(weights) < bounds.turnover)
-    boxes, code = name_bounds(t, names, weights, held, pinned, yielding, bounds, reasons)
+    boxes, code = name_bounds(t, known, names, weights, held, pinned, yielding, bounds, reasons)
     if len(locks):
         lock(names, held, boxes, locks[t])
     gross = bounds.gross
-    strict = risk_on(t, names, weights, held, risks)
+    strict = risk_on(known, names, weights, held, risks)
     if trading:
         _keep_sides(weights, held, boxes, core, partial)
     if trading or (len(bounds.largest_fills) and not whole and decision != codes.ADJUST):
@@ -434,7 +437,7 @@ def apply_limits(
     code |= _fit(weights, held, core, boxes, gross, risk, bounds.turnover)
 
     for i in range(len(rooms)):
-        rooms[i] = bounds.largest_fills[t, names[i]] / equity
+        rooms[i] = bounds.largest_fills[t, names[i]] / book.growth[names[i]] / equity
         if abs(weights[i] - held[i]) > rooms[i] + TOLERANCE:
             code |= codes.PARTICIPATION_BOUND
             reasons[names[i]] |= codes.CAPPED if whole or decision == codes.ADJUST else 0

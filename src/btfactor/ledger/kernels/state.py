@@ -78,6 +78,8 @@ class Targets(NamedTuple):
     kinds: np.ndarray
     """Per decision: `codes.REBALANCE`, `HOLD`, `ADJUST` or `TRADE`."""
     delay: int
+    sized_ahead: bool
+    """Whether orders are worked out at the close before their fill, as `sizing.py` describes."""
 
 
 class TradeTerms(NamedTuple):
@@ -107,6 +109,12 @@ class Books(NamedTuple):
     """The weight that each order gave up to frozen holdings."""
     written_off: np.ndarray
     """Two rows: each written-off position at its last price, and the gain that was assumed for it."""
+    growth: np.ndarray
+    """While the book is rewound, each asset's price at the fill over that in the book. Otherwise 1."""
+    set_aside: np.ndarray
+    """While it is rewound, the true positions."""
+    hedge_profit: np.ndarray
+    """One number: what the hedges earn on the bar that opens. They book it after the opening step."""
     memo: np.ndarray
     """The numbers in `codes.MEMO`."""
     totals: np.ndarray

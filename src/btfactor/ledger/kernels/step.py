@@ -6,7 +6,7 @@
 import numpy as np
 
 from btfactor.compiled import hot, kernel, part
-from btfactor.ledger.kernels import codes, contracts, fill, flows, open_orders
+from btfactor.ledger.kernels import codes, contracts, fill, flows, open_orders, sizing
 from btfactor.ledger.kernels.frictions import Frictions, charge, mark_estimates, quoted_fees
 from btfactor.ledger.kernels.gather import gather_orders, has_standing
 from btfactor.ledger.kernels.risk import RiskLimits
@@ -178,19 +178,27 @@ def advance(
         if filling and rebalancing:
             memo[codes.LEAST_CASH] = 0.0
             memo[codes.MOST_NAMES] = np.inf
+        rewound = orders.sized_ahead and filling and rehearsed < 0 and sizing.known_equity(t, book) > 0
+        actual = (0.0, 0.0, 0.0)
+        if rewound:
+            actual = sizing.rewind(t, sizing.known_equity(t, book), quotes, book)
+        sized_on = now[codes.EQUITY]
+        priced = t - 1 if rewound else t
+        # The row of the limits' estimates. For fills at the open, each row has those of the close before.
+        known = t if at_open else priced
         money = 0.0
         if trades is not None:
             if filling and kind == codes.TRADE:
-                open_orders.take_trades(t, row, t if at_open else t + 1, quotes, orders, trades, book)
+                open_orders.take_trades(t, row, priced, t if at_open else t + 1, quotes, orders, trades, book)
             elif filling and had_goals:
-                open_orders.follow_goals(equity, rebalancing, book)
+                open_orders.follow_goals(sized_on, rebalancing, book)
             if filling and memo[codes.WAITING] != 0:
                 money = flows.order_flow(t, kind, quotes, book)
         trades_now = filling and gather_orders(t, row, kind, quotes, orders, book, wanted, pinned)
+        asked = wanted
+        share = np.nan  # of the trade that is made, if the turnover cap alone sets it
         if trades_now:
             exempt = orders.targets[max(row, 0), : len(positions) if kind == codes.ADJUST else 0]
-            asked = wanted
-            share = np.nan  # of the trade that is made, if the turnover cap alone sets it
             if trades is None:
                 if not rebalancing:
                     fill.fund_orders(t, kind, wanted, exempt, funded, book)
@@ -202,14 +210,26 @@ def advance(
                 asked = wanted.copy()
                 if bounds is not None:
                     is_simple = limited and rebalancing and risks is None and not len(quotes.locks)
-                    if is_simple and only_turnover_binds(wanted, pinned, positions, equity, bounds):
-                        share = cap_turnover(wanted, positions, equity, bounds.turnover)
+                    if is_simple and only_turnover_binds(wanted, pinned, positions, sized_on, bounds):
+                        share = cap_turnover(wanted, positions, sized_on, bounds.turnover)
                 # A traced book has no lots and keeps no record, so only its limits need the names.
                 names = fill.names_in_play(asked[:0] if traced and share <= 1 else asked, bounds, book)
                 code = codes.TURNOVER_BOUND if share < 1 else 0
                 if np.isnan(share):
                     code = fill.allow(
-                        t, names, kind, exempt, asked, wanted, pinned, quotes, bounds, risks, limited, book
+                        t,
+                        known,
+                        names,
+                        kind,
+                        exempt,
+                        asked,
+                        wanted,
+                        pinned,
+                        quotes,
+                        bounds,
+                        risks,
+                        limited,
+                        book,
                     )
                 if capped or memo[codes.LAST_KIND] != codes.REBALANCE:
                     all_wait = trading or (capped and now[codes.UNFUNDED] > 0)
@@ -221,11 +241,17 @@ def advance(
                         if bounds is not None:
                             if len(quotes.futures):
                                 contracts.round_within_limits(
-                                    t, unrounded, wanted, bounds, risks, frictions, book
+                                    t, known, unrounded, wanted, bounds, risks, frictions, book
                                 )
                 book.book_codes[t] = code
                 if kind != codes.IDLE and not traced:
                     fill.compare(t, names, asked, wanted, book)
+                if rewound:
+                    sizing.reprice(asked, sized_on / equity, book)
+        if rewound:
+            sizing.reprice(wanted[: len(wanted) if trades_now else 0], sized_on / equity, book)
+            sizing.restore(t, actual, book)
+        if trades_now:
             _trade(t, wanted, funded, rates, book)
             if traced:
                 book.trail[t % len(book.trail), codes.SHARE, 0] = share
@@ -245,15 +271,19 @@ def advance(
                 contracts.pay_rolls(t, wanted[: len(wanted) if trades_now else 0], equity, frictions, book)
         # Open orders may borrow only if a decision has asked to.
         if filling and (kind == codes.ADJUST or (rebalancing and has_standing(book.standing))):
+            if rewound:
+                actual = sizing.rewind(t, sized_on - (equity - now[codes.EQUITY]), quotes, book)
             if open_orders.borrows(t, orders.targets[row], funded, book):
                 memo[codes.LEAST_CASH] = -np.inf
+            if rewound:
+                sizing.restore(t, actual, book)
         if opening and at_open:
             _earn_session(t, quotes.session_returns[t], book)
         if not opening and not traced:
             _record(t, book)
         if not opening and (rates.borrow != 0 or frictions is not None):
             trace(t, codes.CLOSING, positions, book.trail)
-        if not now[codes.EQUITY] > 0:
+        if not now[codes.EQUITY] + (book.hedge_profit[0] if opening else 0.0) > 0:
             book.book_codes[t] |= codes.RUINED
             positions.fill(0.0)
             now[codes.CASH] = now[codes.EQUITY]

@@ -61,7 +61,8 @@ class Explanation:
     - `kind`: "rebalance", or "adjustment" for one that left some names alone. Their `requested` is NaN.
     - `decided`, `filled`, `until`: its date, its fill's (None if the run ended first) and the period's last.
     - `assets`: by asset, the weights `held` at the decision's close before its fill, `requested` and
-      `achieved`, and the holding period's `traded`, `cost` and `profit` in currency.
+      `achieved`, and the holding period's `traded`, `cost` and `profit` in currency. A hedge is not
+      `requested`, and its `achieved` is its weight at the close of the fill's bar.
     - `known`: by asset, the fields that the strategy and the ledger read, as of the decision.
     - `signals`: by asset, the latest scores and their ranks, what the rule says, and what was recorded.
     - `fills`, `events`: the holding period's, a row each. Amounts and costs are currency.
@@ -287,6 +288,11 @@ def explain(
             "profit": result.tables["profit"].loc[earning].sum(),
         }
     ).fillna({"traded": 0.0, "cost": 0.0})
+    # The strategy does not ask for the hedges, and `result.achieved` is its book alone.
+    hedges = assets.index.intersection(list(result.tables.get("hedge_returns", ())))
+    assets.loc[hedges, "requested"] = assets.loc[hedges, "requested"].replace(0.0, np.nan)
+    if len(trading):
+        assets.loc[hedges, "achieved"] = result.weights.loc[trading[0]].reindex(hedges)
 
     witness = _Witness()
     notes = []

@@ -1,0 +1,106 @@
+"""Where exchanges close at different hours, no order knows a close that comes after its own."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from global_markets import staggered_market, world
+
+import btfactor as bf
+
+WORLD = world(bars=130, start="2019-03-01")
+DATES = WORLD.closes.index
+# All three exchanges are open. Tokyo was shut on the day before the second.
+USUAL, REOPENING = pd.Timestamp("2019-08-07"), pd.Timestamp("2019-08-13")
+START = "2019-07-29"
+RATES = {"USD": 0.03, "JPY": 0.0, "GBP": 0.05}
+
+
+class Shifting(bf.Strategy):
+    """Long in everything, with other weights and scores on each bar."""
+
+    size: float = 1.0
+
+    def forecast(self, view):
+        return np.random.default_rng(view.bar).uniform(0.2, 1, len(view.assets))
+
+
+class Weighted(Shifting):
+    def decide(self, view):
+        scores = self.forecast(view)
+        return self.size * scores / scores.sum()
+
+
+def shocked(date, move):
+    """The market in which New York opens and closes on `date` higher by `move`, and stays there."""
+    factors = pd.DataFrame(1.0, DATES, WORLD.closes.columns)
+    factors.loc[date:, ["US0", "US1"]] = 1 + move, 1 + move / 2
+    changed = WORLD._replace(closes=WORLD.closes * factors, opens=WORLD.opens * factors)
+    future = changed.closes[["JP0", "JP1"]].mean(axis=1).rename("NIKKEI")
+    contracts = pd.DataFrame({"asset": "NIKKEI", "contract": "2020-12", "close": future}).dropna()
+    terms = pd.DataFrame({"currency": "JPY", "calendar": "XTKS", "multiplier": 1.0}, ["NIKKEI"])
+    return changed.market(
+        benchmark="equal_weight",
+        futures={"contracts": contracts.rename_axis("date").reset_index()},
+        instruments=pd.concat([WORLD.instruments, terms]),
+    )
+
+
+MARKETS = {(date, move): shocked(date, move) for date in (USUAL, REOPENING) for move in (-0.1, 0.1)}
+CASES = {
+    "targets": (Weighted(size=3), {}),
+    "a longer delay": (Weighted(), {"delay": 2}),
+    "the open": (Weighted(), {"fill": "open", "limits": {"active": {"position": 0.02}}}),
+    "gross": (Weighted(size=3), {"limits": {"gross": 2, "position": 0.35}}),
+    "turnover": (Weighted(), {"limits": {"turnover": 0.2}}),
+    "volatility": (Weighted(), {"limits": {"volatility_target": 0.05, "gross": 3}}),
+    "benchmark": (Weighted(), {"limits": {"active": {"position": 0.02}, "beta": 0.8}}),
+    "lots": (Weighted(), {"limits": {"lot_size": 10, "minimum_trade": 5000}}),
+    "flows": (Weighted(), {"flows": {USUAL: 3e5, REOPENING: -2e5}, "rebalance": 2}),
+    "hedges": (Weighted(), {"hedge": {"beta": "NIKKEI", "currencies": 1, "rates": RATES}}),
+    "top k": (Shifting(portfolio=bf.TopK(4, 3)), {"flows": {USUAL: 3e5}}),
+    "a blend": (bf.Blend([(Weighted(), 0.5), (Shifting(portfolio=bf.TopK(3, 2)), 0.5)]), {}),
+}
+
+
+@pytest.mark.parametrize("date", [USUAL, REOPENING])
+@pytest.mark.parametrize("case", CASES)
+def test_new_yorks_close_changes_no_order_of_its_date(case, date):
+    strategy, terms = CASES[case]
+    terms = {"start": START, "end": date, "rebalance": "daily", "costs": {"trade_bps": 10}} | terms
+    down, up = (
+        bf.backtest(strategy, MARKETS[date, move], cache=False, jobs=1, **terms) for move in (-0.1, 0.1)
+    )
+    assert down.equity[date] != pytest.approx(up.equity[date], rel=0.005)
+    one, other = (each.trades[each.trades["date"] == date].set_index("asset") for each in (down, up))
+    assert one.index.str.startswith(("JP", "NIKKEI")).any()
+    pd.testing.assert_series_equal(one["shares"], other["shares"], rtol=1e-9)
+    early = ~one.index.str.startswith("US")
+    pd.testing.assert_series_equal(one["amount"][early], other["amount"][early], rtol=1e-9)
+
+
+def test_a_target_buys_the_shares_that_it_came_to_at_the_close_before():
+    dates = pd.bdate_range("2021-03-01", periods=4)
+    prices = pd.DataFrame({"US": [100, 100, 120, 132], "JP": [50, 55, 55, 44]}, dates)
+    calendars = pd.DataFrame({"calendar": ["XNYS", "XTKS"]}, ["US", "JP"])
+    market = bf.Market.from_prices(prices, instruments=calendars)
+    result = bf.replay(pd.DataFrame(0.5, dates[[0, 2]], ["US", "JP"]), market, capital=1000)
+    # 5 and 10 shares cost 1,050. At the next close they are worth 1,150, and the equity is 1,100.
+    amounts = result.trades.set_index(["asset", "date"])["amount"]
+    assert amounts["US"].tolist() == pytest.approx([5 * 100, (550 / 120 - 5) * 132])
+    assert amounts["JP"].tolist() == pytest.approx([10 * 55])
+    assert result.equity.tolist() == pytest.approx([1000, 1000, 1100, 1050])
+
+
+def test_rebalancing_between_exchanges_earns_nothing_without_a_signal():
+    def t_statistic(market):
+        """Of what each trade in Tokyo earns on its next bar."""
+        result = bf.replay(pd.DataFrame(1.5, market.dates, ["US0", "JP0"]), market, delay=1)
+        bought = result.trades.pivot(index="date", columns="asset", values="weight")["JP0"].iloc[1:]
+        gains = (bought * market.frame("return")["JP0"].shift(-1)).dropna()
+        return gains.mean() / gains.sem()
+
+    market = staggered_market(each=1, bars=1500, own=0.0)
+    assert abs(t_statistic(market)) < 2.5
+    assert t_statistic(market.replace(clock=replace(market.clock, staggered=False))) > 8
