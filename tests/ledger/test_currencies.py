@@ -42,9 +42,8 @@ def in_shares(prices, weights, fill="close", bps=0.0, fees=False):
             rates[name] = dollars.at[date, name]
         if due is not None:
             values = {name: last[name] * multipliers[name] * rates[name] for name in names}
-            equity = cash + sum(shares[name] * values[name] for name in names)
             for name in names:
-                bought = due[name] * equity / values[name] - shares[name]
+                bought = due[name] - shares[name]
                 per_share, minimum = LOCAL_FEES[name[:2]] if fees else (0.0, 0.0)
                 fee = abs(bought) * (values[name] * bps / 1e4 + per_share * rates[name])
                 cash -= bought * values[name] + max(fee, minimum * rates[name])
@@ -52,9 +51,10 @@ def in_shares(prices, weights, fill="close", bps=0.0, fees=False):
         for name in names:
             close = prices.closes.at[date, name]
             last[name] = last[name] if math.isnan(close) else close
-        worth = sum(shares[name] * last[name] * multipliers[name] * rates[name] for name in names)
-        rows[date] = cash + worth, by_rates
-        due = weights.loc[date] if date in weights.index else None
+        values = pd.Series({name: last[name] * multipliers[name] * rates[name] for name in names})
+        equity = cash + sum(shares[name] * values[name] for name in names)
+        rows[date] = equity, by_rates
+        due = weights.loc[date] * equity / values if date in weights.index else None
     return pd.DataFrame(rows.values(), list(rows), ["equity", "by_rates"])
 
 
@@ -121,7 +121,8 @@ def test_an_order_waits_out_a_holiday_while_the_position_moves_with_its_currency
     result = bf.replay(weights, market)
     assert result.trades["date"].tolist() == list(pd.to_datetime(["2019-04-11", "2019-05-07"]))
     shut = slice("2019-04-29", "2019-05-06")
-    np.testing.assert_allclose(result.returns[shut], prices.dollars()["JP0"].pct_change()[shut], atol=1e-14)
+    expected = result.weights["JP0"].shift() * prices.dollars()["JP0"].pct_change()
+    np.testing.assert_allclose(result.returns[shut], expected[shut], atol=1e-14)
     assert bf.replay(weights, market, end="2019-05-06").about["frozen"] == {}
 
 
@@ -166,7 +167,9 @@ def test_a_delisting_is_local_and_nothing_moves_with_the_currency_after_it():
     gone = pd.DataFrame({"asset": ["JP0"], "date": [day], "return": [-0.4]})
     result = bf.replay(pd.DataFrame({"JP0": 1.0}, prices.closes.index[:1]), prices.market(delistings=gone))
     yen = prices.dollars()["JP0"]
-    assert result.returns[day] == pytest.approx(0.6 * yen[day] / yen[before] - 1)
+    assert result.returns[day] == pytest.approx(
+        result.weights.at[before, "JP0"] * (0.6 * yen[day] / yen[before] - 1)
+    )
     assert result.equity[day:].nunique() == 1
 
 
@@ -177,7 +180,8 @@ def test_a_write_off_is_settled_with_what_the_currency_did_meanwhile():
     assert result.events["kind"].tolist() == ["stale_exit", "reopening"]
     value = (prices.closes * prices.dollars())["JP0"]
     back = result.events["date"].iloc[1]
-    assert result.equity[back] == pytest.approx(CAPITAL * value[back] / value.iloc[1], rel=1e-12)
+    profit = CAPITAL / value.iloc[0] * (value[back] - value.iloc[1])
+    assert result.equity[back] == pytest.approx(CAPITAL + profit, rel=1e-12)
     local = prices.closes["JP0"]
     earned = result.tables["currency_returns"]["local"][back] * result.equity.shift()[back]
     assert earned == pytest.approx(result.events["value"].iloc[0] * (local[back] / local.iloc[9] - 1))

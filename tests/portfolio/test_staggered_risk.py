@@ -52,7 +52,7 @@ def test_the_risk_model_sees_the_exchanges_move_together():
 
 def test_the_reported_volatility_and_ratios_count_the_next_day():
     result = run()
-    naive = run(False).metrics
+    naive = replace(result, about=result.about | {"staggered": False}).metrics
     true = WHOLE * np.sqrt(result.bars_per_year)
     assert result.metrics["annual_volatility"] == pytest.approx(true, rel=0.07)
     assert naive["annual_volatility"] < 0.88 * true
