@@ -142,8 +142,8 @@ class PlainLedger:
         equities = {}
         for date in dates:
             self.cash *= 1 + self.tables.interest[date] if equities else 1
+            prices = dict(self.last_price)
             self.mark(date)
-            equity = self.equity(date)
             if date in targets.index:
                 self.waiting = targets.loc[date].to_dict()
             for asset in self.terms:
@@ -153,7 +153,10 @@ class PlainLedger:
                     continue
                 count = self.held[asset, old]
                 if asset in self.waiting:
-                    count = self.waiting.pop(asset) * equity / self.unit_value(date, asset, new)
+                    # At the close before. A new contract is taken to have moved since as the old one has.
+                    before, equity = next(reversed(equities.items()))
+                    move = self.last_price[asset, old] / prices[asset, old]
+                    count = self.waiting.pop(asset) * equity * move / self.unit_value(before, asset, new)
                     count = round(count) if new and self.whole else count
                 if new != old and old is not None:
                     self.trade_to(date, asset, old, 0)

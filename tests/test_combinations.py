@@ -61,9 +61,8 @@ def orders_filled(case, result):
 
 
 def bar_growth(market):
-    """Dates x assets: of a position that is left alone."""
-    moves = np.where(market.funded, np.nan_to_num(market.returns), market.notional_moves)
-    return pd.DataFrame(1 + moves, market.dates, market.assets)
+    """Dates x assets: of each price in dollars, without the step of a roll."""
+    return (1 + market.frame("local_return").fillna(0.0)) * market.frame("fx") / market.frame("fx").shift()
 
 
 def around_fills(case, result):
@@ -119,7 +118,7 @@ def excesses(weights, benchmark, limits, market):
         rates = (
             market.frame("margin") / market.frame("contract_price").ffill() / market.instruments["multiplier"]
         )
-        rates = rates.shift(int(market.clock.staggered))
+        rates = rates * bar_growth(market) if market.clock.staggered else rates
         found["margin"] = past((weights.abs() * rates.loc[weights.index]).sum(axis=1), limits["margin"])
     if "long_only" in limits:
         found["long_only"] = past(weights, (0, np.inf))

@@ -1,5 +1,7 @@
 """Futures in the ledger: against a plain ledger in contracts, and by worked examples."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,7 +178,7 @@ def test_an_account_may_open_with_contracts(has_prices):
     market = oil(beside_stock=True)
     market = market if has_prices else market.replace(first_prices=None)
     initial = {"CL": {"shares": -3}, "cash": {"amount": 1e5}}
-    result = held(market, {"AAA": 0.0}, initial=initial, delay=5)
+    result = held(market, {"AAA": 0.0}, initial=initial, delay=5, capital=1e5)
     assert result.equity.iloc[4] == pytest.approx(1e5 - 3 * 8 * 1000)
 
 
@@ -206,6 +208,7 @@ def test_weekly_bars_earn_and_pay_what_daily_ones_do():
     tables = draw_tables(5, holidays=0.0)
     tables.interest *= 0
     daily = tables.market()
+    daily = daily.replace(clock=replace(daily.clock, staggered=False))  # or each is sized on its own last bar
     weekly = daily.resample("weekly")
     targets = random_targets(tables, 5, every=1).reindex(weekly.dates[:-1])
     terms = {"costs": {"trade_bps": 4}, "delay": 1, "capital": 1e6}

@@ -27,7 +27,13 @@ def _interest(market: Market, first: int, last: int) -> np.ndarray:
 
 
 def quotes_of(
-    market: Market, terms: Coefficients, first: int, last: int, stale_exit_return: float, free_exits: bool
+    market: Market,
+    terms: Coefficients,
+    first: int,
+    last: int,
+    stale_exit_return: float,
+    free_exits: bool,
+    sized_ahead: bool,
 ) -> Quotes:
     inputs = terms.inputs
     exits = market.exits
@@ -42,6 +48,7 @@ def quotes_of(
         funded=market.funded,
         futures=np.flatnonzero(market.is_future),
         notional_moves=market.notional_moves,
+        growth=inputs.growth() if sized_ahead else UNUSED,
         risk_free=_interest(market, first, last),
         years=market.clock.bar_years,
         first_exit=np.searchsorted(exits.bars, np.arange(len(market.dates) + 1)),

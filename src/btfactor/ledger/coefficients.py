@@ -326,12 +326,8 @@ class Coefficients:
             history=history,
             window=window,
             margin=_or_infinite(limits.margin),
-            margin_rates=self._margin_rates() if limits.margin else UNUSED,
+            margin_rates=margin_rates(self._market) if limits.margin else UNUSED,
         )
-
-    def _margin_rates(self) -> np.ndarray:
-        rates = margin_rates(self._market)
-        return self.inputs.at_fill(rates) if self._market.clock.staggered else rates
 
     def _loadings(self, factors: tuple[str | None, ...]) -> tuple[np.ndarray, list[int]]:
         """Factors x bars x assets, and the first bar of each."""

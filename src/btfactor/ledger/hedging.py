@@ -229,9 +229,9 @@ class Hedges:
         book = self._book
         if not (self._sized_ahead and bar and book.totals[bar - 1, codes.EQUITY] > 0):
             return book.positions, self.held
-        growth = self._market.growth(bar - 1, bar)
-        own = self._growth[bar, place]
-        return book.positions * own / np.where(growth > 0, growth, 1.0), self.held * own / self._growth[bar]
+        growth = self._coefficients.inputs.growth(to_close=True)[bar]
+        own = growth[self.column] if place < self.forwards.start else self._growth[bar, place]
+        return book.positions * own / growth, self.held * own / self._growth[bar]
 
     def _reset_forward(self, bar: int, place: int, forward: Forward) -> None:
         """Forwards run to the next month's first close, where the old one is settled and a new one sold."""

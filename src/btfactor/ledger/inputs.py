@@ -70,6 +70,24 @@ class FillInputs:
             return returns
         return self.shared("returns", lambda: (1 + returns) / (1 + self.estimates.session_returns) - 1)
 
+    def growth(self, to_close: bool = False) -> np.ndarray:
+        """Each price at its bar's fills, or its close, over that at the close before.
+
+        It is in the account's currency, without a roll's step. A total loss cannot be undone, and has 1.
+        """
+        market = self.estimates.market
+
+        def build() -> np.ndarray:
+            growth = 1 + np.nan_to_num(market.returns if to_close else self.returns()) * market.funded
+            futures = market.is_future
+            growth[:, futures] += np.nan_to_num(market.local_returns[:, futures])
+            if market.is_foreign.any():
+                rates = market.panels["fx"][:, futures]
+                growth[1:, futures] *= rates[1:] / rates[:-1]
+            return np.ascontiguousarray(np.where(growth > 0, growth, 1.0), float)
+
+        return self.shared(("growth", to_close and self.at_open), build)
+
     def local_returns(self) -> np.ndarray:
         """The same in each asset's own currency, which is what an exchange limits."""
         market = self.estimates.market

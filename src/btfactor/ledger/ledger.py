@@ -85,7 +85,13 @@ class Ledger:
     def __post_init__(self) -> None:
         self.coefficients = Coefficients(self.estimates, self.costs, self.limits, self.fill)
         self.quotes = quotes_of(
-            self.market, self.coefficients, self.first, self.last, self.stale_exit_return, self.free_exits
+            self.market,
+            self.coefficients,
+            self.first,
+            self.last,
+            self.stale_exit_return,
+            self.free_exits,
+            self.sized_ahead,
         )
         self._traced_variants: dict[object, Callable[..., Any]] = {}
         self._open(traced_bars=0)
@@ -122,7 +128,7 @@ class Ledger:
         """Gather the kernel's arguments. A run with no limits, frictions or trades has a smaller kernel."""
         terms = self.coefficients
         made = self.decisions
-        orders = Targets(made.rows, made.all_targets, made.all_kinds, int(self.delay), self.sized_ahead)
+        orders = Targets(made.rows, made.all_targets, made.all_kinds, int(self.delay))
         self._trades = trade_terms(made, self.limits_targets) if with_trades else None
         self._arguments = (
             self.quotes,
@@ -407,9 +413,7 @@ class Ledger:
         # From here on, open orders are for a number of shares, which the flow scales as it does the holdings.
         goals = book.standing * equity
         if self.sized_ahead and self.fill == "close" and self.bar > self.first:
-            goals *= (
-                self.market.growth(self.bar - 1, self.bar) * book.totals[self.bar - 1, codes.EQUITY] / equity
-            )
+            goals *= self.quotes.growth[self.bar] * book.totals[self.bar - 1, codes.EQUITY] / equity
         np.copyto(book.goals, goals, where=np.isnan(book.goals))
         if book.memo[codes.LAST_KIND] == codes.REBALANCE:
             book.memo[codes.LAST_KIND] = codes.ADJUST

@@ -14,7 +14,7 @@ from btfactor.ledger.kernels.frictions import Frictions, add_marginal_rates
 from btfactor.ledger.kernels.gather import is_plain_rebalance, measure_room
 from btfactor.ledger.kernels.risk import RiskLimits
 from btfactor.ledger.kernels.shaping import Bounds
-from btfactor.ledger.kernels.sizing import known_equity, measure_growth
+from btfactor.ledger.kernels.sizing import known_equity
 from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
 
 _LANES = 128
@@ -224,7 +224,7 @@ def backward(
     d_hindered = np.zeros(count)
     d_held = np.zeros(count)
     d_rolled = np.zeros(count)
-    growth = np.ones(count)
+    sized_ahead = len(quotes.growth) > 0
     for t in range(first + len(d_equities) - 1, first - 1, -1):
         d_equity += d_equities[t - first]
         for i in range(count if len(quotes.session_returns) else 0):
@@ -236,16 +236,15 @@ def backward(
         equity = book.totals[t, codes.TRADE_EQUITY]
         d_known_equity = 0.0
         if equity > 0:
-            equity = known_equity(t, book) if orders.sized_ahead else equity
-            known = t - 1 if orders.sized_ahead and not len(quotes.session_returns) else t
+            equity = known_equity(t, book) if sized_ahead else equity
+            known = t - 1 if sized_ahead and not len(quotes.session_returns) else t
             trail = book.trail[t % len(book.trail)]
             asked = orders.targets[row] if is_plain else trail[codes.ASKED]
             # On a plain bar every order fills as it was decided, and none is left standing.
             d_weights = d_targets[row] if is_plain else d_hindered
             _trade_back(t, trail[codes.TRADED], equity, rates, frictions, d_equity, d_positions, d_weights)
-            if orders.sized_ahead:
-                measure_growth(t, quotes, growth)
-                trail = _rewound(trail, growth, d_weights)
+            if sized_ahead:
+                trail = _rewound(trail, quotes.growth[t], d_weights)
             before = trail[codes.BEFORE]
             amounts = trail[codes.TRADED]
             d_trade = _dot(d_weights, amounts)
@@ -282,12 +281,12 @@ def backward(
             if bounds is not None or not is_plain:
                 d_scale -= _dot(d_held, before)
                 scale = 1 / equity
-                for i in range(count if orders.sized_ahead else 0):
-                    d_held[i] /= growth[i]
+                for i in range(count if sized_ahead else 0):
+                    d_held[i] /= quotes.growth[t, i]
                 for i in range(count):
                     d_positions[i] += d_held[i] * scale
                     d_held[i] = 0.0
-            if orders.sized_ahead:
+            if sized_ahead:
                 d_known_equity = d_scale / (equity * equity)
             else:
                 d_equity += d_scale / (equity * equity)

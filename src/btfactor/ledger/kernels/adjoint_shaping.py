@@ -178,7 +178,7 @@ def shape_back(
     if len(quotes.locks):
         lock(names, held, boxes, quotes.locks[t])
     gross = bounds.gross
-    risk = risk_on(known, names, weights, held, risks)
+    risk = risk_on(t, known, names, weights, held, np.ones(count), risks)
     if partial:
         gross = max(gross, gross_of(held))
         risk = widened(risk, held)

@@ -14,7 +14,6 @@ from btfactor.ledger.kernels.state import Books
 @part
 def round_within_limits(
     t: int,
-    known: int,
     unrounded: np.ndarray,
     wanted: np.ndarray,
     bounds: Bounds,
@@ -38,8 +37,9 @@ def round_within_limits(
             gross += size
             allowed_gross += allowed
             if risks is not None and len(risks.margin_rates):
-                margin += size * risks.margin_rates[known, i] / risks.margin
-                allowed_margin += allowed * risks.margin_rates[known, i] / risks.margin
+                rate = risks.margin_rates[t, i] * book.growth[i]
+                margin += size * rate / risks.margin
+                allowed_margin += allowed * rate / risks.margin
             lot = lot_value(t, i, frictions.lot_size, frictions.prices) / book.growth[i] / equity
             if frictions.is_future[i] and DUST < size - allowed < lot:
                 excess = np.inf if size > bounds.position + DUST else (size - allowed) / lot

@@ -15,7 +15,7 @@ DUST = 1e-9
 
 
 @hot
-def growth_to_fill(t: int, i: int, quotes: Quotes) -> float:
+def _growth(t: int, i: int, quotes: Quotes) -> float:
     """Of a position that is left alone, up to the fills of bar t."""
     move = quotes.returns[t, i] if quotes.funded[i] else quotes.notional_moves[t, i]
     return 1.0 if np.isnan(move) else 1 + move
@@ -23,20 +23,12 @@ def growth_to_fill(t: int, i: int, quotes: Quotes) -> float:
 
 @part
 def take_trades(
-    t: int,
-    row: int,
-    priced: int,
-    sessions_end: int,
-    quotes: Quotes,
-    orders: Targets,
-    trades: TradeTerms,
-    book: Books,
+    t: int, row: int, sessions_end: int, quotes: Quotes, orders: Targets, trades: TradeTerms, book: Books
 ) -> None:
     """Put a rule's trades in place of all open orders.
 
     A holding is resized to the number of shares that its target came to at the decision, so that a delay does
-    not trade back the drift. The book has the moves up to the fills of bar `priced`, and the sessions of the
-    bars before `sessions_end`.
+    not trade back the drift. The sessions of the bars before `sessions_end` have been earned.
     """
     decided = int(trades.terms[row, codes.DECIDED])
     equity = book.totals[t, codes.EQUITY]
@@ -46,9 +38,9 @@ def take_trades(
     for i in range(len(book.positions)):
         target = orders.targets[row, i]
         if abs(target) > 0 and book.positions[i] != 0:
-            target *= equity_then / equity
-            for bar in range(decided + 1, priced + 1):
-                target *= growth_to_fill(bar, i, quotes)
+            target *= equity_then / equity / book.growth[i]
+            for bar in range(decided + 1, t + 1):
+                target *= _growth(bar, i, quotes)
                 if len(quotes.session_returns) and bar < sessions_end:
                     target *= 1 + quotes.session_returns[bar, i]
         # An earlier order, still on its way at the decision, may have filled otherwise than was expected.
@@ -67,7 +59,7 @@ def take_trades(
 @part
 def grow_goals(t: int, quotes: Quotes, book: Books) -> None:
     for i in range(len(book.goals)):
-        book.goals[i] *= growth_to_fill(t, i, quotes)
+        book.goals[i] *= _growth(t, i, quotes)
 
 
 @part

@@ -46,9 +46,18 @@ class Risk(NamedTuple):
 
 @part
 def risk_on(
-    t: int, names: np.ndarray, weights: np.ndarray, held: np.ndarray, limits: RiskLimits | None
+    t: int,
+    known: int,
+    names: np.ndarray,
+    weights: np.ndarray,
+    held: np.ndarray,
+    growth: np.ndarray,
+    limits: RiskLimits | None,
 ) -> Risk | None:
-    """The limits of bar t, for the names that are wanted or held."""
+    """The limits of bar t, on the estimates of bar `known`, for the names that are wanted or held.
+
+    The weights are at prices that have yet to change by `growth`.
+    """
     if limits is None:
         return None
     all_rows, all_loadings, lowest, highest, bits = limits.exposures
@@ -59,13 +68,13 @@ def risk_on(
     benchmark = limits.benchmark
     first_factor = len(rows) - len(limits.loadings)
     for m in range(len(rows)):
-        today = all_loadings[m] if m < first_factor else limits.loadings[m - first_factor, t]
+        today = all_loadings[m] if m < first_factor else limits.loadings[m - first_factor, known]
         for i in range(len(names)):
             rows[m, i] = all_rows[m, names[i]]
             loadings[m, i] = today[names[i]]
         for i in range(len(today) if limits.is_active[m] else 0):
-            lowest[all_rows[m, i]] += today[i] * benchmark[t, i]
-            highest[all_rows[m, i]] += today[i] * benchmark[t, i]
+            lowest[all_rows[m, i]] += today[i] * benchmark[known, i]
+            highest[all_rows[m, i]] += today[i] * benchmark[known, i]
     for m in range(first_factor, len(rows)):
         # Loadings of at most 1 let one tolerance serve a beta and a market capitalisation.
         largest = 1e-300
@@ -77,11 +86,11 @@ def risk_on(
         # No book reaches these clips, which keep the bounds of a factor without loadings finite.
         lowest[all_rows[m, 0]] = min(lowest[all_rows[m, 0]] / largest, 1e6)
         highest[all_rows[m, 0]] = max(highest[all_rows[m, 0]] / largest, -1e6)
-    start, stop = (max(t + 1 - limits.window, 1), t + 1) if len(limits.history) else (0, 0)
+    start, stop = (max(known + 1 - limits.window, 1), known + 1) if len(limits.history) else (0, 0)
     exposures = Exposures(rows, loadings, lowest, highest, bits)
     margin_rates = np.empty(len(names) if len(limits.margin_rates) else 0)
     for i in range(len(margin_rates)):
-        margin_rates[i] = limits.margin_rates[t, names[i]]
+        margin_rates[i] = limits.margin_rates[t, names[i]] * growth[names[i]]
     return Risk(names, exposures, limits.volatility, limits.history, start, stop, limits.margin, margin_rates)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from btfactor.compiled import hot, part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.open_orders import growth_to_fill
 from btfactor.ledger.kernels.state import Books, Quotes
 
 
@@ -19,22 +18,14 @@ def known_equity(t: int, book: Books) -> float:
 
 
 @part
-def measure_growth(t: int, quotes: Quotes, growth: np.ndarray) -> None:
-    """Per asset, from the close before to the fills of bar t. A total loss cannot be undone, and has 1."""
-    for i in range(len(growth)):
-        own = growth_to_fill(t, i, quotes)
-        growth[i] = own if own > 0 else 1.0
-
-
-@part
 def rewind(t: int, equity: float, quotes: Quotes, book: Books) -> tuple[float, float, float]:
     """Value the book at the close before, where it is worth `equity`. Returns what `restore` needs."""
     now = book.totals[t]
     before = book.totals[t - 1]
     actual = now[codes.EQUITY], now[codes.CASH], now[codes.UNITS]
-    measure_growth(t, quotes, book.growth)
     invested = 0.0
     for i in range(len(book.positions)):
+        book.growth[i] = quotes.growth[t, i]
         book.set_aside[i] = book.positions[i]
         book.positions[i] /= book.growth[i]
         book.goals[i] /= book.growth[i]

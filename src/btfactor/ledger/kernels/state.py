@@ -31,6 +31,8 @@ class Quotes(NamedTuple):
     """Their positions among the assets."""
     notional_moves: np.ndarray
     """How a position that is not funded changes when it is left alone."""
+    growth: np.ndarray
+    """Each price at the bar's fills over that at the close before. Empty unless orders are sized there."""
     risk_free: np.ndarray
     years: np.ndarray
     """The calendar time since the bar before."""
@@ -78,8 +80,6 @@ class Targets(NamedTuple):
     kinds: np.ndarray
     """Per decision: `codes.REBALANCE`, `HOLD`, `ADJUST` or `TRADE`."""
     delay: int
-    sized_ahead: bool
-    """Whether orders are worked out at the close before their fill, as `sizing.py` describes."""
 
 
 class TradeTerms(NamedTuple):
@@ -110,7 +110,7 @@ class Books(NamedTuple):
     written_off: np.ndarray
     """Two rows: each written-off position at its last price, and the gain that was assumed for it."""
     growth: np.ndarray
-    """While the book is rewound, each asset's price at the fill over that in the book. Otherwise 1."""
+    """While the book is rewound, the bar's row of `Quotes.growth`. Otherwise 1."""
     set_aside: np.ndarray
     """While it is rewound, the true positions."""
     hedge_profit: np.ndarray

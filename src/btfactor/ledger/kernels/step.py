@@ -151,6 +151,7 @@ def advance(
     memo = book.memo
     funded = quotes.funded
     at_open = len(quotes.session_returns) > 0 and rehearsed < 0
+    sized_ahead = len(quotes.growth) > 0 and rehearsed < 0
     traced = len(book.trail) > 0
     capped = False
     if bounds is not None:
@@ -178,18 +179,17 @@ def advance(
         if filling and rebalancing:
             memo[codes.LEAST_CASH] = 0.0
             memo[codes.MOST_NAMES] = np.inf
-        rewound = orders.sized_ahead and filling and rehearsed < 0 and sizing.known_equity(t, book) > 0
+        rewound = sized_ahead and filling and sizing.known_equity(t, book) > 0
         actual = (0.0, 0.0, 0.0)
         if rewound:
             actual = sizing.rewind(t, sizing.known_equity(t, book), quotes, book)
         sized_on = now[codes.EQUITY]
-        priced = t - 1 if rewound else t
         # The row of the limits' estimates. For fills at the open, each row has those of the close before.
-        known = t if at_open else priced
+        known = t - 1 if rewound and not at_open else t
         money = 0.0
         if trades is not None:
             if filling and kind == codes.TRADE:
-                open_orders.take_trades(t, row, priced, t if at_open else t + 1, quotes, orders, trades, book)
+                open_orders.take_trades(t, row, t if at_open else t + 1, quotes, orders, trades, book)
             elif filling and had_goals:
                 open_orders.follow_goals(sized_on, rebalancing, book)
             if filling and memo[codes.WAITING] != 0:
@@ -241,7 +241,7 @@ def advance(
                         if bounds is not None:
                             if len(quotes.futures):
                                 contracts.round_within_limits(
-                                    t, known, unrounded, wanted, bounds, risks, frictions, book
+                                    t, unrounded, wanted, bounds, risks, frictions, book
                                 )
                 book.book_codes[t] = code
                 if kind != codes.IDLE and not traced:
