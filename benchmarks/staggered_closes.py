@@ -46,7 +46,7 @@ def figures(market):
 
 
 def gain_from_nothing(market, leverage):
-    """A year, of half in Tokyo and half in New York, rebalanced daily, over the same shares held.
+    """A year, of half in Tokyo and half in New York, rebalanced daily.
 
     It is what each trade earns on its next bar, which is nothing if the trade knew no later price.
     """
@@ -64,7 +64,8 @@ def sizing():
         rows.append(
             {(key, size): gain_from_nothing(markets[key], size) for key in markets for size in (1, 3)}
         )
-    print((100 * pd.DataFrame(rows)).agg(["mean", "sem"]).T.rename_axis(["sized", "leverage"]).round(3))
+    print("Percent a year, by where orders are sized and by leverage")
+    print((100 * pd.DataFrame(rows)).agg(["mean", "sem"]).T.round(3))
 
 
 def main():

@@ -14,19 +14,21 @@ DATES = WORLD.closes.index
 # All three exchanges are open. Tokyo was shut on the day before the second.
 USUAL, REOPENING = pd.Timestamp("2019-08-07"), pd.Timestamp("2019-08-13")
 START = "2019-07-29"
+# A fee per share has the trades counted in shares.
+COSTS = {"trade_bps": 10, "per_share": 1e-5}
 RATES = {"USD": 0.03, "JPY": 0.0, "GBP": 0.05}
 
 
 class Shifting(bf.Strategy):
     """Long in everything, with other weights and scores on each bar."""
 
-    size: float = 1.0
-
     def forecast(self, view):
         return np.random.default_rng(view.bar).uniform(0.2, 1, len(view.assets))
 
 
 class Weighted(Shifting):
+    size: float = 1.0
+
     def decide(self, view):
         scores = self.forecast(view)
         return self.size * scores / scores.sum()
@@ -68,16 +70,33 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_new_yorks_close_changes_no_order_of_its_date(case, date):
     strategy, terms = CASES[case]
-    terms = {"start": START, "end": date, "rebalance": "daily", "costs": {"trade_bps": 10}} | terms
+    terms = {"start": START, "end": date, "rebalance": "daily", "costs": COSTS} | terms
     down, up = (
         bf.backtest(strategy, MARKETS[date, move], cache=False, jobs=1, **terms) for move in (-0.1, 0.1)
     )
     assert down.equity[date] != pytest.approx(up.equity[date], rel=0.005)
     one, other = (each.trades[each.trades["date"] == date].set_index("asset") for each in (down, up))
     assert one.index.str.startswith(("JP", "NIKKEI")).any()
+    assert one["shares"].filter(regex="^US[01]$").notna().all()
     pd.testing.assert_series_equal(one["shares"], other["shares"], rtol=1e-9)
     early = ~one.index.str.startswith("US")
     pd.testing.assert_series_equal(one["amount"][early], other["amount"][early], rtol=1e-9)
+
+
+@pytest.mark.parametrize("case", ["targets", "gross", "volatility", "lots", "top k"])
+def test_orders_sent_the_night_before_are_the_backtests_trades(case):
+    strategy, terms = CASES[case]
+    market = MARKETS[USUAL, 0.1]
+    terms = {"start": START, "rebalance": "daily", "costs": COSTS, "limits": terms.get("limits", {})}
+    result = bf.backtest(strategy, market, cache=False, jobs=1, **terms)
+    eve = USUAL - pd.Timedelta(days=1)
+    amounts = result.positions.loc[eve].loc[lambda each: each != 0]
+    holdings = amounts.rename_axis("asset").reset_index(name="amount")
+    cash = result.tables["bars"].at[eve, "cash"]
+    sent = bf.orders(strategy, holdings, market=market.until(eve), cash=cash, date=eve, settings=terms).table
+    filled = result.trades[result.trades["date"] == USUAL]
+    assert sent["asset"].tolist() == filled["asset"].tolist()
+    np.testing.assert_allclose(sent["shares"], filled["shares"], atol=1e-5)
 
 
 def test_a_target_buys_the_shares_that_it_came_to_at_the_close_before():

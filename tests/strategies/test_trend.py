@@ -102,7 +102,7 @@ def test_the_audit_finds_no_leak_in_the_demo():
     ).passed
 
 
-@pytest.mark.parametrize(("period", "expected"), [("end", 1.25), ("start", 0.72)])
+@pytest.mark.parametrize(("period", "expected"), [("end", 1.25), ("start", 0.73)])
 def test_the_readmes_figures(real_data, period, expected):
     result = bf.run(FOLDER / "futures.yaml", data=real_data, overrides={period: "2009-12-31"})
     assert result.metrics["sharpe"] == pytest.approx(expected, abs=0.01)

@@ -59,7 +59,7 @@ class ExposureLimit(NamedTuple):
 @settings_under("limits", "active")
 @dataclass(frozen=True, kw_only=True)
 class ActiveLimits:
-    """Bounds on active weights: the book's less the benchmark's, as both stand at the fill."""
+    """Bounds on active weights: the book's less the benchmark's, as both stand when orders are sized."""
 
     position: Size | None = None
     """The size of any one active weight. It buys a large member that the strategy left out."""
