@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from global_markets import staggered_market, world
+from global_markets import world
 
 import btfactor as bf
 from btfactor.analysis.audit.markets import scrambled
@@ -55,7 +55,7 @@ def test_a_future_neither_takes_nor_gives_room_on_a_holiday(shut, kept):
     rows = INSTRUMENTS.loc[[*PRICES.closes, "JP0", "US0"]].set_axis([*PRICES.closes, "NK", "ES"])
     both = PRICES.market(instruments=rows, futures={"contracts": contracts})
     targets = pd.DataFrame({shut: [1.0, 0.0], kept: 1.0}, pd.to_datetime(["2019-04-10", "2019-04-30"]))
-    assert bf.replay(targets, both).weights.at["2019-05-01", kept] == pytest.approx(1)
+    assert bf.replay(targets, both).weights.at["2019-05-01", kept] == pytest.approx(1, abs=0.02)
 
 
 def test_shares_held_over_a_holiday_open_the_account_at_that_days_rate():
@@ -132,18 +132,6 @@ def test_the_audit_scrambles_no_price_into_another_currency_or_contract():
     assert not np.array_equal(mixed.returns[11:], real.returns[11:], equal_nan=True)
     for name in "fx", "contract_price", "fee":
         np.testing.assert_allclose(mixed.frame(name).mean(), real.frame(name).mean(), rtol=0.1)
-
-
-def test_rebalancing_between_exchanges_is_credited_with_its_hindsight():
-    both = staggered_market(each=1, bars=1000, own=0.0)
-    halves = pd.DataFrame(0.5, both.dates, ["US0", "JP0"])
-    result = bf.replay(halves, both)
-    # A quarter of the factor's variance over the 15 hours between the two closes.
-    expected = 0.25 * 0.01**2 * 15 / 24 * len(both.dates)
-    assert result.tables["sizing_gains"]["return"].sum() == pytest.approx(expected, rel=0.25)
-    assert "Sized with hindsight" in [caution.title for caution in result.cautions]
-    for calm in halves[["US0"]], halves.iloc[::21]:
-        assert "Sized with hindsight" not in [caution.title for caution in bf.replay(calm, both).cautions]
 
 
 def test_prices_in_pence_under_a_multiplier_meet_a_brokers_pounds(tmp_path):

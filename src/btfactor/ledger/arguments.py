@@ -27,7 +27,13 @@ def _interest(market: Market, first: int, last: int) -> np.ndarray:
 
 
 def quotes_of(
-    market: Market, terms: Coefficients, first: int, last: int, stale_exit_return: float, free_exits: bool
+    market: Market,
+    terms: Coefficients,
+    first: int,
+    last: int,
+    stale_exit_return: float,
+    free_exits: bool,
+    sized_ahead: bool,
 ) -> Quotes:
     inputs = terms.inputs
     exits = market.exits
@@ -42,6 +48,7 @@ def quotes_of(
         funded=market.funded,
         futures=np.flatnonzero(market.is_future),
         notional_moves=market.notional_moves,
+        growth=inputs.growth() if sized_ahead else UNUSED,
         risk_free=_interest(market, first, last),
         years=market.clock.bar_years,
         first_exit=np.searchsorted(exits.bars, np.arange(len(market.dates) + 1)),
@@ -69,6 +76,9 @@ def empty_book(
         queue=np.zeros(assets, np.int32),
         withheld=np.zeros(assets),
         written_off=np.zeros((2, assets)),
+        growth=np.ones(assets),
+        set_aside=np.zeros(assets),
+        hedge_profit=np.zeros(1),
         memo=memo,
         totals=totals,
         asset_codes=events((bars, assets), np.uint8),

@@ -85,10 +85,21 @@ class Ledger:
     def __post_init__(self) -> None:
         self.coefficients = Coefficients(self.estimates, self.costs, self.limits, self.fill)
         self.quotes = quotes_of(
-            self.market, self.coefficients, self.first, self.last, self.stale_exit_return, self.free_exits
+            self.market,
+            self.coefficients,
+            self.first,
+            self.last,
+            self.stale_exit_return,
+            self.free_exits,
+            self.sized_ahead,
         )
         self._traced_variants: dict[object, Callable[..., Any]] = {}
         self._open(traced_bars=0)
+
+    @property
+    def sized_ahead(self) -> bool:
+        """Whether orders are worked out at the close before their fill, the last that every exchange knew."""
+        return bool(self.market.clock.staggered and self.delay)
 
     def _open(self, traced_bars: int) -> None:
         self.book = empty_book(
@@ -96,7 +107,7 @@ class Ledger:
         )
         self.hedges: Hedges | None = None
         if self.hedge and (self.hedge.beta or self.hedge.currencies):
-            self.hedges = Hedges(self.hedge, self.coefficients, self.book, self.is_notional)
+            self.hedges = Hedges(self.hedge, self.coefficients, self.book, self.is_notional, self.sized_ahead)
         self.ruined = False
         self._outlook: Outlook | None = None
         self._step = 2 * self.first + 1
@@ -400,7 +411,10 @@ class Ledger:
             book.memo[codes.FLOW_DUE] = self.bar + self.delay
         book.memo[codes.WAITING] += amount
         # From here on, open orders are for a number of shares, which the flow scales as it does the holdings.
-        np.copyto(book.goals, book.standing * equity, where=np.isnan(book.goals))
+        goals = book.standing * equity
+        if self.sized_ahead and self.fill == "close" and self.bar > self.first:
+            goals *= self.quotes.growth[self.bar] * book.totals[self.bar - 1, codes.EQUITY] / equity
+        np.copyto(book.goals, goals, where=np.isnan(book.goals))
         if book.memo[codes.LAST_KIND] == codes.REBALANCE:
             book.memo[codes.LAST_KIND] = codes.ADJUST
 
@@ -418,19 +432,21 @@ class Ledger:
         self._hedged_steps(stop)
 
     def _hedged_steps(self, stop: int) -> None:
-        """The hedges earn after each of the kernel's opening steps, and trade after each closing one."""
+        """The hedges settle after each of the kernel's opening steps, and trade after each closing one."""
         if self.hedges is None:
             self._take_steps(stop)
             return
         for step in range(self._step, stop):
-            self._take_steps(step + 1)
             if self.ruined:
                 return
             bar, is_closing = divmod(step, 2)
-            if is_closing:
-                self.hedges.trade(bar, bar >= self.delay and self.decisions.rows[bar - self.delay] >= 0)
-            else:
+            if not is_closing:
                 self.hedges.earn(bar)
+            self._take_steps(step + 1)
+            if not is_closing:
+                self.hedges.settle(bar)
+            elif not self.ruined:
+                self.hedges.trade(bar, bar >= self.delay and self.decisions.rows[bar - self.delay] >= 0)
 
     def _take_steps(self, stop: int) -> None:
         if self._step < 2 * self.coefficients.inputs.ready:

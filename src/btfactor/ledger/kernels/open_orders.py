@@ -38,7 +38,7 @@ def take_trades(
     for i in range(len(book.positions)):
         target = orders.targets[row, i]
         if abs(target) > 0 and book.positions[i] != 0:
-            target *= equity_then / equity
+            target *= equity_then / equity / book.growth[i]
             for bar in range(decided + 1, t + 1):
                 target *= _growth(bar, i, quotes)
                 if len(quotes.session_returns) and bar < sessions_end:

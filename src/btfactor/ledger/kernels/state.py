@@ -31,6 +31,8 @@ class Quotes(NamedTuple):
     """Their positions among the assets."""
     notional_moves: np.ndarray
     """How a position that is not funded changes when it is left alone."""
+    growth: np.ndarray
+    """Each price at the bar's fills over that at the close before. Empty unless orders are sized there."""
     risk_free: np.ndarray
     years: np.ndarray
     """The calendar time since the bar before."""
@@ -107,6 +109,12 @@ class Books(NamedTuple):
     """The weight that each order gave up to frozen holdings."""
     written_off: np.ndarray
     """Two rows: each written-off position at its last price, and the gain that was assumed for it."""
+    growth: np.ndarray
+    """While the book is rewound, the bar's row of `Quotes.growth`. Otherwise 1."""
+    set_aside: np.ndarray
+    """While it is rewound, the true positions."""
+    hedge_profit: np.ndarray
+    """One number: what the hedges earn on the bar that opens. They book it after the opening step."""
     memo: np.ndarray
     """The numbers in `codes.MEMO`."""
     totals: np.ndarray
