@@ -1,5 +1,7 @@
 """`stock_selection` with a GRU: what it reads and learns from, and that nothing else changes its bits."""
 
+from pathlib import Path
+
 import numba
 import numpy as np
 import pandas as pd
@@ -102,3 +104,25 @@ def test_cutting_a_drawn_run_changes_no_earlier_forecast(seed):
     )
     assert cut.std(axis=1).min() > 0.1
     pd.testing.assert_frame_equal(cut, whole.loc[cut.index, cut.columns], check_exact=True)
+
+
+@pytest.mark.parametrize(("planted", "lowest", "highest"), [(6, 3, np.inf), (0, -3, 3)])
+@pytest.mark.parametrize(
+    ("recipe", "smaller"),
+    [
+        ("csi500", {"strategy.models.0.members": 1, "strategy.models.1.trees": 10}),
+        ("qlib_gru", {"strategy.models": GRU | {"members": 1, "epochs": 2, "learning_rate": 0.01}}),
+    ],
+)
+def test_a_recipe_forecasts_only_where_there_is_a_signal(recipe, smaller, planted, lowest, highest):
+    pytest.importorskip("lightgbm")
+    overrides = {
+        "data": {"synthetic": {"assets": 60, "years": 3, "momentum": planted, "reversal": planted}},
+        "start": "2024-05-31",
+        "end": None,
+        "walk_forward": None,
+        **smaller,
+    }
+    result = bf.run(Path(models.__file__).with_name(f"{recipe}.yaml"), overrides=overrides)
+    ic = result.tables["forecast_ic"]["ic"]
+    assert lowest < ic.mean() / ic.sem() < highest
