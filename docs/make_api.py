@@ -1,24 +1,20 @@
 """Print docs/api.md, the API reference, from the docstrings of the public names. `make api` runs this.
 
-Signatures are read from the source, so the page is the same with every version of Python and pandas.
+griffe reads the signatures from the source, so the page is the same with every version of Python and pandas.
 """
 
-import ast
-import copy
-import importlib
 import inspect
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
-from itertools import pairwise
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Literal, get_args, get_origin
 
+import griffe
+
 import btfactor as bf
-from btfactor.api.settings import ReplayKeywords
-from btfactor.parameters import Parameterised
 from btfactor.workflow.config.classes import BUILT_IN_PACKAGE, Classes, built_in_folders
 
 INTRODUCTION = """\
@@ -66,6 +62,7 @@ INTERNAL = {
     "Cache": "for_one_command forget path has opened header read write write_file",
     "Costs": "commission_bps configured",
     "Comparison": "page column",
+    "Ensemble": "forward",
     "FactorStudy": "page",
     "Formulas": "over",
     "Fundamentals": "codes by_code with_table with_splits",
@@ -91,51 +88,28 @@ WIDTH = 100
 ARGUMENTS = re.compile(r"([a-z_]\w*(?:, [a-z_]\w*)*): (.*)")
 
 
-@cache
-def statements(module: str) -> list[ast.stmt]:
-    return ast.parse(inspect.getsource(importlib.import_module(module))).body
+class AsDeclared(griffe.Extension):
+    """The fields are those of the class's body, whatever `__init__` assigns."""
+
+    def on_function_node(self, *, node: Any, **others: Any) -> None:
+        if node.name == "__init__":
+            node.body.clear()
 
 
-def definition(thing: Any) -> Any:
-    """The `class` or `def` statement of a class, function or class method."""
-    thing = inspect.unwrap(thing)
-    body = statements(thing.__module__)
-    for name in thing.__qualname__.split("."):
-        node: Any = [each for each in body if getattr(each, "name", None) == name][-1]
-        body = node.body
-    return node
+ROOT = Path(__file__).parents[1]
+LOADER = griffe.GriffeLoader(search_paths=[ROOT / "src", ROOT], extensions=griffe.Extensions(AsDeclared()))
+PACKAGE = LOADER.load("btfactor", try_relative_path=False)
+PACKAGE.set_member("strategies", LOADER.load("strategies", try_relative_path=False))
 
 
-def declared(cls: type) -> dict[str, ast.expr]:
-    """The type of each field of a class, and of its bases in the same module."""
-    node = definition(cls)
-    module = vars(inspect.getmodule(cls))
-    parents = [module[base.id] for base in node.bases if base.id != "TypedDict"]
-    own = {each.target.id: each.annotation for each in node.body if isinstance(each, ast.AnnAssign)}
-    return {name: kind for parent in parents for name, kind in declared(parent).items()} | own
+def find(path: str) -> Any:
+    """What a dotted path names, in the module that defines it."""
+    found = LOADER.modules_collection[path]
+    return found.final_target if found.is_alias else found
 
 
-def spelt_out(owner: Any, node: ast.FunctionDef) -> ast.FunctionDef:
-    """A function of a class or module, with the keywords and descriptions that `taking` gives it."""
-    taken = [each for each in node.decorator_list if ast.unparse(each).startswith("taking")]
-    if not taken:
-        return node
-    function = getattr(owner, node.name)
-    shown = inspect.signature(function).parameters
-    node = copy.deepcopy(node)
-    node.args.kwarg = None
-    for name, kind in declared(getattr(inspect.getmodule(function), taken[0].args[0].id)).items():
-        node.args.kwonlyargs.append(ast.arg(name, kind))
-        node.args.kw_defaults.append(ast.Constant(shown[name].default))
-    node.body[0] = ast.Expr(ast.Constant(function.__doc__))
-    return node
-
-
-def with_strings(body: list[ast.stmt]) -> Iterator[tuple[ast.stmt, str]]:
-    """Each statement, and the string written under it."""
-    for node, after in pairwise([*body, None]):
-        text = getattr(after.value, "value", "") if isinstance(after, ast.Expr) else ""
-        yield node, inspect.cleandoc(str(text))
+def text(thing: griffe.Object) -> str:
+    return thing.docstring.value if thing.docstring else ""
 
 
 def markdown(docstring: str) -> str:
@@ -177,146 +151,129 @@ def table(header: list[str], rows: list[list[str]]) -> Iterator[str]:
         )
 
 
-def hint(annotation: ast.expr) -> str:
+def hint(annotation: Any) -> str:
     """A type without pydantic's constraints."""
-    if isinstance(annotation, ast.Subscript) and ast.unparse(annotation.value) == "Annotated":
-        return hint(annotation.slice.elts[0])
-    if isinstance(annotation, ast.BinOp):
+    if isinstance(annotation, griffe.ExprSubscript) and str(annotation.left) == "Annotated":
+        return hint(annotation.slice.elements[0])
+    if isinstance(annotation, griffe.ExprBinOp):
         return f"{hint(annotation.left)} | {hint(annotation.right)}"
-    text = annotation.value if isinstance(getattr(annotation, "value", 0), str) else ast.unparse(annotation)
-    return re.sub(r"\w+", lambda word: ALIASES.get(word[0], word[0]), text)
+    return re.sub(r"\w+", lambda word: ALIASES.get(word[0], word[0]), str(annotation))
 
 
-def default(value: ast.expr | None) -> str:
-    if isinstance(value, ast.Call) and ast.unparse(value.func).lower().endswith("field"):
-        keywords = {each.arg: ast.unparse(each.value) for each in value.keywords}
+def default(value: Any) -> str:
+    if isinstance(value, griffe.ExprCall) and value.canonical_name.lower() == "field":
+        keywords = {each.name: each.value for each in value.arguments if isinstance(each, griffe.ExprKeyword)}
         if "default_factory" in keywords:
             return f"{keywords['default_factory']}()"
-        return ast.unparse(value.args[0]) if value.args else keywords.get("default", "")
-    return ast.unparse(value) if value else ""
+        first = value.arguments[0]
+        value = keywords.get("default") if isinstance(first, griffe.ExprKeyword) else first
+    return str(value or "")
 
 
-def parameters(function: ast.FunctionDef) -> list[str]:
-    def spelt(argument: ast.arg, value: ast.expr | None = None, stars: str = "") -> str:
-        annotation = f": {hint(argument.annotation)}" if argument.annotation else ""
-        return f"{stars}{argument.arg}{annotation}" + (f" = {default(value)}" if value else "")
-
-    given = function.args
-    positional = given.posonlyargs + given.args
-    values = [None] * (len(positional) - len(given.defaults)) + given.defaults
-    found = list(map(spelt, positional, values))
-    if given.vararg or given.kwonlyargs:
-        found.append(spelt(given.vararg, stars="*") if given.vararg else "*")
-    found += map(spelt, given.kwonlyargs, given.kw_defaults)
-    if given.kwarg:
-        found.append(spelt(given.kwarg, stars="**"))
-    return [each for each in found if each not in ("self", "cls")]
+def parameters(function: griffe.Function) -> Iterator[griffe.Parameter]:
+    """With the keywords that `taking` spells out in place of `**keywords`."""
+    taken = [each.value for each in function.decorators if str(each.value).startswith("taking")]
+    for each in function.parameters:
+        if taken and each.kind is griffe.ParameterKind.var_keyword:
+            shown = inspect.signature(resolve_name(function.path)).parameters
+            for name, field in declared(find(taken[0].arguments[0].canonical_path)).items():
+                value = repr(shown[name].default)
+                kind = griffe.ParameterKind.keyword_only
+                yield griffe.Parameter(name, annotation=field.annotation, kind=kind, default=value)
+        elif each.name not in ("self", "cls"):
+            yield each
 
 
-def signature(name: str, function: ast.FunctionDef) -> str:
+def signature(name: str, function: griffe.Function) -> str:
     """On one line if it fits, or else with a line for each parameter."""
+    listed: list[str] = []
+    for each in parameters(function):
+        stars = {"variadic positional": "*", "variadic keyword": "**"}.get(each.kind.value, "")
+        if each.kind is griffe.ParameterKind.keyword_only and not any(one[0] == "*" for one in listed):
+            listed.append("*")
+        annotation = f": {hint(each.annotation)}" if each.annotation else ""
+        value = f" = {default(each.default)}" if each.default and not stars else ""
+        listed.append(f"{stars}{each.name}{annotation}{value}")
     returns = f" -> {hint(function.returns)}" if function.returns and function.name != "__init__" else ""
-    listed = parameters(function)
     if len(line := f"{name}({', '.join(listed)}){returns}") <= WIDTH:
         return line
     return "\n".join([f"{name}(", *(f"    {each}," for each in listed), f"){returns}"])
 
 
-def bases(cls: type) -> list[type]:
+def function_entry(name: str, function: griffe.Function) -> list[str]:
+    # `taking` adds to the docstring as the module is imported.
+    return [block(signature(name, function)), markdown(inspect.getdoc(resolve_name(function.path)) or "")]
+
+
+def bases(cls: griffe.Class) -> list[griffe.Class]:
     """`cls` and its ancestors in btfactor, oldest first, without the machinery for parameters."""
-    parents = [ReplayKeywords] if cls is bf.SettingsKeywords else []  # not in its __mro__
-    ours = [base for base in (*parents, *reversed(cls.__mro__)) if base.__module__.startswith("btfactor.")]
-    return [base for base in ours if base is not Parameterised]
+    return [base for base in (*reversed(cls.mro()), cls) if base.name != "Parameterised"]
 
 
-def is_shown(owner: type, name: str) -> bool:
-    return not name.startswith("_") and name not in INTERNAL.get(owner.__name__, "").split()
+def shown_members(cls: griffe.Class, owners: list[griffe.Class]) -> list[Any]:
+    hidden = INTERNAL.get(cls.name, "").split()
+    found = (member for owner in owners for member in owner.members.values())
+    return [each for each in found if not each.name.startswith("_") and each.name not in hidden]
 
 
-def choices(cls: type, annotation: ast.expr) -> ast.expr:
-    """The `Literal` that a strategy's annotation names, since its user must know the words. Else itself."""
-    named = vars(inspect.getmodule(cls)).get(ast.unparse(annotation))
-    if cls.__module__.startswith(BUILT_IN_PACKAGE) and get_origin(named) is Literal:
-        return ast.Constant(f"Literal{list(get_args(named))}")
-    return annotation
+def declared(cls: griffe.Class) -> dict[str, griffe.Attribute]:
+    """The annotated attributes. What a subclass does not say again is inherited."""
+    found: dict[str, griffe.Attribute] = {}
+    for each in shown_members(cls, bases(cls)):
+        if "instance-attribute" not in each.labels:  # a property, a method or a class variable
+            found.pop(each.name, None)
+        elif each.annotation or each.name in found:
+            before = found.get(each.name, each)
+            each.annotation = each.annotation or before.annotation
+            each.docstring = each.docstring or before.docstring
+            found[each.name] = each
+    return found
 
 
-def fields(cls: type) -> Iterator[str]:
-    """A table of the annotated attributes, inherited ones included."""
-    found: dict[str, dict[str, str]] = {}
-    for base in bases(cls):
-        for node, text in with_strings(definition(base).body):
-            if isinstance(node, ast.AnnAssign) and is_shown(cls, name := ast.unparse(node.target)):
-                meaning = text or found.get(name, {}).get("meaning", "")
-                found[name] = {
-                    "type": hint(choices(base, node.annotation)),
-                    "default": default(node.value),
-                    "meaning": meaning,
-                }
-            elif isinstance(node, ast.Assign) and (name := ast.unparse(node.targets[0])) in found:
-                found[name]["default"] = default(node.value)
-            elif isinstance(node, ast.FunctionDef):  # a property in place of a parameter
-                found.pop(node.name, None)
-    rows = [
-        [code(name), code(each["type"]), code(each["default"]), each["meaning"]]
-        for name, each in found.items()
-        if not each["type"].startswith("ClassVar")
-    ]
-    yield from table(["Field", "Type", "Default", "Meaning"], rows)
+def field_type(field: griffe.Attribute) -> str:
+    """A strategy's `Literal` is spelt out, since its user must know the words."""
+    named = vars(resolve_name(field.module.path)).get(str(field.annotation))
+    if field.path.startswith(BUILT_IN_PACKAGE) and get_origin(named) is Literal:
+        return f"Literal{list(get_args(named))}"
+    return hint(field.annotation)
 
 
-def members(cls: type) -> Iterator[str]:
+def members(cls: griffe.Class) -> Iterator[str]:
     """The properties, then the methods. An override with no docstring is left to the class that has one."""
-    own = [base for base in bases(cls) if base is cls or base.__name__ not in bf.__all__]
-    inherited = {name for base in cls.__mro__ if base not in own for name in vars(base)}
-    functions = {
-        node.name: spelt_out(base, node)
-        for base in own
-        for node in definition(base).body
-        if isinstance(node, ast.FunctionDef) and is_shown(cls, node.name)
-    }
-    properties = []
-    methods = []
-    for name, node in functions.items():
-        text = ast.get_docstring(node) or ""
-        if name in inherited and not text:
-            continue
-        if any(ast.unparse(each).endswith("property") for each in node.decorator_list):
-            properties.append([code(name), code(hint(node.returns)), text])
-        else:
-            methods += [block(signature(f"{cls.__name__}.{name}", node)), markdown(text)]
-    yield from table(["Property", "Type", "Meaning"], properties)
-    yield from methods
+    own = [base for base in bases(cls) if base is cls or base.name not in bf.__all__]
+    inherited = {name for base in cls.mro() if base not in own for name in base.members}
+    latest = {each.name: each for each in shown_members(cls, own)}
+    found = [each for name, each in latest.items() if each.docstring or name not in inherited]
+    properties = [each for each in found if "property" in each.labels]
+    rows = [[code(each.name), code(hint(each.annotation)), text(each)] for each in properties]
+    yield from table(["Property", "Type", "Meaning"], rows)
+    for each in found:
+        if each.is_function:
+            yield from function_entry(f"{cls.name}.{each.name}", each)
 
 
-def class_entry(name: str, cls: type) -> Iterator[str]:
-    node = definition(cls)
+def class_entry(name: str, cls: griffe.Class) -> Iterator[str]:
     is_constructed = name not in NOT_CONSTRUCTED
-    attributes = list(fields(cls)) if is_constructed else []
-    constructors = [each for each in node.body if getattr(each, "name", None) == "__init__"]
-    if is_constructed and constructors and not attributes:
-        yield block(signature(name, constructors[0]))
-    docstrings = (ast.get_docstring(definition(base)) for base in reversed(bases(cls)))
-    yield markdown(next(filter(None, docstrings), ""))
-    yield from attributes
-    if not cls.__module__.startswith(BUILT_IN_PACKAGE):
+    fields = declared(cls).values() if is_constructed else []
+    if is_constructed and "__init__" in cls.members and not fields:
+        yield block(signature(name, cls["__init__"]))
+    yield markdown(next(filter(None, map(text, reversed(bases(cls)))), ""))
+    rows = [[code(one.name), code(field_type(one)), code(default(one.value)), text(one)] for one in fields]
+    yield from table(["Field", "Type", "Default", "Meaning"], rows)
+    if not cls.path.startswith(BUILT_IN_PACKAGE):
         yield from members(cls)
 
 
 def entry(module: str, name: str) -> Iterator[str]:
     """The description of a class, a function or a type alias."""
-    thing = getattr(importlib.import_module(module), name)
-    if inspect.isclass(thing):
+    thing = find(f"{module}.{name}")
+    if thing.is_class:
         yield from class_entry(name, thing)
-    elif inspect.isroutine(thing):
-        node = spelt_out(inspect.getmodule(thing), definition(thing))
-        yield block(signature(name, node))
-        yield markdown(ast.get_docstring(node) or "")
+    elif thing.is_function:
+        yield from function_entry(name, thing)
     else:
-        for node, text in with_strings(statements(module)):
-            if isinstance(node, ast.AnnAssign) and ast.unparse(node.target) == name:
-                yield block(f"{name} = {default(node.value)}")
-                yield markdown(text)
+        yield block(f"{name} = {thing.value}")
+        yield markdown(text(thing))
 
 
 def section_of(module: str) -> str:
@@ -330,7 +287,7 @@ def built_ins() -> Iterator[tuple[str, str, str]]:
         module = f"{BUILT_IN_PACKAGE}.{folder}"
         main = Classes(Path()).find(folder).__name__
         yield folder, module, main
-        for name in importlib.import_module(module).__all__:
+        for name in resolve_name(module).__all__:
             if name != main:
                 yield f"{folder}:{name}", module, name
 
@@ -338,19 +295,16 @@ def built_ins() -> Iterator[tuple[str, str, str]]:
 def sections() -> dict[str, list[tuple[str, str, str]]]:
     """By title, each entry's heading, module and name."""
     found: dict[str, list[tuple[str, str, str]]] = {title: [] for title in SECTIONS}
-    stub = ast.parse(Path(bf.__file__).with_suffix(".pyi").read_text()).body
-    homes = {
-        each.name: node.module for node in stub if isinstance(node, ast.ImportFrom) for each in node.names
-    }
-    for name in sorted(homes, key=str.lower):
-        found[section_of(homes[name])].append((f"bf.{name}", f"btfactor.{homes[name]}", name))
+    for name in sorted(bf.__all__, key=str.lower):
+        home = PACKAGE.imports[name].removeprefix("btfactor.")
+        found[section_of(home)].append((f"bf.{name}", "btfactor", name))
     found["Built-in strategies"] = list(built_ins())
     found["Returned objects"] = [
         (name, f"btfactor.{module}", name) for module, names in RETURNED.items() for name in names.split()
     ]
     for short, names in MODULES.items():
         module = f"btfactor.{short}"
-        shown = names.split() if names else sorted(importlib.import_module(module).__all__, key=str.lower)
+        shown = names.split() if names else sorted(resolve_name(module).__all__, key=str.lower)
         found[module] = [(f"{short.rpartition('.')[2]}.{name}", module, name) for name in shown]
     return found
 
