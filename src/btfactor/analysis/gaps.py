@@ -24,7 +24,9 @@ class Gap:
     """
 
     first: str
+    """The name of the run whose lead is explained."""
     second: str
+    """The name of the run that it is set against."""
     annual: float
     """The first run's annual return less the second's."""
     by_year: pd.DataFrame
