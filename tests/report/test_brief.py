@@ -7,7 +7,7 @@ import pytest
 
 import btfactor as bf
 from btfactor.cli.metrics import print_run
-from btfactor.data.notes import Concern, Gravity, Note, Run, briefly
+from btfactor.data.notes import Gravity, Note, Run, briefly
 from btfactor.report.brief import brief_notes
 from btfactor.report.tearsheet.summary import summary_section
 
@@ -45,7 +45,7 @@ def test_a_fault_is_shown_to_the_runs_that_meet_it_and_stays_on_every_page(tmp_p
 
 
 def test_a_note_on_a_field_is_for_the_runs_that_may_have_read_it():
-    note = pickle.loads(pickle.dumps(Note("In full.", concern=Concern("Bad caps", fields=["market_cap"]))))
+    note = pickle.loads(pickle.dumps(Note("In full.", brief="Bad caps", fields=["market_cap"])))
     assert json.dumps(note) == '"In full."'
     for fields, shown in ((None, True), (["market_cap"], True), (["return"], False)):
         assert ("  - Bad caps." in briefly([note], Run(fields=fields), "the page")) == shown
@@ -53,7 +53,7 @@ def test_a_note_on_a_field_is_for_the_runs_that_may_have_read_it():
 
 def test_the_gravest_few_are_shown_once():
     notes = [f"Note {number}." for number in (1, 1, 2, 3, 4, 5)]
-    notes.append(Note("In full.", concern=Concern("Survivors", Gravity.BIAS)))
+    notes.append(Note("In full.", brief="Survivors", gravity=Gravity.BIAS))
     lines = briefly(notes, Run(), "the page")
     assert lines[1:-1] == ["  - Survivors.", "  - Note 1.", "  - Note 2.", "  - Note 3."]
     assert "2 more notes" in lines[-1]

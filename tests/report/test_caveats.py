@@ -11,7 +11,7 @@ from report_runs import block, blocks, holding, lines, random_returns, text
 import btfactor as bf
 from btfactor.analysis.performance import largest_weights
 from btfactor.cli.metrics import print_run
-from btfactor.data.notes import Concern, Gravity, Note
+from btfactor.data.notes import Gravity, Note
 from btfactor.report.caveats import caveats
 from btfactor.report.tearsheet.record import events_section
 from btfactor.results.caveats import Unpriced, stale_exits
@@ -86,7 +86,7 @@ def test_a_run_without_trades_has_no_caveat_on_trading():
 
 
 def test_a_bias_in_the_data_stands_with_the_caveats():
-    bias = Note("At length.", concern=Concern("Only survivors", Gravity.BIAS))
+    bias = Note("At length.", brief="Only survivors", gravity=Gravity.BIAS)
     run = holding(random_returns(periods=30), market={"notes": ["Read as percent.", bias]})
     assert dict(caveats(run))["Notes on the data"] == "Only survivors."
 

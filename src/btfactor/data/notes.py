@@ -38,21 +38,11 @@ class Place(NamedTuple):
     last: pd.Timestamp | None = None
 
 
-class Concern(NamedTuple):
-    """What a note concerns. With no `places` it is every date and name, and with no `fields` every run."""
-
-    brief: str = ""
-    """A phrase without counts, since a run may meet only some of the places."""
-    gravity: Gravity = Gravity.READING
-    places: Sequence[Place] = ()
-    fields: Sequence[str] = ()
-
-
-_GENERAL = Concern()
-
-
 class Note(str):
-    """What was assumed about the data, or found in it. As a string, it is the text with its first cases."""
+    """What was assumed about the data, or found in it. As a string, it is the text with its first cases.
+
+    With no `places` it concerns every date and name, and with no `fields` every run.
+    """
 
     text: str
     topic: str
@@ -60,7 +50,11 @@ class Note(str):
     cases: Sequence[str]
     """Those behind a finding, worst first."""
     bears_on_run: bool
-    concern: Concern
+    brief: str
+    """A phrase without counts, since a run may meet only some of the places."""
+    gravity: Gravity
+    places: Sequence[Place]
+    fields: Sequence[str]
 
     def __new__(
         cls,
@@ -68,10 +62,15 @@ class Note(str):
         topic: str = "",
         cases: Sequence[str] = (),
         bears_on_run: bool = True,
-        concern: Concern = _GENERAL,
+        *,
+        brief: str = "",
+        gravity: Gravity = Gravity.READING,
+        places: Sequence[Place] = (),
+        fields: Sequence[str] = (),
     ) -> Self:
         self = super().__new__(cls, f"{text} For example: {'; '.join(cases[:3])}." if cases else text)
-        vars(self).update(text=text, topic=topic, cases=cases, bears_on_run=bears_on_run, concern=concern)
+        vars(self).update(text=text, topic=topic, cases=cases, bears_on_run=bears_on_run)
+        vars(self).update(brief=brief, gravity=gravity, places=places, fields=fields)
         return self
 
 
@@ -115,17 +114,17 @@ def bearing_on(notes: Iterable[str], run: Run) -> list[str]:
     """In a line each, the notes that bear on `run`, the gravest first."""
     bearing = []
     for text in notes:
-        concern = text.concern if isinstance(text, Note) else _GENERAL
-        places = [place for place in concern.places if run.meets(place)]
-        if run.reads(concern.fields) and (places or not concern.places):
-            bearing.append((concern.gravity, _line(text, concern.brief, places)))
+        found = text if isinstance(text, Note) else Note(text)
+        places = [place for place in found.places if run.meets(place)]
+        if run.reads(found.fields) and (places or not found.places):
+            bearing.append((found.gravity, _line(text, found.brief, places)))
     bearing.sort(key=lambda each: each[0])
     return list(dict.fromkeys(line for _, line in bearing))
 
 
 def biases(notes: Iterable[str], run: Run) -> list[str]:
     """In a line each, the notes by which the figures of `run` lean one way."""
-    leaning = [each for each in notes if isinstance(each, Note) and each.concern.gravity == Gravity.BIAS]
+    leaning = [each for each in notes if isinstance(each, Note) and each.gravity == Gravity.BIAS]
     return bearing_on(leaning, run)
 
 

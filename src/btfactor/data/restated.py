@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from btfactor.data.notes import Concern, Note, note
+from btfactor.data.notes import Note, note
 from btfactor.data.panels import first_bars, positive
 from btfactor.data.vendors.layouts import key, spellings
 from btfactor.errors import InputError
@@ -40,7 +40,7 @@ def undo_restatement(panels: dict[str, np.ndarray], declared: Collection[str], s
                 f"{source}: prices and volumes are restated for later splits, so strategies see each asset's "
                 "prices start from 1, with volumes to match."
             )
-            note(Note(text, concern=Concern(fields=names)))
+            note(Note(text, fields=names))
         return frozenset(names) | ({"prices"} & set(declared))
     close = positive(panels["close"])
     for name in names:
@@ -49,7 +49,7 @@ def undo_restatement(panels: dict[str, np.ndarray], declared: Collection[str], s
         # A volume of 0 marks a halt, where there may be no price.
         panels[name] = np.where(values == 0, 0.0, recovered)
     text = f"{source}: prices and volumes were restated for later splits. Its unadjusted close undoes that."
-    note(Note(text, concern=Concern(fields=names)))
+    note(Note(text, fields=names))
     return frozenset()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from btfactor.data.clock import MONTH, month_ends
 from btfactor.data.fundamentals.published import Fundamentals
 from btfactor.data.market import Market
-from btfactor.data.notes import Concern, Gravity, Note
+from btfactor.data.notes import Gravity, Note
 from btfactor.errors import InputError, did_you_mean
 
 
@@ -176,5 +176,5 @@ def _narrow(market: Market, keep: np.ndarray, rule: str, caution: str = "") -> M
     elif market.benchmark is not None:
         note += " The benchmark is built from these names, so tracking error leaves out the screen's effect."
     return market.replace(
-        member=market.member & keep, notes=(*market.notes, Note(note, concern=Concern(gravity=Gravity.BIAS)))
+        member=market.member & keep, notes=(*market.notes, Note(note, gravity=Gravity.BIAS))
     )

@@ -12,7 +12,7 @@ import pandas as pd
 from btfactor.data.assembly.timing import Stamped, known_panel
 from btfactor.data.clock import DAY, Clock, days
 from btfactor.data.currencies import major_unit
-from btfactor.data.notes import Concern, Gravity, Note, Place, note
+from btfactor.data.notes import Gravity, Note, Place, note
 from btfactor.data.panels import numbers, refuse
 from btfactor.errors import InputError
 from btfactor.words import counted, day, first_few
@@ -138,7 +138,7 @@ def _note_old_rates(old: Mapping[str, np.ndarray], clock: Clock, source: str) ->
             f"({first_few([place.label for place in places])}). The futures' profits are converted at the "
             "last rate."
         )
-        note(Note(text, concern=Concern("An exchange rate is over a week old", Gravity.MINOR, places)))
+        note(Note(text, brief="An exchange rate is over a week old", gravity=Gravity.MINOR, places=places))
 
 
 def asset_rates(

@@ -13,7 +13,7 @@ from btfactor.data.clock import days
 from btfactor.data.fundamentals import splits
 from btfactor.data.fundamentals.accounts import UNKNOWN_MONTHS, Accounts, months_after
 from btfactor.data.fundamentals.trailing import replay
-from btfactor.data.notes import Concern, Note, collecting
+from btfactor.data.notes import Note, collecting
 from btfactor.data.panels import as_names
 from btfactor.errors import InputError, did_you_mean
 from btfactor.words import first_few
@@ -123,7 +123,7 @@ class Fundamentals:
         """By firm: its column of `rates`."""
         self._spans_known = bool((self.table["period_months"] != UNKNOWN_MONTHS).any())
         self._fields = _fields(self.items)
-        self.notes = [Note(note, concern=Concern(fields=self.names)) for note in notes]
+        self.notes = [Note(note, fields=self.names) for note in notes]
         self._index()
 
     def __repr__(self) -> str:

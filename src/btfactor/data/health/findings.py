@@ -11,7 +11,7 @@ from btfactor.data.assembly.records import listed_names, membership
 from btfactor.data.currencies import GLOBAL_FIELDS
 from btfactor.data.health import quotes
 from btfactor.data.market import Market
-from btfactor.data.notes import Concern, Gravity, Note, Place
+from btfactor.data.notes import Gravity, Note, Place
 from btfactor.data.panels import first_bars, last_bars
 from btfactor.words import counted, day
 
@@ -110,8 +110,11 @@ class Health:
             places = [Place("", None, pd.Timestamp(year, 1, 1), pd.Timestamp(year, 12, 31)) for year in thin]
             absences = market.dates[self.members[:, absent].any(axis=1)]
             places += [Place("", None, absences[0], absences[-1])] if len(absences) else []
-            concern = Concern("Some members have no prices, and cannot be held", Gravity.BIAS, places)
-            yield Note(text, "members without prices", list(self.names[order]), concern=concern)
+            brief = "Some members have no prices, and cannot be held"
+            cases = list(self.names[order])
+            yield Note(
+                text, "members without prices", cases, brief=brief, gravity=Gravity.BIAS, places=places
+            )
         last = last_bars(self.members)
         left = (last >= 0) & (last < last.max())
         if left.sum() >= _CROWD:
@@ -124,15 +127,14 @@ class Health:
                     f"about {expected:.0f} would. The list seems to lack them, so earlier results show "
                     "survivors."
                 )
-                yield Note(text, "survivorship", concern=_survivors_until(market.dates[first_exit]))
+                yield _survivors_until(market.dates[first_exit], text, [])
         lost = pd.Series(absent[left]).groupby(market.dates.year[last[left]]).agg(["sum", "size"])
         if len(years := lost[(lost["size"] >= 5) & (lost["sum"] > 0.5 * lost["size"])]):
             cases = [f"{missing} of {size} in {year}" for year, (missing, size) in years.iterrows()]
             text = (
                 "Most members that left in some years have no prices, so results up to then show survivors."
             )
-            concern = _survivors_until(pd.Timestamp(years.index.max(), 12, 31))
-            yield Note(text, "survivorship", cases, concern=concern)
+            yield _survivors_until(pd.Timestamp(years.index.max(), 12, 31), text, cases)
 
     def _endings(self) -> Iterator[Note]:
         market = self.market
@@ -146,7 +148,7 @@ class Health:
                 "at the end, the failures are missing and results are too good."
             )
             brief = "No asset ever stops: if they were chosen at the end, results are too good"
-            yield Note(text, "survivorship", concern=Concern(brief, Gravity.BIAS))
+            yield Note(text, "survivorship", brief=brief, gravity=Gravity.BIAS)
         unknown = stopped & ~market.assets.isin(declared.index)
         unknown |= market.assets.isin(declared.index[declared.isna()])
         if unknown.any():
@@ -188,9 +190,9 @@ class Health:
                 fields += self._account_fields()
             # A run does not record whether it read the groups, so a note on those is for every run.
             brief = f"Known mostly for survivors, which flatters a run that uses it: {', '.join(partial)}"
-            grouped = market.groups is not None and market.groups.columns.isin(partial).any()
-            concern = Concern(brief, Gravity.BIAS, fields=() if grouped else fields)
-            yield Note(text, "survivorship", cases, concern=concern)
+            if market.groups is not None and market.groups.columns.isin(partial).any():
+                fields = []
+            yield Note(text, "survivorship", cases, brief=brief, gravity=Gravity.BIAS, fields=fields)
 
     def _account_fields(self) -> tuple[str, ...]:
         return () if self.market.fundamentals is None else self.market.fundamentals.names
@@ -227,15 +229,15 @@ class Health:
     def _accounts(self) -> Iterator[Note]:
         if self.market.fundamentals is not None:
             rows = self.market.fundamentals.table
-            concern = Concern(gravity=Gravity.ERROR, fields=self._account_fields())
             for finding in (*availability(rows), *implausible_accounts(rows)):
-                finding.concern = concern
+                finding.gravity = Gravity.ERROR
+                finding.fields = self._account_fields()
                 yield finding
 
 
-def _survivors_until(date: pd.Timestamp) -> Concern:
+def _survivors_until(date: pd.Timestamp, text: str, cases: list[str]) -> Note:
     brief = f"Members that left are missing up to {day(date)}, so results until then show survivors"
-    return Concern(brief, Gravity.BIAS, [Place(last=date)])
+    return Note(text, "survivorship", cases, brief=brief, gravity=Gravity.BIAS, places=[Place(last=date)])
 
 
 def availability(rows: pd.DataFrame) -> Iterator[Note]:

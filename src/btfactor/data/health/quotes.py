@@ -8,7 +8,7 @@ import pandas as pd
 
 from btfactor.data.health.caps import weighting_caps
 from btfactor.data.market import Market
-from btfactor.data.notes import Concern, Gravity, Note, Place
+from btfactor.data.notes import Gravity, Note, Place
 from btfactor.data.panels import first_bars, last_bars
 from btfactor.words import counted, day
 
@@ -37,8 +37,8 @@ _LONGEST_CLOSURE_DAYS = {"daily": 14, "weekly": 15, "monthly": 45}
 
 def wrong_values(topic: str, text: str, brief: str, places: list[Place], *fields: str) -> Note:
     """Values that look wrong, with a case for each of their places."""
-    concern = Concern(brief, Gravity.ERROR, places, fields)
-    return Note(text, topic, [place.label for place in places], concern=concern)
+    cases = [place.label for place in places]
+    return Note(text, topic, cases, brief=brief, gravity=Gravity.ERROR, places=places, fields=fields)
 
 
 def _minor(market: Market, topic: str, text: str, brief: str, found: np.ndarray, quotes: int) -> Note:
@@ -48,10 +48,9 @@ def _minor(market: Market, topic: str, text: str, brief: str, found: np.ndarray,
     cases = [f"{market.assets[column]} ({counted(counts[column], 'bar')})" for column in order]
     firsts = market.dates[first_bars(found)[order]]
     spells = zip(market.assets[order], firsts, market.dates[last_bars(found)[order]], strict=True)
-    concern = Concern(
-        brief, Gravity.MINOR, [Place(asset, asset, first, last) for asset, first, last in spells]
-    )
-    return Note(text, topic, cases, counts.sum() / quotes > 0.001, concern)
+    places = [Place(asset, asset, first, last) for asset, first, last in spells]
+    is_common = counts.sum() / quotes > 0.001
+    return Note(text, topic, cases, is_common, brief=brief, gravity=Gravity.MINOR, places=places)
 
 
 def gaps(market: Market) -> Iterator[Note]:
@@ -171,8 +170,8 @@ def twins(market: Market) -> Iterator[Note]:
         text = (
             f"Returns are identical in {counted(len(cases), 'pair')} of assets, as after a change of ticker."
         )
-        concern = Concern("Two members have the same returns", Gravity.MINOR, places)
-        yield Note(text, "twins", cases, bool(places), concern)
+        brief = "Two members have the same returns"
+        yield Note(text, "twins", cases, bool(places), brief=brief, gravity=Gravity.MINOR, places=places)
 
 
 def caps(market: Market) -> Iterator[Note]:
@@ -220,7 +219,8 @@ def dividends(market: Market) -> Iterator[Note]:
             f"Returns exceed the change in the close on only {counted(paid, 'bar')} in {years:,.0f} "
             "asset-years. Unless that close is adjusted, they leave out cash dividends.",
             "dividends",
-            concern=Concern("Returns seem to leave out cash dividends", Gravity.BIAS),
+            brief="Returns seem to leave out cash dividends",
+            gravity=Gravity.BIAS,
         )
 
 
