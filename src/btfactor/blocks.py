@@ -34,10 +34,6 @@ class Line:
     def __str__(self) -> str:
         return "".join(map(str, self.parts))
 
-    @property
-    def text(self) -> str:
-        return str(self)
-
 
 @dataclass(frozen=True)
 class Caution:

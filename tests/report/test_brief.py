@@ -8,7 +8,7 @@ import pytest
 import btfactor as bf
 from btfactor.cli.metrics import print_run
 from btfactor.data.notes import Gravity, Note, Run, briefly
-from btfactor.report.brief import brief_notes
+from btfactor.report.caveats import brief_notes
 from btfactor.report.tearsheet.summary import summary_section
 
 DATES = pd.bdate_range("2020-01-01", periods=400)

@@ -293,7 +293,7 @@ def test_the_verdict_and_every_column_of_its_table_agree():
     rows = table.frame.iloc[1:].sort_index()
     behind = [True, False]
     assert table.frame["Verdict"].to_dict()["edge"] == "highest"
-    assert [name in sentence.text.split(" ahead of ")[1] for name in "AB"] == behind
+    assert [name in str(sentence).split(" ahead of ")[1] for name in "AB"] == behind
     assert (rows["Verdict"] == "behind").tolist() == (rows["p-value"] < 0.05).tolist() == behind
     lows = [float(each.split()[0].replace("\N{MINUS SIGN}", "-")) for each in rows["95% interval"]]
     assert [low > 0 for low in lows] == behind

@@ -59,7 +59,7 @@ def command(
     An option replaces the same key of the configuration's `study` block.
     """
     from btfactor.data.notes import Run, briefly
-    from btfactor.report.brief import REST
+    from btfactor.report.caveats import REST
     from btfactor.report.factor_page import COLUMNS, HEADLINE, column_formats, subtitle
     from btfactor.report.formats import show
     from btfactor.workflow.config.load import load_config

@@ -5,11 +5,11 @@ from typing import Any
 
 from btfactor.blocks import Caution, Listing
 from btfactor.cli.console import say
-from btfactor.report.brief import brief_notes
-from btfactor.report.caveats import DATA_NOTES, caveats
+from btfactor.report.caveats import brief_notes, caveats
 from btfactor.report.formats import show
 from btfactor.report.tearsheet.summary import PRICE_INDEX
 from btfactor.results.benchmark_names import names_a_price_index
+from btfactor.results.caveats import DATA_NOTES
 from btfactor.results.metrics import HEADLINE, METRICS
 from btfactor.results.result import Result
 from btfactor.words import for_console

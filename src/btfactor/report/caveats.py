@@ -1,36 +1,12 @@
 """What a reader must know before trusting a run's numbers."""
 
 from btfactor.blocks import Caution
-from btfactor.results.cautions import TYPICAL_BORROW_BPS, TYPICAL_FINANCING_BPS, TYPICAL_TRADE_BPS
-from btfactor.results.caveats import SYNTHETIC as SYNTHETIC
-from btfactor.results.caveats import UNPRICED_STRESS
-from btfactor.results.result import Result
+from btfactor.data.notes import Run, briefly
+from btfactor.results.caveats import DATA_NOTES, IN_GENERAL, SYNTHETIC
+from btfactor.results.result import Result, fields_used
 
 SAME_CLOSE = "same-close fills"
-DATA_NOTES = "Notes on the data"
-# What a page of several runs says once, above each run's figures.
-IN_GENERAL = {
-    DATA_NOTES: "Read them, at the end of the report.",
-    "Early end": "The universe has no member at the end of the data, so the run ends early.",
-    "Late start": "The strategy held nothing at first. Its figures begin at its first fill.",
-    "Long in cash": "The strategy held nothing for a long time, which the figures count.",
-    "Unset costs": "These books would have paid costs that are not set. The figures are "
-    f"with commission and spread at {TYPICAL_TRADE_BPS} bps, borrowing at {TYPICAL_BORROW_BPS} bps a "
-    f"year or financing at {TYPICAL_FINANCING_BPS} bps a year.",
-    "Traded free": "No commission or spread applies to some assets that were traded.",
-    "Ruin": "Equity was gone, and the run ended there.",
-    "Under a year": "Annual figures are scaled up from a shorter run.",
-    "Limits breached": "A trade left a limit broken; see each run's events.",
-    "Risk target missed": "The portfolio rule could not keep to its risk target at some decisions.",
-    "Changed by limits": "The filled portfolios lie far from the requested ones.",
-    "Drift past limits": "No trade broke these limits, but prices moved the weights far past them.",
-    "Launch from cash": "The cost of the first portfolio, or the time that it took, moves the figures.",
-    "Estimated costs": "Data for a cost was missing, and estimated.",
-    "Stale exits": "Some positions had no quote for three months and were written off, or could not be "
-    "traded at the end. The figures assume that those longs fell "
-    f"{UNPRICED_STRESS:.0%} and those shorts rose as much.",
-}
-IN_GENERAL["No costs"] = IN_GENERAL["Unset costs"]
+REST = "the end of the report, or run btfactor check"
 
 
 def badges(result: Result) -> list[str]:
@@ -47,3 +23,11 @@ def caveats(result: Result) -> list[Caution]:
         text = " ".join(biases) or IN_GENERAL[DATA_NOTES]
         found.append(Caution(DATA_NOTES, text, anchor="data_notes"))
     return found
+
+
+def brief_notes(result: Result) -> list[str]:
+    """Lines that give the few notes on this run's dates, names and fields, and point to the others."""
+    dates = result.measured.index
+    requested = result.requested
+    assets = set(requested.columns[requested.fillna(0).to_numpy().any(axis=0)])
+    return briefly(result.data_notes, Run(dates[0], dates[-1], assets, fields_used(result.about)), REST)

@@ -12,7 +12,7 @@ from btfactor.analysis.comparison import ComparisonTables
 from btfactor.analysis.naming import distinct_names
 from btfactor.blocks import Caution, Line, Names, those_that_hold
 from btfactor.errors import InputError
-from btfactor.report.caveats import IN_GENERAL, SAME_CLOSE, SYNTHETIC, caveats
+from btfactor.report.caveats import SAME_CLOSE, caveats
 from btfactor.report.charts import GREY, heat_chart, line_chart
 from btfactor.report.formats import NET_ANNUALISED, bases, folder_label, interval, setting, show, span
 from btfactor.report.gaps import gap_blocks, reasons
@@ -23,7 +23,7 @@ from btfactor.report.tearsheet.sections import rolling_window
 from btfactor.report.tearsheet.sheet import require_result
 from btfactor.report.tearsheet.summary import growth_chart
 from btfactor.report.verdicts import MOST_NAMES, verdict, verdict_table
-from btfactor.results.caveats import rank
+from btfactor.results.caveats import IN_GENERAL, SYNTHETIC, rank
 from btfactor.results.curves import underwater
 from btfactor.results.metrics import HEADLINE, METRICS
 from btfactor.results.provenance import REPORT
@@ -59,12 +59,12 @@ class Comparison(ComparisonTables, Paged):
     @property
     def verdicts(self) -> list[str]:
         """In a sentence for each ratio, whether the best run's lead is more than noise."""
-        return [sentence.text for sentence, _ in self._tests]
+        return [str(sentence) for sentence, _ in self._tests]
 
     @property
     def reasons(self) -> str:
         """In a few sentences, why the two runs with the highest Sharpe ratios earned different returns."""
-        return reasons(self.gap(*self._pairs[0])).text if self._pairs else ""
+        return str(reasons(self.gap(*self._pairs[0]))) if self._pairs else ""
 
     @cached_property
     def _pairs(self) -> list[tuple[str, str]]:
@@ -145,12 +145,12 @@ class Comparison(ComparisonTables, Paged):
     def _notice_about(self, names: list[str], title: str, text: str) -> tuple[object, ...]:
         """A row for `those_that_hold`."""
         line = self._about(names, text)
-        return names, title, line.text, "", [line]
+        return names, title, str(line), "", [line]
 
     def _notice_of_groups(self, groups: list[list[str]], title: str, text: str) -> tuple[object, ...]:
         """A row for `those_that_hold`, which holds if there are several groups of runs."""
         line = Line([text, *(Line([" [", Names(group), "]"], group) for group in groups)], groups=groups)
-        return len(groups) > 1, title, line.text, "", [line]
+        return len(groups) > 1, title, str(line), "", [line]
 
     def notices(self) -> list[Caution]:
         """Each caveat once, with the runs that it concerns."""
@@ -179,7 +179,7 @@ class Comparison(ComparisonTables, Paged):
             sharing.pop(general.removesuffix("."), None)
             lines = [Line([general], names)]
             lines += [Line([Names(runs), f": {figures}."], runs) for figures, runs in sharing.items()]
-        return Caution(title, "\n".join(line.text for line in lines), lines=lines)
+        return Caution(title, "\n".join(map(str, lines)), lines=lines)
 
     def _footing(self) -> list[Caution]:
         """The ways in which the runs were not alike to begin with."""

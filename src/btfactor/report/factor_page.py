@@ -1,5 +1,7 @@
 """A factor study on one page."""
 
+from typing import Any
+
 import pandas as pd
 
 from btfactor.analysis.factors.measures import FEWEST_SEPARATE_PERIODS
@@ -7,11 +9,12 @@ from btfactor.analysis.factors.multiple_testing import LEVEL
 from btfactor.analysis.factors.study import SUSPECT_RANK_IC, FactorTables
 from btfactor.api.schedule import in_words
 from btfactor.blocks import Caution, those_that_hold
-from btfactor.report.caveats import SAME_CLOSE, SYNTHETIC
+from btfactor.report.caveats import SAME_CLOSE
 from btfactor.report.charts import bar_chart, line_chart
 from btfactor.report.formats import P_VALUE, show
 from btfactor.report.page import Block, Bullets, Page, Row, Section
-from btfactor.report.tables import Table
+from btfactor.report.tables import Formats, Table
+from btfactor.results.caveats import SYNTHETIC
 from btfactor.words import and_more, counted
 
 COLUMNS = {
@@ -122,20 +125,17 @@ def _lines(study: FactorTables, title: str, lines: pd.DataFrame, spec: str, note
     return line_chart(title, lines[_charted(study)], spec, note=note, y_title=y_title, linked=True)
 
 
+def _by_factor(title: str, table: pd.DataFrame, formats: Formats, note: str = "", **options: Any) -> Table:
+    """A row for each factor, which can be sorted, and is hidden with its line."""
+    return Table(title, table, formats, note, sortable=True, row_series=list(table.index), **options)
+
+
 def _figures(study: FactorTables, title: str, table: pd.DataFrame, note: str) -> Table:
     formats = {COLUMNS[key][0]: spec for key, spec in column_formats(study).items()}
     units = {COLUMNS[key][0]: f"a {study.period}, before costs" for key in RETURNS}
     units["Turnover"] = f"a {study.period}"
     units |= dict.fromkeys(("ICIR", "Rank ICIR"), "not annualised")
-    return Table(
-        title,
-        table.rename(columns=lambda key: COLUMNS[key][0]),
-        formats,
-        note,
-        sortable=True,
-        units=units,
-        row_series=list(table.index),
-    )
+    return _by_factor(title, table.rename(columns=lambda key: COLUMNS[key][0]), formats, note, units=units)
 
 
 def _headline(study: FactorTables) -> Table:
@@ -193,15 +193,7 @@ def _information(study: FactorTables) -> list[Block]:
             lambda t: f" ({show(t, '.1f')})"
         )
         table = cells.unstack().loc[_shown(study)].rename(columns=lambda h: counted(h, study.period))
-        horizons.append(
-            Table(
-                f"{title} (t) by holding",
-                table.rename_axis(columns=None),
-                note=note,
-                sortable=True,
-                row_series=_shown(study),
-            )
-        )
+        horizons.append(_by_factor(f"{title} (t) by holding", table.rename_axis(columns=None), None, note))
     sums: list[Block | None] = []
     decays = []
     for name, by_date, decay in ("rank IC", study.rank_ic, study.decay), ("IC", study.ic, study.plain_decay):
@@ -209,17 +201,7 @@ def _information(study: FactorTables) -> list[Block]:
         steady = "A steady slope is a steady factor."
         sums.append(_lines(study, f"Running sum of the {name}", running, ".2f", steady, f"Sum of {name}s"))
         note = f"The mean {name} with the return of the first, second, ... {study.period} after the score."
-        decays.append(
-            Table(
-                f"Decay of the {name}",
-                decay.loc[_shown(study)],
-                ".3f",
-                note,
-                sortable=True,
-                centre=0,
-                row_series=_shown(study),
-            )
-        )
+        decays.append(_by_factor(f"Decay of the {name}", decay.loc[_shown(study)], ".3f", note, centre=0))
     return [Row(sums), *decays, *horizons]
 
 
@@ -280,7 +262,7 @@ def _upkeep(study: FactorTables) -> list[Block]:
             "% of the universe",
         ),
     ]
-    return [Row(charts), Table("", table, formats, note, sortable=True, row_series=_shown(study))]
+    return [Row(charts), _by_factor("", table, formats, note)]
 
 
 def _statistics(study: FactorTables) -> Table:
@@ -315,16 +297,8 @@ def _alphas(study: FactorTables, factors: list[str]) -> list[Block]:
     count = "Months" if study.about["monthly_alphas"] else "Periods"
     loadings = betas.assign(**{"R²": spreads["r_squared"], count: spreads["periods"]})
     return [
-        Table(
-            "Alpha a year (t), by quantile", alphas, note=note, sortable=True, units=units, row_series=factors
-        ),
-        Table(
-            "Betas of the spread",
-            loadings,
-            dict.fromkeys(loadings, ".2f") | {count: ",.0f"},
-            sortable=True,
-            row_series=factors,
-        ),
+        _by_factor("Alpha a year (t), by quantile", alphas, None, note, units=units),
+        _by_factor("Betas of the spread", loadings, dict.fromkeys(loadings, ".2f") | {count: ",.0f"}),
     ]
 
 
@@ -379,10 +353,7 @@ def _regression(study: FactorTables) -> list[Block]:
         f"names and an R² of {show(fit['r_squared'], '.1%')}."
     )
     shown = table.rename(columns=names | {"periods": "Periods"})
-    return [
-        _slopes_verdict(study),
-        Table("", shown, formats, note, sortable=True, row_series=list(table.index)),
-    ]
+    return [_slopes_verdict(study), _by_factor("", shown, formats, note)]
 
 
 def _slopes_verdict(study: FactorTables) -> str:

@@ -8,13 +8,13 @@ import pandas as pd
 
 from btfactor.analysis.trials import SweepTables
 from btfactor.blocks import Caution, Listing, those_that_hold
-from btfactor.report.caveats import SYNTHETIC
 from btfactor.report.charts import GREY, bar_chart, histogram
 from btfactor.report.formats import NET_ANNUALISED, bases, setting, show, span
 from btfactor.report.page import Block, Page, Row, Section, Tile, Tiles
 from btfactor.report.tables import Detail, Table
 from btfactor.report.tearsheet.record import data_notes
 from btfactor.report.tearsheet.summary import drawdown_dates, growth_chart
+from btfactor.results.caveats import SYNTHETIC
 from btfactor.results.metrics import HEADLINE, METRICS
 from btfactor.words import MISSING, counted
 

@@ -9,38 +9,54 @@ import pandas as pd
 from btfactor.blocks import Caution, those_that_hold
 from btfactor.ledger.kernels.codes import EXIT_KINDS
 from btfactor.results.benchmark_names import built_label, names_a_price_index
-from btfactor.results.cautions import FILLS_IN_THE_PAST, Measure, what_if
+from btfactor.results.cautions import (
+    FILLS_IN_THE_PAST,
+    TYPICAL_BORROW_BPS,
+    TYPICAL_FINANCING_BPS,
+    TYPICAL_TRADE_BPS,
+    Measure,
+    what_if,
+)
 from btfactor.words import and_more, counted, day
 
 SYNTHETIC = "Synthetic data"
 UNPRICED_STRESS = 0.30
-_WORST_FIRST = (
-    # The figures mean nothing.
-    "No trades",
-    SYNTHETIC,
-    "Ruin",
-    # They are too good.
-    FILLS_IN_THE_PAST.title,
-    "Same-close fills",
-    "No costs",
-    "Unset costs",
-    "Traded free",
-    "Price index",
-    "Stale exits",
-    # They are not of the portfolio that was meant.
-    "Limits breached",
-    "Risk target missed",
-    "Changed by limits",
-    "Drift past limits",
-    # They are less certain than they look.
-    "Under a year",
-    "Early end",
-    "Long in cash",
-    "Late start",
-    "Estimated costs",
-    "Launch from cash",
-    "Notes on the data",
+DATA_NOTES = "Notes on the data"
+_WITH_TYPICAL_COSTS = (
+    "These books would have paid costs that are not set. The figures are with commission and spread at "
+    f"{TYPICAL_TRADE_BPS} bps, borrowing at {TYPICAL_BORROW_BPS} bps a year or financing at "
+    f"{TYPICAL_FINANCING_BPS} bps a year."
 )
+# Each caveat, the worst first. Where runs' figures differ, a page of several says this once, above them.
+IN_GENERAL = {
+    # The figures mean nothing.
+    "No trades": "",
+    SYNTHETIC: "",
+    "Ruin": "Equity was gone, and the run ended there.",
+    # They are too good.
+    FILLS_IN_THE_PAST.title: "",
+    "Same-close fills": "",
+    "No costs": _WITH_TYPICAL_COSTS,
+    "Unset costs": _WITH_TYPICAL_COSTS,
+    "Traded free": "No commission or spread applies to some assets that were traded.",
+    "Price index": "",
+    "Stale exits": "Some positions had no quote for three months and were written off, or could not be "
+    "traded at the end. The figures assume that those longs fell "
+    f"{UNPRICED_STRESS:.0%} and those shorts rose as much.",
+    # They are not of the portfolio that was meant.
+    "Limits breached": "A trade left a limit broken; see each run's events.",
+    "Risk target missed": "The portfolio rule could not keep to its risk target at some decisions.",
+    "Changed by limits": "The filled portfolios lie far from the requested ones.",
+    "Drift past limits": "No trade broke these limits, but prices moved the weights far past them.",
+    # They are less certain than they look.
+    "Under a year": "Annual figures are scaled up from a shorter run.",
+    "Early end": "The universe has no member at the end of the data, so the run ends early.",
+    "Long in cash": "The strategy held nothing for a long time, which the figures count.",
+    "Late start": "The strategy held nothing at first. Its figures begin at its first fill.",
+    "Estimated costs": "Data for a cost was missing, and estimated.",
+    "Launch from cash": "The cost of the first portfolio, or the time that it took, moves the figures.",
+    DATA_NOTES: "Read them, at the end of the report.",
+}
 
 
 class Unpriced(NamedTuple):
@@ -108,7 +124,7 @@ def worst_first(
 
 def rank(title: str) -> int:
     """A caveat's place among the others, the worst first."""
-    return _WORST_FIRST.index(title) if title in _WORST_FIRST else 0
+    return list(IN_GENERAL).index(title) if title in IN_GENERAL else 0
 
 
 def bounds(events: pd.DataFrame) -> pd.Series:

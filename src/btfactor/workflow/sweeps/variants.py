@@ -30,8 +30,7 @@ from btfactor.engine.blend import members
 from btfactor.errors import BtfactorError
 from btfactor.plain import plain
 from btfactor.progress import showing, track
-from btfactor.report.brief import brief_notes
-from btfactor.report.caveats import caveats
+from btfactor.report.caveats import brief_notes, caveats
 from btfactor.results.metrics import Ratio
 from btfactor.workflow.config.load import Config
 from btfactor.workflow.config.objects import Setup
