@@ -8,6 +8,7 @@ from btfactor.report.charts import BLUE, COLOURS, GREY, RED, Chart, line_chart
 from btfactor.report.formats import show, words
 from btfactor.report.page import Row, Section
 from btfactor.report.tables import Table
+from btfactor.report.tearsheet.attribution import largest_groups
 from btfactor.report.tearsheet.sections import asset_bars
 from btfactor.results.result import Result
 
@@ -98,11 +99,7 @@ def _model(result: Result) -> list[Row | Table]:
 def _groups(grouping: str, rows: pd.DataFrame) -> Table:
     table = rows.drop(columns="grouping").set_index("group").rename_axis(None)
     is_group = table["weight"].notna()
-    groups = table[is_group]
-    sizes = groups["total"].abs().rank(method="first", ascending=False)
-    parts = [groups[sizes <= MOST_GROUPS].sort_values("total", ascending=False)]
-    if len(rest := groups[sizes > MOST_GROUPS]):
-        parts.append(rest.sum().to_frame(f"{len(rest):,} others").T)
+    parts = largest_groups(table[is_group], "total", MOST_GROUPS)
     parts += [table[~is_group & (table["total"].abs() >= 5e-5)], table.sum().to_frame("Total").T]
     note = (
         "The mean active return a year, not compounded. Allocation is the active weight times the group's "

@@ -206,6 +206,14 @@ def _currencies(result: Result) -> Row | None:
     return Row([chart, Table("Return by currency", table, formats, note, totals=["Net"])])
 
 
+def largest_groups(groups: pd.DataFrame, column: str, most: int) -> list[pd.DataFrame]:
+    """The `most` largest gains or losses in `column`, the best first. Then any others as one row."""
+    sizes = groups[column].abs().rank(method="first", ascending=False)
+    largest = groups[sizes <= most].sort_values(column, ascending=False)
+    rest = groups[sizes > most]
+    return [largest, rest.sum().to_frame(f"{len(rest):,} others").T] if len(rest) else [largest]
+
+
 def _groups(result: Result) -> list[Table]:
     profit = _table(result, "group_profit")
     if profit.empty:
@@ -218,11 +226,8 @@ def _groups(result: Result) -> list[Table]:
     tables = []
     for grouping, rows in profit.groupby("grouping", sort=False):
         groups = rows.set_index("group")[list(names)].rename_axis(None)
-        sizes = groups["annual_return"].abs().rank(method="first", ascending=False)
-        parts = [groups[sizes <= MOST_GROUPS].sort_values("annual_return", ascending=False)]
-        if len(rest := groups[sizes > MOST_GROUPS]):
-            parts.append(rest.sum().to_frame(f"{len(rest):,} others").T)
-        table = pd.concat([*parts, groups.sum().to_frame("Total").T]).rename(columns=names)
+        parts = [*largest_groups(groups, "annual_return", MOST_GROUPS), groups.sum().to_frame("Total").T]
+        table = pd.concat(parts).rename(columns=names)
         formats = dict(zip(names.values(), (".2%", ".1%", ".1%"), strict=True))
         note = "Mean profit before interest and costs, over equity and not compounded. Weights are averages."
         tables.append(Table(f"Profit by {grouping}", table, formats, note, totals=["Total"]))

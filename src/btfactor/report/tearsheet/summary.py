@@ -83,7 +83,7 @@ def _tiles(result: Result) -> Tiles:
             tile(
                 "information_ratio",
                 confidence("benchmark") if about["benchmark"] else "no benchmark",
-                PRICE_INDEX * names_a_price_index(about["benchmark"]),
+                PRICE_INDEX if names_a_price_index(about["benchmark"]) else "",
             ),
             tile("annual_return", gross),
             tile("annual_volatility", f"of {result.frequency} returns{spilt}"),
