@@ -42,7 +42,7 @@ def test_a_missing_or_crossed_spread_takes_the_last_one_or_a_costly_members():
     )
     assert result.trades["cost"].tolist() == pytest.approx([10, 30])
     assert events(result, "estimated_cost") == [(1, "A"), (1, "C")]
-    assert any(note.startswith("2 fill(s) lacked") for note in result.about["notes"])
+    assert any("2 fill(s) lacked" in note for note in result.notes)
 
 
 def test_commission_per_share_with_a_minimum_and_tax_on_sales_only():

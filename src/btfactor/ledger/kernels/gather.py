@@ -6,7 +6,15 @@ import numpy as np
 
 from btfactor.compiled import hot, part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.state import Books, Quotes, Targets, trace
+from btfactor.ledger.kernels.state import Books, Quotes, Targets
+
+
+@hot
+def trace(t: int, layer: int, values: np.ndarray, trail: np.ndarray) -> None:
+    if len(trail):
+        row = trail[t % len(trail), layer]
+        for i in range(len(values)):
+            row[i] = values[i]
 
 
 @hot

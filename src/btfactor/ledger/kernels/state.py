@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from btfactor.compiled import hot
-
 UNUSED = np.empty((0, 0))
 # A grid is bars x assets, with a single row or column along which it does not vary. These are numbers.
 ZERO = np.zeros((1, 1))
@@ -134,11 +132,3 @@ class Books(NamedTuple):
 
     A book that has one serves only its equity and its gradient, so it keeps no events and no exposures.
     """
-
-
-@hot
-def trace(t: int, layer: int, values: np.ndarray, trail: np.ndarray) -> None:
-    if len(trail):
-        row = trail[t % len(trail), layer]
-        for i in range(len(values)):
-            row[i] = values[i]

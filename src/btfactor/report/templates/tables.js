@@ -95,6 +95,7 @@ function addPager(scroller) {
     const heading = scroller.querySelector("tr").cells[target.closest("th, td")?.cellIndex];
     const side = outOfView(scroller).findIndex((headings) => headings.includes(heading));
     if (side >= 0) showColumn(scroller, heading, side);
+    else markColumns(scroller); // the browser may have scrolled already, and tells of it only on the next frame
   });
 }
 
