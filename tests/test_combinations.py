@@ -118,7 +118,8 @@ def excesses(weights, benchmark, limits, market):
         rates = (
             market.frame("margin") / market.frame("contract_price").ffill() / market.instruments["multiplier"]
         )
-        rates = rates * bar_growth(market) if market.clock.staggered else rates
+        if market.clock.staggered:  # at the price before, in its own currency
+            rates = rates * (1 + market.frame("local_return").fillna(0.0))
         found["margin"] = past((weights.abs() * rates.loc[weights.index]).sum(axis=1), limits["margin"])
     if "long_only" in limits:
         found["long_only"] = past(weights, (0, np.inf))

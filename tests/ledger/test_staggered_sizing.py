@@ -17,6 +17,7 @@ START = "2019-07-29"
 # A fee per share has the trades counted in shares.
 COSTS = {"trade_bps": 10, "per_share": 1e-5}
 RATES = {"USD": 0.03, "JPY": 0.0, "GBP": 0.05}
+MARGIN = {"margin": 0.1, "whole_contracts": False}
 
 
 class Shifting(bf.Strategy):
@@ -123,3 +124,44 @@ def test_rebalancing_between_exchanges_earns_nothing_without_a_signal():
     market = staggered_market(each=1, bars=1500, own=0.0)
     assert abs(t_statistic(market)) < 2.5
     assert t_statistic(market.replace(clock=replace(market.clock, staggered=False))) > 8
+
+
+def margined(date, move=0.0, yen=1.0):
+    """Futures in Tokyo and New York. On `date`, New York's rises by `move`, and its margin with it."""
+    closes = WORLD.closes[["JP0", "US0"]].set_axis(["NK", "ES"], axis=1).rename_axis("date")
+    closes.loc[date:, "ES"] *= 1 + move
+    near = closes.reset_index().melt("date", var_name="asset", value_name="close").assign(contract="2019-09")
+    contracts = pd.concat([near, near.assign(contract="2019-12", close=0.9 * near["close"])]).dropna()
+    rolls = [(DATES[0], "ES", "2019-09"), (DATES[0], "NK", "2019-09"), (USUAL, "NK", "2019-12")]
+    fx = WORLD.fx.copy()
+    fx.loc[date:, "EURJPY"] *= yen
+    return bf.Market.from_futures(
+        contracts,
+        pd.DataFrame(rolls, columns=["date", "asset", "contract"]),
+        instruments=WORLD.instruments.loc[["JP0", "US0"]].set_axis(["NK", "ES"]).assign(multiplier=1.0),
+        fields={"margin": 0.1 * closes},
+        currency="USD",
+        fx=fx,
+    )
+
+
+@pytest.mark.parametrize("changes", [{"move": 0.1}, {"yen": 1.05}])
+def test_the_margin_limit_holds_at_the_margins_and_rates_of_the_close_before(changes):
+    eve = USUAL - pd.Timedelta(days=1)
+    targets = pd.DataFrame(1.0, [eve], ["NK", "ES"])
+    result = bf.replay(targets, margined(USUAL, **changes), capital=1e6, limits=MARGIN)
+    contracts = result.trades.set_index("asset")["shares"][["NK", "ES"]].to_numpy()
+    margins = 0.1 * (WORLD.closes * WORLD.dollars()).loc[eve, ["JP0", "US0"]]
+    assert contracts @ margins == pytest.approx(1e5)
+
+
+def test_a_margin_that_binds_is_no_breach_when_another_limit_has_drifted():
+    # Tokyo is shut on the day of the fill, so its future stays past the limit on positions.
+    eve, holiday = pd.to_datetime(["2019-08-09", "2019-08-12"])
+    targets = pd.DataFrame(0.6, [eve], ["NK", "ES"])
+    terms = {"start": eve, "end": holiday, "initial": {"NK": {"weight": 0.7}}}
+    events = bf.replay(
+        targets, margined(holiday, yen=1.05), limits=MARGIN | {"position": 0.6}, **terms
+    ).events
+    assert "margin" in events["detail"].tolist()
+    assert events["kind"][events["detail"].str.startswith("limits.")].tolist() == ["drift"]

@@ -63,26 +63,27 @@ def _measures(ledger: Ledger, bars: np.ndarray, weights: np.ndarray, at_close: b
         yield _Measure("long_only", assets, weights, 0.0, np.inf)
     if limits.position is not None:
         yield _Measure("position", assets, weights, -limits.position, limits.position)
+    known = bars - 1 if ledger.sized_ahead and ledger.fill == "close" and not at_close else bars
     active = weights
     if limits.active is not None:
-        active = weights - (benchmark_weights(ledger.market) if at_close else coefficients.benchmark())[bars]
+        active = weights - (benchmark_weights(ledger.market) if at_close else coefficients.benchmark())[known]
         if (bound := limits.active.position) is not None:
             yield _Measure("active.position", assets, active, -bound, bound)
-    if (risks := coefficients.risks) is None:
+    if (risks := coefficients.risks if at_close else ledger.risks) is None:
         return
     if limits.margin:
         used = (np.abs(weights) * risks.margin_rates[bars]).sum(axis=1, keepdims=True)
         yield _Measure("margin", [""], used, 0.0, limits.margin)
     first_factor = len(coefficients.linear_limits) - len(risks.loadings)
     for m, limit in enumerate(coefficients.linear_limits):
-        loadings = limit.loadings if m < first_factor else risks.loadings[m - first_factor, bars]
+        loadings = limit.loadings if m < first_factor else risks.loadings[m - first_factor, known]
         in_row = np.broadcast_to(limit.rows, len(assets))[:, None] == np.arange(len(limit.ranges))
         values = ((active if risks.is_active[m] else weights) * loadings) @ in_row
         lowest, highest = np.transpose(list(limit.ranges.values()))
         if np.isfinite([lowest, highest]).any():
             yield _Measure(limit.key, list(limit.ranges), values, lowest, highest)
     if limits.volatility_target and not at_close:
-        earned = weights @ risks.history[:, max(bars[0] + 1 - risks.window, 1) : bars[0] + 1]
+        earned = weights @ risks.history[:, max(known[0] + 1 - risks.window, 1) : known[0] + 1]
         variances = (earned**2).mean(axis=1, keepdims=True) * ledger.market.clock.bars_per_year
         yield _Measure("volatility_target", [""], np.sqrt(variances), 0.0, limits.volatility_target)
 
@@ -96,8 +97,7 @@ def after_fill(ledger: Ledger, bar: int) -> Iterator[tuple[str, Excess]]:
         yield "limit_breach", Excess("turnover", "", ledger.limits.turnover or 0.0, traded)
     if not code & (codes.PAST_LIMIT ^ codes.OVERTRADED):
         return
-    known = bar - 1 if ledger.sized_ahead and ledger.fill == "close" else bar
-    for measure in _measures(ledger, np.array([known, known]), books, at_close=False):
+    for measure in _measures(ledger, np.array([bar, bar]), books, at_close=False):
         before, after = measure.excesses
         crossed = np.abs(measure.values[1] - measure.values[0]) > before
         caused = (after > before + DUST) | crossed | bool(code & codes.CONFLICT)

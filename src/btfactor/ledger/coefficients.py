@@ -329,6 +329,21 @@ class Coefficients:
             margin_rates=margin_rates(self._market) if limits.margin else UNUSED,
         )
 
+    @cached_property
+    def risks_ahead(self) -> RiskLimits | None:
+        """`risks` for orders that are worked out at the close before, with the margins of that close."""
+        if self.risks is None or not self.limits.margin:
+            return self.risks
+        closing = self.risks.margin_rates
+
+        def build() -> np.ndarray:
+            # On a roll's day, the weights are in the new contract, whose value is a step away.
+            steps = (1 + self._market.notional_moves) / self.inputs.growth(to_close=True)
+            before = np.concatenate([closing[:1], closing[:-1]])
+            return np.divide(before, steps, out=closing.copy(), where=(before > 0) & (steps > 0))
+
+        return self.risks._replace(margin_rates=self.inputs.shared("margins ahead", build))
+
     def _loadings(self, factors: tuple[str | None, ...]) -> tuple[np.ndarray, list[int]]:
         """Factors x bars x assets, and the first bar of each."""
         loadings = np.empty((len(factors), *self._market.returns.shape))

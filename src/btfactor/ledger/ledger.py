@@ -23,6 +23,7 @@ from btfactor.ledger.hedge import Hedge
 from btfactor.ledger.hedging import Hedges
 from btfactor.ledger.kernels import codes
 from btfactor.ledger.kernels.adjoint import backward
+from btfactor.ledger.kernels.risk import RiskLimits
 from btfactor.ledger.kernels.state import Targets
 from btfactor.ledger.kernels.step import advance
 from btfactor.ledger.limits import Limits
@@ -101,6 +102,11 @@ class Ledger:
         """Whether orders are worked out at the close before their fill, the last that every exchange knew."""
         return bool(self.market.clock.staggered and self.delay)
 
+    @property
+    def risks(self) -> RiskLimits | None:
+        """As its fills meet them."""
+        return self.coefficients.risks_ahead if self.sized_ahead else self.coefficients.risks
+
     def _open(self, traced_bars: int) -> None:
         self.book = empty_book(
             self.market, self.coefficients, self.first, self.capital, self.detailed, traced_bars
@@ -134,7 +140,7 @@ class Ledger:
             self.quotes,
             terms.rates,
             terms.bounds,
-            terms.risks,
+            self.risks,
             terms.frictions,
             orders,
             self._trades,
@@ -368,9 +374,11 @@ class Ledger:
         self._typed_kernel(self._step, 2 * bar + 2, -1, *self._arguments)
         # Trades are sized on this close's equity.
         equity = self.equity if self.equity > 0 else np.inf
+        quotes, rates, bounds, _, *others = self._arguments
+        today = quotes, rates, bounds, self.coefficients.risks, *others
         for row in self.decisions.rows[max(bar + 1 - self.delay, 0) : bar + 1].tolist():
             if row >= 0:
-                self._typed_kernel(2 * bar + 1, 2 * bar + 2, row, *self._arguments)
+                self._typed_kernel(2 * bar + 1, 2 * bar + 2, row, *today)
         equity /= self._flow_multiple()
         firm = book.positions / equity
         ordered = np.where(np.isnan(book.goals), book.standing, book.goals / equity)

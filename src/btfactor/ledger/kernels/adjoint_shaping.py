@@ -178,7 +178,7 @@ def shape_back(
     if len(quotes.locks):
         lock(names, held, boxes, quotes.locks[t])
     gross = bounds.gross
-    risk = risk_on(t, known, names, weights, held, np.ones(count), risks)
+    risk = risk_on(t, known, names, weights, held, risks)
     if partial:
         gross = max(gross, gross_of(held))
         risk = widened(risk, held)

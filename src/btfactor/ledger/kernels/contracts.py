@@ -37,7 +37,7 @@ def round_within_limits(
             gross += size
             allowed_gross += allowed
             if risks is not None and len(risks.margin_rates):
-                rate = risks.margin_rates[t, i] * book.growth[i]
+                rate = risks.margin_rates[t, i]
                 margin += size * rate / risks.margin
                 allowed_margin += allowed * rate / risks.margin
             lot = lot_value(t, i, frictions.lot_size, frictions.prices) / book.growth[i] / equity

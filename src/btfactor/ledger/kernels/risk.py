@@ -51,13 +51,9 @@ def risk_on(
     names: np.ndarray,
     weights: np.ndarray,
     held: np.ndarray,
-    growth: np.ndarray,
     limits: RiskLimits | None,
 ) -> Risk | None:
-    """The limits of bar t, on the estimates of bar `known`, for the names that are wanted or held.
-
-    The weights are at prices that have yet to change by `growth`.
-    """
+    """The limits of bar t, on the estimates of bar `known`, for the names that are wanted or held."""
     if limits is None:
         return None
     all_rows, all_loadings, lowest, highest, bits = limits.exposures
@@ -90,7 +86,7 @@ def risk_on(
     exposures = Exposures(rows, loadings, lowest, highest, bits)
     margin_rates = np.empty(len(names) if len(limits.margin_rates) else 0)
     for i in range(len(margin_rates)):
-        margin_rates[i] = limits.margin_rates[t, names[i]] * growth[names[i]]
+        margin_rates[i] = limits.margin_rates[t, names[i]]
     return Risk(names, exposures, limits.volatility, limits.history, start, stop, limits.margin, margin_rates)
 
 

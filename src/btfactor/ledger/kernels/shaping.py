@@ -420,7 +420,7 @@ def apply_limits(
     if len(locks):
         lock(names, held, boxes, locks[t])
     gross = bounds.gross
-    strict = risk_on(t, known, names, weights, held, book.growth, risks)
+    strict = risk_on(t, known, names, weights, held, risks)
     if trading:
         _keep_sides(weights, held, boxes, core, partial)
     if trading or (len(bounds.largest_fills) and not whole and decision != codes.ADJUST):
