@@ -33,7 +33,8 @@ def last_error(model, x, y):
 
 def main():
     market = bf.synthetic_market(assets=300, years=7)
-    view = View(Scope(Feed(Fields(market)), bf.Settings(rebalance="daily")), len(market.dates) - 1)
+    settings = bf.Settings(rebalance="daily", delay=1)
+    view = View(Scope(Feed(Fields(market)), settings), len(market.dates) - 1)
     sequences = view.sequences(*["return"] * FIELDS, horizon=1, beyond=[])
     labels = np.isfinite(sequences.y).sum()
 
