@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from pydantic import (
     NonNegativeFloat,
@@ -93,6 +94,9 @@ class LightGBM(Model):
         options: dict[str, Any] = {"objective": "regression", "deterministic": True}
         options["force_col_wise"] = not self.options.get("force_row_wise")
         options |= {"num_threads": 1, "verbosity": -1, "seed": seed % 2**31, **self.options}
+        # LightGBM would ask OpenMP, which is held to one thread during a fit. Workers lower numba's count.
+        if options["num_threads"] == 0:
+            options["num_threads"] = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         # There each brings its own OpenMP runtime, and LightGBM's threads crash beside torch's.
         if sys.platform == "darwin" and "torch" in sys.modules:
             options["num_threads"] = 1

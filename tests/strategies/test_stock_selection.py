@@ -237,6 +237,12 @@ def test_lightgbm_keeps_to_one_thread_beside_torch_on_macos(monkeypatch, platfor
     assert fitted(model="lightgbm", n_jobs=2, trees=2).booster.params["num_threads"] == threads
 
 
+def test_lightgbm_on_every_core_is_not_held_to_the_one_thread_of_a_fit(monkeypatch):
+    monkeypatch.setattr(models, "sys", SimpleNamespace(platform="linux"))
+    monkeypatch.setattr(models.numba.config, "NUMBA_NUM_THREADS", 2)
+    assert fitted(model="lightgbm", num_threads=0, trees=2).booster.params["num_threads"] == 2
+
+
 @pytest.mark.parametrize("options", [{"loss": "hubre"}, {"boosting_type": "dart", "patience": 3}])
 def test_what_lightgbm_cannot_do_is_refused(options):
     with pytest.raises(bf.InputError, match="LightGBM"):
