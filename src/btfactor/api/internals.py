@@ -1,6 +1,9 @@
 """What btfactor's own rules, features and `explain` take from a view, and a strategy has no use for."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -44,9 +47,19 @@ def varying_terms(view: View) -> dict[str, np.ndarray]:
     return {name: values[: len(view.assets)] for name, values in terms.items()}
 
 
-def record_plan(view: View, plan: Plan) -> None:
-    """Keep what an optimiser expects of this decision, for the events and the tear sheet."""
-    scope_of(view).ledger_for("This portfolio rule").decisions.plans[view.bar] = plan
+def record_plan(
+    view: View,
+    missed: tuple[str, float] | None,
+    volatility: float,
+    is_active: bool,
+    risk: Callable[[View], Any],
+) -> None:
+    """Keep what an optimiser expects of this decision as a `Plan`, for the events and the tear sheet."""
+    scope = scope_of(view)
+    # A ledger that kept a view of itself would hold the whole market long after its run.
+    without_ledger = View(replace(scope, ledger=None), view.bar)
+    plan = Plan(missed, volatility, is_active, partial(risk, without_ledger))
+    scope.ledger_for("This portfolio rule").decisions.plans[view.bar] = plan
 
 
 def record_forecast(view: View, scores: ByAsset) -> np.ndarray:

@@ -35,15 +35,6 @@ class Namespace:
         """The characteristics, once a formula has named one."""
         self.rebased: set[int] = set()
         """The nodes that are restated prices or volumes, or their averages, and so have no true level."""
-        self._derived: dict[str, Callable[[], Value]] = {
-            "close": self._close,
-            "open": lambda: self._price("open"),
-            "high": lambda: self._price("high"),
-            "low": lambda: self._price("low"),
-            "vwap": self._vwap,
-            "volume": self._volume,
-            "traded_value": self._traded_value,
-        }
 
     def value(self, name: str) -> Value:
         """An earlier formula comes first, then a series, then a field, in its own letter case or any."""
@@ -57,11 +48,11 @@ class Namespace:
         known = name if name in self.source.fields else spellings.get(name.lower(), name.lower())
         if known not in self.source.fields:
             known = _ALIASES.get(known, known)
-        elif known.lower() in self._derived and self._has(known.lower()):
+        elif known.lower() in _DERIVED and self._has(known.lower()):
             # A market keeps `Close` beside `close`.
             known = known.lower()
-        if known in self._derived or known in self.source.fields:
-            value = self._derived[known]() if known in self._derived else self.graph.input(known)
+        if known in _DERIVED or known in self.source.fields:
+            value = _DERIVED[known](self) if known in _DERIVED else self.graph.input(known)
             if self.source.restated and known in SPLIT_FIELDS:
                 self.rebased.add(value.node)
             return value
@@ -151,3 +142,15 @@ class Namespace:
         if self._has("volume", "close") and not self._has("traded_value"):
             return self._in_account_currency(self.raw("volume") * self.raw("close"))
         return self.raw("traded_value")
+
+
+# Bound methods would make a namespace refer to itself, and keep its source's panels long after their run.
+_DERIVED: dict[str, Callable[[Namespace], Value]] = {
+    "close": Namespace._close,
+    "open": lambda names: names._price("open"),
+    "high": lambda names: names._price("high"),
+    "low": lambda names: names._price("low"),
+    "vwap": Namespace._vwap,
+    "volume": Namespace._volume,
+    "traded_value": Namespace._traded_value,
+}

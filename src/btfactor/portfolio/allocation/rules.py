@@ -17,7 +17,6 @@ from btfactor.api.portfolio import Portfolio
 from btfactor.api.view import View
 from btfactor.errors import InputError
 from btfactor.ledger.coefficients import NET_ROW
-from btfactor.ledger.decisions import Plan
 from btfactor.ledger.kernels.solver.problem import Problem
 from btfactor.ledger.terms import Terms
 from btfactor.portfolio.allocation.books import LeastVariance, Parity, sized
@@ -129,22 +128,19 @@ class _RiskRule(Portfolio):
         calibration.record(view, weights, uncalibrated)
         record_plan(
             view,
-            Plan(
-                (missed, annual) if missed else None,
-                volatility,
-                False,
-                lambda: model.forecast(view).scaled(multiple),
-            ),
+            (missed, annual) if missed else None,
+            volatility,
+            is_active=False,
+            risk=lambda at: model.forecast(at).scaled(multiple),
         )
-        self._last = weights, scores, forecast, terms, is_halted
+        self._last = weights, scores, forecast.loadings, forecast.specific, terms, is_halted
         return np.where(terms.member, weights, 0.0)
 
     def explain(self, view: View) -> pd.DataFrame:
         """By asset: what set its weight in the decision just made, its volatility and its share of risk."""
-        weights, scores, forecast, terms, is_halted = self._last
-        loadings = forecast.loadings
-        contributions = weights * (loadings @ (weights @ loadings) + forecast.specific * weights)
-        variances = (loadings**2).sum(axis=1) + forecast.specific
+        weights, scores, loadings, specific, terms, is_halted = self._last
+        contributions = weights * (loadings @ (weights @ loadings) + specific * weights)
+        variances = (loadings**2).sum(axis=1) + specific
         at_limit = np.isclose(weights, terms.allowed, rtol=1e-9, atol=0).any(axis=0)
         causes = {
             "it is not in the universe": ~terms.member,

@@ -18,7 +18,6 @@ from btfactor.api.portfolio import Portfolio
 from btfactor.api.view import View
 from btfactor.errors import InputError
 from btfactor.ledger.coefficients import NET_ROW
-from btfactor.ledger.decisions import Plan
 from btfactor.ledger.kernels.solver.problem import Problem, Solution
 from btfactor.ledger.terms import Terms
 from btfactor.portfolio.optimal.lapse import Bets
@@ -180,9 +179,7 @@ class Optimal(Portfolio):
         memory.calibration.record(view, solution.weights - benchmark, forecast)
         missed = self._missed(solution, year)
         is_active = bool(self.tracking_error)
-        record_plan(
-            view, Plan(missed, solution.risk, is_active, lambda: model.forecast(view).scaled(multiple))
-        )
+        record_plan(view, missed, solution.risk, is_active, lambda at: model.forecast(at).scaled(multiple))
         # Every open order is cancelled, but the sale of a name that has left, which fills when it can.
         leaving = ~terms.member & (terms.held != 0)
         return Trades(np.where(leaving, 0.0, solution.weights), (solution.weights != terms.held) | leaving)
