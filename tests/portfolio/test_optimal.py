@@ -115,6 +115,27 @@ def test_an_old_blocked_sale_holds_up_no_later_order():
     assert result.trades["date"].nunique() == len(result.achieved)
 
 
+@pytest.mark.parametrize("delay", [0, 1])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_position_past_its_limit_is_cut_over_as_many_bars_as_that_takes(side, delay):
+    def spoil(fields):
+        fields["signal"].iloc[:, 5] = 4 * side
+        fields["return"].iloc[115, 5] = 3.0
+        fields["return"].iloc[116:, 5] = 0.0001
+        fields["traded_value"].iloc[:, :] = 1e8
+        fields["traded_value"].iloc[116:, 5] = 1e5  # a fill is at most 1% of the capital
+
+    market = planted_market(bars=140, ic=0.05, spoil=spoil)
+    limits = {"position": 0.02, "net": 0, "participation": 0.1}
+    terms = {"start": 100, "rebalance": 20, "delay": delay, "capital": 1e6}
+    result = follow(market, bf.Optimal(risk_aversion=5), limits=limits, **terms)
+    size = side * result.weights["A005"]
+    assert size.loc[market.dates[119]] > 0.06
+    assert size.iloc[-1] == pytest.approx(0.02, abs=0.002)
+    assert result.trades.query("asset == 'A005'")["amount"].abs().iloc[1:].max() < 1.001e4
+    assert result.weights.iloc[-1].sum() == pytest.approx(0, abs=0.02)
+
+
 def test_higher_costs_bring_less_trading(market):
     runs = (follow(market, bf.Optimal(risk_aversion=20), costs={"trade_bps": bps}) for bps in (0, 5, 20))
     free, cheap, dear = (run.tables["bars"]["turnover"].mean() for run in runs)

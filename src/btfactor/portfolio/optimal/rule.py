@@ -30,6 +30,7 @@ from btfactor.portfolio.optimal.trades import (
     fully_invested,
     invested_at_most,
     name_bounds,
+    reaching_limits,
     within_margin,
     without_small_trades,
 )
@@ -123,6 +124,7 @@ class Optimal(Portfolio):
         forecast = model.forecast(view)
         multiple = memory.calibration.multiple(view)
         gap = self._gap(view)
+        terms = reaching_limits(terms, int(gap))
         scored = ~np.isnan(scores)
         signal, life = self._signal(view, terms, scores, forecast, gap)
         learns = not (self.expected_returns or self.ic)

@@ -39,6 +39,15 @@ def invested_at_most(problem: Problem) -> Problem:
     return replace(problem, exposures=bounded(problem.exposures, NET_ROW, -np.inf, highest))
 
 
+def reaching_limits(terms: Terms, bars: int) -> Terms:
+    """An order stands until the next decision, so a name past its limit has `bars` fills to get back."""
+    if bars <= 1:
+        return terms
+    farthest = terms.held + bars * (terms.reach - terms.held)
+    back = np.clip(np.clip(terms.held, *terms.allowed), *farthest)
+    return terms._replace(reach=np.array([np.fmin(terms.reach[0], back), np.fmax(terms.reach[1], back)]))
+
+
 def name_bounds(terms: Terms, may_bet: np.ndarray, benchmark: np.ndarray) -> np.ndarray:
     """2 x assets: the lowest and highest weights. What a fill can reach comes before what is allowed."""
     # A name that is no bet may only come closer to its weight in the benchmark, or to its share of the money
