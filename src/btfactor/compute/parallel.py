@@ -7,6 +7,7 @@ import random
 import sys
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -214,6 +215,8 @@ def parallel_map(
     if done < len(tasks):
         import joblib
 
+        # joblib replaces a worker that has grown by 300 MB, as large fits make it. No task is lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
         # Always processes, whatever the caller has told joblib: seeds and thread limits belong to a process.
         workers = joblib.Parallel(jobs, "loky", return_as="generator", mmap_mode="c", batch_size=1)
         call = functools.partial(joblib.delayed(_as_in_caller), os.getcwd(), dict(os.environ), function)
