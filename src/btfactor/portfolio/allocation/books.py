@@ -142,6 +142,4 @@ def sized(books: LeastVariance | Parity, fullness: Callable[[np.ndarray], float]
 
     from scipy.optimize import brentq  # slow to load, and a run whose limits never bind does without it
 
-    # brentq keeps its function until the next garbage collection, and `excess` holds the whole market.
-    bracket = tried[past - 1 : past + 1]
-    return book(brentq(lambda x, miss: miss(x, aim), *bracket, args=(excess,), xtol=1e-300, rtol=1e-13))
+    return book(brentq(excess, *tried[past - 1 : past + 1], args=(aim,), xtol=1e-300, rtol=1e-13))

@@ -133,14 +133,15 @@ class _RiskRule(Portfolio):
             is_active=False,
             risk=lambda at: model.forecast(at).scaled(multiple),
         )
-        self._last = weights, scores, forecast.loadings, forecast.specific, terms, is_halted
+        self._last = weights, scores, forecast, terms, is_halted
         return np.where(terms.member, weights, 0.0)
 
     def explain(self, view: View) -> pd.DataFrame:
         """By asset: what set its weight in the decision just made, its volatility and its share of risk."""
-        weights, scores, loadings, specific, terms, is_halted = self._last
-        contributions = weights * (loadings @ (weights @ loadings) + specific * weights)
-        variances = (loadings**2).sum(axis=1) + specific
+        weights, scores, forecast, terms, is_halted = self._last
+        loadings = forecast.loadings
+        contributions = weights * (loadings @ (weights @ loadings) + forecast.specific * weights)
+        variances = (loadings**2).sum(axis=1) + forecast.specific
         at_limit = np.isclose(weights, terms.allowed, rtol=1e-9, atol=0).any(axis=0)
         causes = {
             "it is not in the universe": ~terms.member,

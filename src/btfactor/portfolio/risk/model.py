@@ -221,16 +221,17 @@ class RiskModel(Feature):
             levels = surprises(loadings, specific, returns, known, members, self._memory(view).regime)
             rescale(loadings, specific, *levels)
         factors = int(view.latest(self.prefix + "factors")[0])
-        describe = partial(self._describe, view, loadings[:, :factors], exposures, weights)
+        # Not the view: whoever keeps the forecast would keep the whole market.
+        sector_names = self._sectors(view)[1] if self.model == "fundamental" else []
+        describe = partial(self._describe, sector_names, loadings[:, :factors], exposures, weights)
         return RiskForecast(loadings, specific, describe)
 
     def _describe(
-        self, view: View, loadings: np.ndarray, exposures: np.ndarray | None, weights: np.ndarray
+        self, sectors: list[str], loadings: np.ndarray, exposures: np.ndarray | None, weights: np.ndarray
     ) -> tuple[list[str], RiskRegression]:
         names = ["Market", *self._styles, *self.exposures]
         first = len(names)
         if self.model == "fundamental":
-            sectors = self._sectors(view)[1]
             names += sectors + [""] * (self.most_sectors - len(sectors))
         last = len(names)
         names += [f"Component {number + 1}" for number in range(self.components)]
