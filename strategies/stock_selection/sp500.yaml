@@ -2,7 +2,8 @@
 name: sp500
 data:
   # Only firms that lasted to 2024 have a market cap, so it is neither an input nor the benchmark.
-  returns: {path: sp500/daily.parquet, ignore: [market_cap]}
+  # From 2021, a missing traded value marks a firm that will leave the index, and a model would learn that.
+  returns: {path: sp500/daily.parquet, ignore: [market_cap, traded_value]}
   universe: sp500/members.csv
   benchmark: equal_weight
 strategy:
