@@ -14,4 +14,5 @@ def benchmark_label(market: Market) -> str | None:
         return f"{file}, built from its weights"
     if isinstance(market.benchmark, str):
         return built_label(market.benchmark)
-    return file + PRICE_INDEX_SUFFIX * is_price_index(file, market.sources.get("benchmark_series", ""))
+    series = market.sources.get("benchmark_series", "")
+    return file + PRICE_INDEX_SUFFIX if is_price_index(file, series) else file

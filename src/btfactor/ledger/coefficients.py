@@ -21,9 +21,9 @@ from btfactor.ledger.futures import margin_rates, require_futures, require_margi
 from btfactor.ledger.grids import daily_moves, meant_by
 from btfactor.ledger.inputs import FillInputs
 from btfactor.ledger.kernels import codes
+from btfactor.ledger.kernels.boxes import Bounds
 from btfactor.ledger.kernels.frictions import LOT_ROUNDING, Frictions
 from btfactor.ledger.kernels.risk import RiskLimits
-from btfactor.ledger.kernels.shaping import Bounds
 from btfactor.ledger.kernels.solver.exposures import Exposures
 from btfactor.ledger.kernels.state import UNUSED, Rates
 from btfactor.ledger.limits import ExposureLimit, Limits, as_range

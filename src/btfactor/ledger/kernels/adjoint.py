@@ -1,19 +1,19 @@
 """The ledger's steps in reverse, which give the exact gradient of its equity along the target weights.
 
 Each function here undoes one of `step.py` or `gather.py`, on the values in the book's trail. `d_x` is the
-slope of the caller's loss along x. The state is the positions and the equity; cash is what they leave.
+gradient of the caller's loss along x. The state is the positions and the equity; cash is what they leave.
 """
 
 import numpy as np
 
 from btfactor.compiled import hot, kernel, part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.adjoint_shaping import cap_turnover_back, shape_back
+from btfactor.ledger.kernels.adjoint_shaping import apply_limits_back, cap_turnover_back
+from btfactor.ledger.kernels.boxes import Bounds
 from btfactor.ledger.kernels.contracts import rolls_back
 from btfactor.ledger.kernels.frictions import Frictions, add_marginal_rates
 from btfactor.ledger.kernels.gather import is_plain_rebalance, measure_room
 from btfactor.ledger.kernels.risk import RiskLimits
-from btfactor.ledger.kernels.shaping import Bounds
 from btfactor.ledger.kernels.sizing import known_equity
 from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
 
@@ -58,7 +58,7 @@ def _exits_back(
 def _earn_back(
     t: int, quotes: Quotes, rates: Rates, book: Books, d_equity: float, d_positions: np.ndarray
 ) -> float:
-    """Returns the slope along the equity of the close before."""
+    """Returns the gradient along the equity of the close before."""
     returns = quotes.returns[t]
     interest = quotes.risk_free[t]
     if book.totals[t - 1, codes.CASH] < 0:
@@ -106,7 +106,7 @@ def _make_room_back(
     d_targets: np.ndarray,
     d_held: np.ndarray,
 ) -> None:
-    """`d_targets` comes as the slope along the scaled orders."""
+    """`d_targets` comes as the gradient along the scaled orders."""
     count = len(targets)
     wanted = np.empty(count)
     standing = np.empty(count)
@@ -181,7 +181,7 @@ def _fund_back(
 
 @part
 def _rewound(trail: np.ndarray, growth: np.ndarray, d_weights: np.ndarray) -> np.ndarray:
-    """One bar's `trail` at the prices of the close before. `d_weights` gets the slope along weights there."""
+    """One bar's `trail` at the prices of the close before. `d_weights` gets the gradient there."""
     earlier = trail.copy()
     for i in range(len(growth)):
         earlier[codes.BEFORE, i] /= growth[i]
@@ -212,7 +212,7 @@ def backward(
     book: Books,
     d_targets: np.ndarray,
 ) -> None:
-    """Fill in `d_targets`, given the slope along the equity at each close from bar `first`.
+    """Fill in `d_targets`, given the gradient along the equity at each close from bar `first`.
 
     Every decision must be a rebalance, and the account not ruined.
     """
@@ -253,7 +253,7 @@ def backward(
                 share = trail[codes.SHARE, 0]
                 if np.isnan(share):
                     code = book.book_codes[t]
-                    shape_back(
+                    apply_limits_back(
                         t,
                         known,
                         row < 0,

@@ -1,26 +1,20 @@
-"""`shaping.py` in reverse. Each function redoes its step with the ledger's parts, and carries a slope back.
+"""`shaping.py` in reverse. Each function redoes its step, and carries a gradient back through it.
 
-`d_weights` comes as the slope along a step's result, and leaves as that along its input. Whatever depends on
-the weights that were held is added to `d_held`.
+`d_weights` comes as the gradient along a step's result, and leaves as that along its input. Whatever depends
+on the weights that were held is added to `d_held`.
 """
 
 import numpy as np
 
 from btfactor.compiled import part
 from btfactor.ledger.kernels import codes
+from btfactor.ledger.kernels.boxes import Bounds, lock, name_bounds
 from btfactor.ledger.kernels.risk import Risk, RiskLimits, exposures_of, risk_on, widened
-from btfactor.ledger.kernels.shaping import (
-    Bounds,
-    gross_of,
-    lock,
-    make_safe,
-    name_bounds,
-    needs_repair,
-    pull_back,
-)
+from btfactor.ledger.kernels.shaping import gross_of, make_safe, needs_repair
 from btfactor.ledger.kernels.solver.exposures import Exposures, measure
 from btfactor.ledger.kernels.solver.newton import TOLERANCE, newton_step, project, update_curvature
 from btfactor.ledger.kernels.state import Quotes
+from btfactor.ledger.kernels.turnover import pull_back
 
 # An exposure this near its bound is taken to be held there by it.
 _BINDING = 1e-9
@@ -35,7 +29,7 @@ def _exposures_back(
     d_weights: np.ndarray,
     d_held: np.ndarray,
 ) -> None:
-    """Take out of the slope the directions in which the binding exposures would undo a change."""
+    """Take out of the gradient the directions in which the binding exposures would undo a change."""
     if exposures is None:
         return
     rows, loadings, lowest, highest, bits = exposures
@@ -90,7 +84,7 @@ def _pull_back_back(
     d_anchor: np.ndarray,
     d_origin: np.ndarray,
 ) -> float:
-    """Returns the slope along the budget."""
+    """Returns the gradient along the budget."""
     pulled = weights.copy()
     share = pull_back(pulled, anchor, origin, budget)
     d_share = 0.0
@@ -117,7 +111,7 @@ def _make_safe_back(
     d_weights: np.ndarray,
     d_held: np.ndarray,
 ) -> float:
-    """Returns the slope along `gross`."""
+    """Returns the gradient along `gross`."""
     count = len(weights)
     d_gross = 0.0
     nearest = weights.copy()
@@ -146,7 +140,7 @@ def cap_turnover_back(
 
 
 @part
-def shape_back(
+def apply_limits_back(
     t: int,
     known: int,
     partial: bool,
@@ -160,7 +154,7 @@ def shape_back(
     d_weights: np.ndarray,
     d_held: np.ndarray,
 ) -> None:
-    """The slope that it leaves for a name without an order belongs to the weight that is held."""
+    """The gradient that it leaves for a name without an order belongs to the weight that is held."""
     count = len(d_weights)
     held = np.zeros(count)
     weights = np.zeros(count)

@@ -4,10 +4,10 @@ import numpy as np
 
 from btfactor.compiled import part
 from btfactor.ledger.kernels import codes
+from btfactor.ledger.kernels.boxes import Bounds
 from btfactor.ledger.kernels.frictions import Frictions, lot_value, roll_cost
 from btfactor.ledger.kernels.open_orders import DUST
 from btfactor.ledger.kernels.risk import RiskLimits
-from btfactor.ledger.kernels.shaping import Bounds
 from btfactor.ledger.kernels.state import Books
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from btfactor.compiled import part
 from btfactor.ledger.kernels import codes, open_orders
+from btfactor.ledger.kernels.boxes import Bounds
 from btfactor.ledger.kernels.frictions import Frictions, round_orders
 from btfactor.ledger.kernels.gather import trace
 from btfactor.ledger.kernels.risk import RiskLimits
-from btfactor.ledger.kernels.shaping import Bounds, apply_limits
+from btfactor.ledger.kernels.shaping import apply_limits
 from btfactor.ledger.kernels.state import Books, Quotes
 
 

@@ -173,15 +173,15 @@ def charge(
 
 
 @part
-def add_marginal_rates(t: int, amounts: np.ndarray, charges: tuple[Charge, ...], slopes: np.ndarray) -> None:
-    """Add the slope of what `charge` pays along each of the `amounts`."""
+def add_marginal_rates(t: int, amounts: np.ndarray, charges: tuple[Charge, ...], grad: np.ndarray) -> None:
+    """Add the gradient of what `charge` pays along each of the `amounts`."""
     for kind in range(len(charges)):
         buy, sell, rates, scale, grows, minimum, prepaid, per_contract = charges[kind]
         for i in range(len(amounts) if _has_more_to_pay(charges[kind]) else 0):
             flat = _at(sell, t, i) if amounts[i] < 0 else _at(buy, t, i)
             own = _at(scale, t, i) * rates[t, i] if len(rates) else 0.0
-            slope = _marginal(abs(amounts[i]), flat + _at(per_contract, t, i), own, grows, _at(minimum, t, i))
-            slopes[i] += np.sign(amounts[i]) * (slope - flat if prepaid else slope)
+            rate = _marginal(abs(amounts[i]), flat + _at(per_contract, t, i), own, grows, _at(minimum, t, i))
+            grad[i] += np.sign(amounts[i]) * (rate - flat if prepaid else rate)
 
 
 @part

@@ -1,16 +1,12 @@
 """Limits shape a trade: exposures give the nearest book, gross and volatility scale the book, margin
-scales its futures, and turnover scales the trade.
-
-Everything is in weights. A `box` holds each name's lowest and highest weight. They are equal for a name
-that is pinned, because it cannot trade or must be sold. Books and boxes cover only the `names` in play.
+scales its futures, and turnover scales the trade. Everything is in weights.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from btfactor.compiled import hot, part, reordering
+from btfactor.compiled import part
 from btfactor.ledger.kernels import codes
+from btfactor.ledger.kernels.boxes import Bounds, cap_fills, keep_sides, lock, name_bounds
 from btfactor.ledger.kernels.risk import (
     Risk,
     RiskLimits,
@@ -26,31 +22,9 @@ from btfactor.ledger.kernels.risk import (
 )
 from btfactor.ledger.kernels.solver.newton import TOLERANCE, project
 from btfactor.ledger.kernels.state import Books
+from btfactor.ledger.kernels.turnover import distance_between, order_for, pull_back
 
 _SLACK = 100 * TOLERANCE
-
-
-class Bounds(NamedTuple):
-    """The limits on size: numbers, infinite where there is none, and arrays, empty where unused."""
-
-    gross: float
-    position: float
-    active_position: float
-    benchmark: np.ndarray
-    """Bars x assets weights."""
-    turnover: float
-    long_only: bool
-    shortable: np.ndarray
-    largest_fills: np.ndarray
-    """Bars x assets, in currency."""
-
-
-@part
-def distance_between(weights: np.ndarray, origin: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(weights)):
-        total += abs(weights[i] - origin[i])
-    return total
 
 
 @part
@@ -67,78 +41,6 @@ def _is_safe(weights: np.ndarray, box: np.ndarray, gross: float, risk: Risk | No
         if not box[0, i] - TOLERANCE <= weights[i] <= box[1, i] + TOLERANCE:
             return False
     return gross_of(weights) <= gross + _SLACK and is_met(weights, risk, _SLACK)
-
-
-@reordering
-def _rough_distance(weights: np.ndarray, anchor: np.ndarray, origin: np.ndarray, share: float) -> float:
-    total = 0.0
-    for i in range(len(weights)):
-        total += abs(anchor[i] + share * (weights[i] - anchor[i]) - origin[i])
-    return total
-
-
-@part
-def pull_back(weights: np.ndarray, anchor: np.ndarray, origin: np.ndarray, budget: float) -> float:
-    """Move `weights` straight toward `anchor` until they are within `budget` of `origin`, or reach it.
-
-    Returns the share that is left of their distance from `anchor`.
-    """
-    share = 1.0
-    # The distance is convex and piecewise linear in the share, so Newton's steps from 1 end exactly.
-    for _ in range(100):
-        # A sum in any order is five times quicker, and can tell that the one in order would stop.
-        if _rough_distance(weights, anchor, origin, share) <= budget + TOLERANCE / 2:
-            break
-        distance = slope = 0.0
-        for i in range(len(weights)):
-            gap = anchor[i] + share * (weights[i] - anchor[i]) - origin[i]
-            distance += abs(gap)
-            slope += np.sign(gap) * (weights[i] - anchor[i])
-        if distance <= budget + TOLERANCE or share == 0:
-            break
-        share = max(share - (distance - budget) / slope, 0.0) if slope > 0 else 0.0
-    for i in range(len(weights) if share < 1 else 0):
-        weights[i] = anchor[i] + share * (weights[i] - anchor[i])
-    return share
-
-
-@hot
-def _order_for(weight: float, held: float) -> float:
-    """What the solvers leave over must be no position and no trade, or it would pay a minimum commission."""
-    cleaned = 0.0 if abs(weight) < TOLERANCE else weight
-    unchanged = (weight == held) | ((cleaned != 0) & (abs(cleaned - held) < TOLERANCE))
-    return np.nan if unchanged else cleaned
-
-
-@part
-def only_turnover_binds(
-    wanted: np.ndarray, out_of_universe: np.ndarray, positions: np.ndarray, equity: float, bounds: Bounds
-) -> bool:
-    """Whether the other `bounds` allow the book that is held and the one `wanted`, and so all between."""
-    if bounds.gross < np.inf or len(bounds.shortable) or len(bounds.benchmark) or len(bounds.largest_fills):
-        return False
-    floor = 0.0 if bounds.long_only else -bounds.position
-    scale = 1 / equity
-    outside = 0
-    for i in range(len(wanted)):
-        held = positions[i] * scale
-        weight = held if np.isnan(wanted[i]) else wanted[i]
-        must_sell = out_of_universe[i] & (weight != held)
-        outside += must_sell | (max(weight, held) > bounds.position) | (min(weight, held) < floor)
-    return outside == 0
-
-
-@part
-def cap_turnover(wanted: np.ndarray, positions: np.ndarray, equity: float, turnover: float) -> float:
-    """All that `apply_limits` does to a rebalance if `only_turnover_binds`. Returns the share traded."""
-    held = np.empty(len(wanted))
-    for i in range(len(wanted)):
-        held[i] = positions[i] / equity
-        wanted[i] = held[i] if np.isnan(wanted[i]) else wanted[i]
-    share = pull_back(wanted, held, held, turnover)
-    for i in range(len(wanted)):
-        wanted[i] = _order_for(wanted[i], held[i])
-    return share
 
 
 @part
@@ -232,67 +134,6 @@ def _fit(
 
 
 @part
-def name_bounds(
-    t: int,
-    known: int,
-    names: np.ndarray,
-    weights: np.ndarray,
-    held: np.ndarray,
-    pinned: np.ndarray,
-    yielding: bool,
-    bounds: Bounds,
-    reasons: np.ndarray,
-) -> tuple[np.ndarray, int]:
-    """Three boxes: for the request, for a book that the turnover cap leaves half-traded, and for any book.
-
-    A name that was left at zero, and that the active limit needs held, is given its lowest weight. An order
-    that closes a position is filled whole, unless it is `yielding`.
-    """
-    boxes = np.zeros((3, 2, len(weights)))
-    code = 0
-    shortable = bounds.shortable
-    floor = 0.0 if bounds.long_only else -bounds.position
-    for i in range(len(weights)):
-        lowest = floor
-        highest = bounds.position
-        weight = weights[i]
-        if len(shortable) and not shortable[t, names[i]] and min(held[i], 0.0) > floor:
-            lowest = min(held[i], 0.0)
-            reasons[names[i]] |= codes.NOT_SHORTABLE if weight < lowest - TOLERANCE else 0
-        elif not pinned[i] and weight < floor - TOLERANCE:
-            code |= codes.LONG_ONLY_BOUND if bounds.long_only else codes.POSITION_BOUND
-        code |= codes.POSITION_BOUND if not pinned[i] and weight > highest + TOLERANCE else 0
-        if len(bounds.benchmark):
-            below = bounds.benchmark[known, names[i]] - bounds.active_position
-            above = bounds.benchmark[known, names[i]] + bounds.active_position
-            if not (pinned[i] or below - TOLERANCE <= weight <= above + TOLERANCE):
-                code |= codes.ACTIVE_POSITION_BOUND
-            # Where the two clash, the limit on the position itself holds.
-            code |= codes.CONFLICT if not pinned[i] and below > highest + TOLERANCE else 0
-            highest = min(highest, above)
-            lowest = min(max(lowest, below), highest)
-            if weight == 0 and lowest > 0 and not pinned[i]:
-                weight = weights[i] = lowest
-        # No other limit opens a position in a name that the strategy left at zero.
-        stays = pinned[i] or (weight == 0 and held[i] == 0)
-        fixed = (stays or (weight == 0 and not yielding), stays, False)
-        for kind in range(3):
-            boxes[kind, 0, i], boxes[kind, 1, i] = (weight, weight) if fixed[kind] else (lowest, highest)
-    return boxes, code
-
-
-@part
-def _cap(weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, rooms: np.ndarray) -> None:
-    """Narrow the boxes to what can be filled on this bar. A name that the limits took to zero stays there."""
-    for i in range(len(weights)):
-        room = rooms[i]
-        for kind in range(2):
-            for side in range(2):
-                bound = 0.0 if weights[i] == 0 and (kind == 0 or held[i] == 0) else boxes[kind, side, i]
-                boxes[kind, side, i] = min(max(bound, held[i] - room), held[i] + room)
-
-
-@part
 def _gross_asked(names: np.ndarray, weights: np.ndarray, book: Books) -> float:
     """The gross weight if every order were filled in full."""
     total = 0.0
@@ -309,39 +150,6 @@ def _any_waiting(names: np.ndarray, pinned: np.ndarray, book: Books) -> bool:
         if not pinned[i] and abs(book.goals[names[i]]) > 0:
             return True
     return False
-
-
-@part
-def lock(names: np.ndarray, held: np.ndarray, boxes: np.ndarray, locks: np.ndarray) -> None:
-    """Narrow the boxes, so that no limit asks for a trade in the direction in which a price is locked."""
-    for i in range(len(held)):
-        if locks[names[i]] != 0:
-            for kind in range(2):
-                for side in range(2):
-                    if locks[names[i]] * (boxes[kind, side, i] - held[i]) > 0:
-                        boxes[kind, side, i] = held[i]
-
-
-@part
-def _keep_sides(
-    weights: np.ndarray, held: np.ndarray, boxes: np.ndarray, core: np.ndarray, partial: bool
-) -> None:
-    """Narrow the boxes, so that a limit may resize a trade, but not reverse it or take it through zero.
-
-    A `partial` trade may shrink to nothing, even in a name that has drifted past its bound.
-    `core` gets the book in which only the trades that make a position smaller are filled.
-    """
-    for i in range(len(weights)):
-        weight = weights[i]
-        lowest = held[i] if weight >= held[i] else 0.0 if weight >= 0 else -np.inf
-        highest = held[i] if weight <= held[i] else 0.0 if weight <= 0 else np.inf
-        for kind in range(2):
-            if partial and boxes[kind, 0, i] < boxes[kind, 1, i]:
-                boxes[kind, 0, i] = min(boxes[kind, 0, i], held[i])
-                boxes[kind, 1, i] = max(boxes[kind, 1, i], held[i])
-            for side in range(2):
-                boxes[kind, side, i] = min(max(boxes[kind, side, i], lowest), highest)
-        core[i] = min(max(0.0, min(weight, held[i])), max(weight, held[i]))
 
 
 @part
@@ -422,7 +230,7 @@ def apply_limits(
     gross = bounds.gross
     strict = risk_on(t, known, names, weights, held, risks)
     if trading:
-        _keep_sides(weights, held, boxes, core, partial)
+        keep_sides(weights, held, boxes, core, partial)
     if trading or (len(bounds.largest_fills) and not whole and decision != codes.ADJUST):
         cap_spending(strict, 1 - book.memo[codes.LEAST_CASH] / equity)
     if partial:
@@ -452,7 +260,7 @@ def apply_limits(
         goal = weights.copy()
         if trading:
             risk = widened(strict, held)  # or the liquid names of a first book would stand in for the others
-        _cap(weights, held, boxes, rooms)
+        cap_fills(weights, held, boxes, rooms)
         code |= _fit(weights, held, core, boxes, gross, risk, bounds.turnover) & ~codes.GROSS_BOUND
         for i in range(count):
             if abs(weights[i] - goal[i]) > TOLERANCE:
@@ -470,5 +278,5 @@ def apply_limits(
         if code & codes.PAST_LIMIT:
             book.past_limits[t, 0, names[i]] = held[i]
             book.past_limits[t, 1, names[i]] = weights[i]
-        wanted[names[i]] = _order_for(weights[i], held[i])
+        wanted[names[i]] = order_for(weights[i], held[i])
     return code

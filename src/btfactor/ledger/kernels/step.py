@@ -7,11 +7,12 @@ import numpy as np
 
 from btfactor.compiled import hot, kernel, part
 from btfactor.ledger.kernels import codes, contracts, fill, flows, open_orders, sizing
+from btfactor.ledger.kernels.boxes import Bounds
 from btfactor.ledger.kernels.frictions import Frictions, charge, mark_estimates, quoted_fees
 from btfactor.ledger.kernels.gather import gather_orders, has_standing, trace
 from btfactor.ledger.kernels.risk import RiskLimits
-from btfactor.ledger.kernels.shaping import Bounds, cap_turnover, only_turnover_binds
 from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
+from btfactor.ledger.kernels.turnover import cap_turnover, only_turnover_binds
 
 
 @hot
