@@ -19,9 +19,9 @@ from btfactor.workflow.live.folder import LiveAccount
 from btfactor.workflow.live.journal import Journal, open_journal
 from btfactor.workflow.live.resume import Holdings, opened, recorded_holdings, resumed, turns
 from btfactor.workflow.manifest import versions
-from btfactor.workflow.orders.fills import Request, is_same_account, next_orders, to_holdings
+from btfactor.workflow.orders.fills import is_same_account, next_orders, to_holdings
 from btfactor.workflow.orders.guards import refuse_beyond_caps
-from btfactor.workflow.orders.holdings import Account, account_currency
+from btfactor.workflow.orders.holdings import Account, Request, account_currency, read_account
 from btfactor.workflow.orders.output import Orders
 from btfactor.workflow.orders.sessions import current_bar, refuse_open_session
 
@@ -71,7 +71,7 @@ def _asked_again(account: LiveAccount, morning: int, bar: int, request: Request)
     note = f"These orders were already given, at {terms['time'][:16]} UTC. Do not send them twice."
     is_same = request.rebalance <= bool(terms["is_forced"])
     if request.holdings is not None:
-        held = request.account(account.market, bar)
+        held = read_account(request, account.market, bar)
         is_same &= is_same_account(
             held.positions, held.cash, *recorded_holdings(account, morning, terms["cash"])
         )
@@ -86,7 +86,8 @@ def _paper_account(ledger: Ledger, request: Request) -> Account:
     amounts = pd.Series(own.holdings(), own.market.assets)
     table = amounts[amounts != 0].to_frame("amount")
     paper = request._replace(holdings=table, cash=own.cash, file_options={}, symbols=None)
-    return paper.account(own.market, own.bar)._replace(symbols=their_symbols(read_symbols(request.symbols)))
+    held = read_account(paper, own.market, own.bar)
+    return held._replace(symbols=their_symbols(read_symbols(request.symbols)))
 
 
 def _is_unchanged(journal: Journal, previous: int, holdings: pd.DataFrame) -> bool:
@@ -102,7 +103,7 @@ def _new_morning(
     """Decide, and write it all down. Returns the morning's number."""
     journal = account.journal
     market = account.market
-    held = None if request.holdings is None else request.account(market, bar)
+    held = None if request.holdings is None else read_account(request, market, bar)
     morning = len(journal.read("mornings"))
     before = account.mornings().drop(index=[] if replaces is None else [replaces])
     previous = int(before.index[-1])

@@ -1,15 +1,7 @@
 """A real account in a strategy's ledger, and the fills that come next, as its orders."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
-
 import numpy as np
-import pandas as pd
 
-from btfactor.api.settings import Date
-from btfactor.data.files.statements.symbols import Symbols
-from btfactor.data.market import Market
 from btfactor.engine.blend import schedule_in_words
 from btfactor.errors import InputError
 from btfactor.ledger.estimates import Estimates
@@ -18,7 +10,7 @@ from btfactor.ledger.ledger import Ledger
 from btfactor.words import day
 from btfactor.workflow.config.load import Config
 from btfactor.workflow.config.objects import Setup
-from btfactor.workflow.orders.holdings import Account, account, account_currency, refuse_misspelt
+from btfactor.workflow.orders.holdings import Account, Request, account_currency, refuse_misspelt
 from btfactor.workflow.orders.notes import notes, verdict
 from btfactor.workflow.orders.output import Orders
 from btfactor.workflow.orders.rolls import from_held_contracts, with_due_rolls
@@ -28,32 +20,6 @@ from btfactor.workflow.runs.rerun import changed_code
 
 # Holdings that are this close to the ledger's, as a share of equity, differ only by their rounding.
 _SAME_HOLDINGS = 1e-7
-
-
-class Request(NamedTuple):
-    """The arguments of `orders` that describe the day."""
-
-    holdings: str | Path | pd.DataFrame | None
-    date: Date | None
-    cash: float | None
-    equity: float | None
-    rebalance: bool
-    file_options: Mapping[str, Any]
-    symbols: Symbols | None = None
-    max_order: float | None = None
-    max_turnover: float | None = None
-
-    def account(self, market: Market, bar: int) -> Account:
-        assert self.holdings is not None
-        return account(
-            self.holdings,
-            market,
-            bar,
-            cash=self.cash,
-            equity=self.equity,
-            symbols=self.symbols,
-            options=self.file_options,
-        )
 
 
 def to_holdings(ledger: Ledger, bar: int) -> Ledger:

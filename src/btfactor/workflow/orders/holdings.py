@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from btfactor.api.settings import Date
 from btfactor.data.files.spec import Source
 from btfactor.data.files.statements.positions import CURRENCIES, holdings_of, is_cash
 from btfactor.data.files.statements.symbols import Symbols, is_isin, read_symbols, their_symbols
@@ -29,6 +30,20 @@ _SIZES = ["shares", "amount", "weight"]
 _US_EXCHANGES = ("XNYS", "XNAS", "NYSE", "NASDAQ", "XASE", "ARCX", "BATS")
 # The broker's prices may be a session later than the data's.
 _SAME_EQUITY = 0.05
+
+
+class Request(NamedTuple):
+    """The arguments of `orders` that describe the day."""
+
+    holdings: str | Path | pd.DataFrame | None
+    date: Date | None
+    cash: float | None
+    equity: float | None
+    rebalance: bool
+    file_options: Mapping[str, Any]
+    symbols: Symbols | None
+    max_order: float | None
+    max_turnover: float | None
 
 
 class Account(NamedTuple):
@@ -80,7 +95,7 @@ def _has_asset_column(frame: pd.DataFrame) -> bool:
 
 
 def read_positions(
-    holdings: str | Path | pd.DataFrame,
+    holdings: str | Path | pd.DataFrame | None,
     symbols: Mapping[str, str],
     market: Market,
     options: Mapping[str, Any],
@@ -181,23 +196,13 @@ def _tied_up(unknown: pd.DataFrame, values: pd.Series, in_shares: bool, market: 
     return float(values.sum())
 
 
-def account(
-    holdings: str | Path | pd.DataFrame,
-    market: Market,
-    bar: int,
-    *,
-    cash: float | None = None,
-    equity: float | None = None,
-    symbols: Symbols | None = None,
-    options: Mapping[str, Any] | None = None,
-) -> Account:
-    """Value `holdings` at the close of `bar`. The rest of the account is their cash, `cash` or `equity`.
-
-    `options` are the file's settings.
-    """
-    source = str(holdings) if isinstance(holdings, str | Path) else "holdings"
-    names = read_symbols(symbols)
-    listed, labels = read_positions(holdings, names, market, options or {})
+def read_account(request: Request, market: Market, bar: int) -> Account:
+    """Value the holdings at the close of `bar`. The rest of the account is their cash, `cash` or `equity`."""
+    cash = request.cash
+    equity = request.equity
+    source = str(request.holdings) if isinstance(request.holdings, str | Path) else "holdings"
+    names = read_symbols(request.symbols)
+    listed, labels = read_positions(request.holdings, names, market, request.file_options)
     cash_rows = np.array([is_cash(name) and name not in market.assets for name in listed.index], bool)
     forward_rows = np.array([is_forward(name) for name in listed.index], bool)
     table = listed[~cash_rows & ~forward_rows]

@@ -7,8 +7,8 @@ import numpy as np
 from btfactor.engine.loop import Course, loop_until
 from btfactor.ledger.ledger import Ledger
 from btfactor.workflow.config.objects import Setup
-from btfactor.workflow.orders.fills import Request, next_orders, take_over, to_holdings
-from btfactor.workflow.orders.holdings import Account
+from btfactor.workflow.orders.fills import next_orders, take_over, to_holdings
+from btfactor.workflow.orders.holdings import Account, Request, read_account
 from btfactor.workflow.orders.output import Orders
 from btfactor.workflow.orders.sessions import current_bar
 
@@ -35,7 +35,7 @@ def after_backtest(setup: Setup, request: Request) -> Orders:
     market = setup.market()
     bar, moved_on = current_bar(market, request.date)
     settings = replace(setup.settings, end=None).on(market.clock)
-    held = request.account(market, bar)
+    held = read_account(request, market, bar)
     decided = bar if request.rebalance else bar - max((settings.delay or 0) - 1, 0)
     with setup.importing():
         loop = loop_until(setup.strategy, market, settings, Course(bar, [bar] if request.rebalance else []))
