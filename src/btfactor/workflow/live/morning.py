@@ -20,10 +20,10 @@ from btfactor.workflow.live.journal import Journal, open_journal
 from btfactor.workflow.live.resume import Holdings, opened, recorded_holdings, resumed, turns
 from btfactor.workflow.manifest import versions
 from btfactor.workflow.orders.fills import is_same_account, next_orders, to_holdings
-from btfactor.workflow.orders.guards import refuse_beyond_caps
 from btfactor.workflow.orders.holdings import Account, Request, account_currency, read_account
 from btfactor.workflow.orders.output import Orders
 from btfactor.workflow.orders.sessions import current_bar, refuse_open_session
+from btfactor.workflow.orders.table import refuse_beyond_caps
 
 _ON_PAPER = (
     "No holdings were given, so the account is on paper, with all its earlier orders taken as filled. For "
@@ -64,7 +64,7 @@ def _recorded_orders(account: LiveAccount, morning: int) -> Orders:
 
 def _asked_again(account: LiveAccount, morning: int, bar: int, request: Request) -> Orders:
     orders = _recorded_orders(account, morning)
-    refuse_beyond_caps(orders.table, orders.equity, request.max_order, request.max_turnover)
+    refuse_beyond_caps(orders.table, orders.equity, request)
     if request.symbols is not None:
         orders.symbols.update(their_symbols(read_symbols(request.symbols)))
     terms = account.mornings().loc[morning]

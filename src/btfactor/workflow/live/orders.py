@@ -17,9 +17,9 @@ from btfactor.workflow.config.load import Config
 from btfactor.workflow.config.objects import as_setup
 from btfactor.workflow.live.journal import is_live
 from btfactor.workflow.live.morning import live_orders
+from btfactor.workflow.orders.fills import after_backtest
 from btfactor.workflow.orders.holdings import Request
 from btfactor.workflow.orders.output import Orders
-from btfactor.workflow.orders.trades import after_backtest
 
 
 @suggesting

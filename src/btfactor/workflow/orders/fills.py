@@ -1,8 +1,11 @@
 """A real account in a strategy's ledger, and the fills that come next, as its orders."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from btfactor.engine.blend import schedule_in_words
+from btfactor.engine.loop import Course, loop_until
 from btfactor.errors import InputError
 from btfactor.ledger.estimates import Estimates
 from btfactor.ledger.events import events
@@ -10,12 +13,18 @@ from btfactor.ledger.ledger import Ledger
 from btfactor.words import day
 from btfactor.workflow.config.load import Config
 from btfactor.workflow.config.objects import Setup
-from btfactor.workflow.orders.holdings import Account, Request, account_currency, refuse_misspelt
+from btfactor.workflow.orders.holdings import (
+    Account,
+    Request,
+    account_currency,
+    read_account,
+    refuse_misspelt,
+)
 from btfactor.workflow.orders.notes import notes, verdict
 from btfactor.workflow.orders.output import Orders
 from btfactor.workflow.orders.rolls import from_held_contracts, with_due_rolls
-from btfactor.workflow.orders.sessions import with_next_bar
-from btfactor.workflow.orders.table import order_table
+from btfactor.workflow.orders.sessions import current_bar, with_next_bar
+from btfactor.workflow.orders.table import order_table, refuse_beyond_caps
 from btfactor.workflow.runs.rerun import changed_code
 
 # Holdings that are this close to the ledger's, as a share of equity, differ only by their rounding.
@@ -48,12 +57,6 @@ def is_other_account(ledger: Ledger, bar: int, positions: np.ndarray, cash: floa
     return not is_same_account(positions, cash, own.holdings(), own.cash)
 
 
-def take_over(ledger: Ledger, bar: int, positions: np.ndarray, cash: float) -> None:
-    """Put a real account in place of the ledger's own, unless they are the same."""
-    if is_other_account(ledger, bar, positions, cash):
-        to_holdings(ledger, bar).start_from(positions, cash)
-
-
 def _filled(ledger: Ledger, decided: int, held: Account) -> Ledger:
     """A ledger that opens with the holdings, and makes the next fills, those of `decided` among them."""
     bar = ledger.bar
@@ -84,13 +87,13 @@ def next_orders(
     over = moved_on and not request.rebalance
     due = decided in ledger.decisions.bars and not over
     filled = _filled(ledger, decided, held)
-    caps = {} if over else {"max_order": request.max_order, "max_turnover": request.max_turnover}
-    table, guarded = order_table(filled, held, **caps)
+    table, guarded = order_table(filled, held)
     happened = events(filled)
     if over:
         table = table.iloc[:0]
         guarded = []
         happened = happened.iloc[:0]
+    refuse_beyond_caps(table, held.equity, request)
     asked_for = (np.abs(ledger.decisions.targets[ledger.decisions.bars == decided]) > 0).any(axis=0)
     refuse_misspelt(held, market, [*market.assets[asked_for], *table["asset"]])
     said = verdict(ledger, decided if due else None, bar, schedule_in_words(setup.strategy, setup.settings))
@@ -100,3 +103,47 @@ def next_orders(
     return Orders(
         table, happened, due, held.equity, remarks, filled.fill, held.symbols, account_currency(market)
     )
+
+
+def _take_over(ledger: Ledger, bar: int, held: Account) -> None:
+    """Put a real account in place of the ledger's own, unless they are the same."""
+    if is_other_account(ledger, bar, held.positions, held.cash):
+        to_holdings(ledger, bar).start_from(held.positions, held.cash)
+
+
+def _carry_back(ledger: Ledger, decided: int, bar: int, held: Account) -> None:
+    """Under a delay of 2 or more, the answer that fills next is older than the holdings, which are of `bar`.
+
+    They are taken back to its prices. A name that the backtest has traded since keeps its weight there.
+    """
+    to_holdings(ledger, decided)
+    later = ledger.fork(last=bar).finish()
+    if later.ruined:
+        return
+    market = ledger.market
+    growth = market.growth(decided, bar)
+    before = ledger.holdings()
+    untraded = np.isclose(before * growth, later.holdings(), rtol=1e-9) & (growth > 0)
+    scale = held.equity / later.equity
+    positions = np.divide(held.positions, growth, out=before * scale, where=untraded)
+    ledger.start_from(positions, ledger.equity * scale - positions[market.funded].sum())
+
+
+def after_backtest(setup: Setup, request: Request) -> Orders:
+    """The next orders, from the strategy, fits, limits and kernel of a backtest that is run up to them."""
+    market = setup.market()
+    bar, moved_on = current_bar(market, request.date)
+    settings = replace(setup.settings, end=None).on(market.clock)
+    held = read_account(request, market, bar)
+    decided = bar if request.rebalance else bar - max((settings.delay or 0) - 1, 0)
+    with setup.importing():
+        loop = loop_until(setup.strategy, market, settings, Course(bar, [bar] if request.rebalance else []))
+        loop.advance(decided - 1)
+        if decided == bar:
+            _take_over(loop.ledger, bar, held)
+        elif decided >= loop.ledger.first:
+            _carry_back(loop.ledger, decided, bar, held)
+        loop.advance(decided)
+    if decided < bar:
+        _take_over(loop.ledger, bar, held)
+    return next_orders(setup, loop.ledger, decided, held, request, moved_on)
