@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from btfactor.data.currencies import major_unit
@@ -12,24 +13,9 @@ from btfactor.data.files.statements.symbols import is_isin
 from btfactor.errors import InputError
 from btfactor.ledger.hedge import is_forward
 
-FIELDS = (
-    "Action",
-    "Quantity",
-    "Symbol",
-    "SecType",
-    "LastTradingDayOrContractMonth",
-    "Exchange",
-    "Currency",
-    "TimeInForce",
-    "OrderType",
-    "BasketTag",
-)
+BASKET_HEADER = "Action,Quantity,Symbol,SecType"
+"""How every basket begins."""
 _SYMBOL = re.compile(r"\w[\w .&/-]*")
-
-
-def basket_tag(date: pd.Timestamp) -> str:
-    """It comes back as the order reference of each fill of that day's orders."""
-    return f"bt{date:%Y%m%d}"
 
 
 def _quantity(order: Mapping[Any, Any]) -> int:
@@ -58,35 +44,30 @@ def _symbol(asset: str, symbols: Mapping[str, str], is_future: bool) -> str:
     return symbol
 
 
-def _row(
-    order: Mapping[Any, Any], fill: str, symbols: Mapping[str, str], currency: str | None
-) -> list[object]:
-    contract = order.get("contract")
-    month = contract.replace("-", "") if isinstance(contract, str) else ""
-    own = order.get("currency")
-    currency = own if isinstance(own, str) and own else currency
-    if currency is None:
-        raise InputError("A basket names each order's currency, and the data has none. Set data.currency.")
-    # Futures have no opening auction, and a market order waits for their next session.
-    timing = ("DAY", "MOC") if fill == "close" else ("DAY" if month else "OPG", "MKT")
-    return [
-        order["side"].upper(),
-        _quantity(order),
-        _symbol(order["asset"], symbols, bool(month)),
-        "FUT" if month else "STK",
-        month,
-        "SMART",
-        major_unit(currency)[0],
-        *timing,
-        basket_tag(pd.Timestamp(order["date"])),
-    ]
-
-
 def basket_csv(table: pd.DataFrame, fill: str, symbols: Mapping[str, str], currency: str | None) -> str:
     """Market orders for the `fill`. `currency` is that of the assets for which `table` names none."""
-    orders = [order for order in table.to_dict("records") if not is_forward(order["asset"])]
-    rows = [_row(order, fill, symbols, currency) for order in orders]
-    basket = pd.DataFrame(rows, columns=list(FIELDS))
-    if not (basket["SecType"] == "FUT").any():
-        del basket["LastTradingDayOrContractMonth"]
+    orders = table.loc[[not is_forward(asset) for asset in table["asset"]]]
+    labels = orders.reindex(columns=["contract", "currency"]).astype(object).fillna("")
+    is_future = labels["contract"] != ""
+    assets = zip(orders["asset"], is_future, strict=True)
+    currencies = [own or currency or "" for own in labels["currency"]]
+    if not all(currencies):
+        raise InputError("A basket names each order's currency, and the data has none. Set data.currency.")
+    columns = {
+        "Action": [side.upper() for side in orders["side"]],
+        "Quantity": [_quantity(order) for order in orders.to_dict("records")],
+        "Symbol": [_symbol(asset, symbols, future) for asset, future in assets],
+        "SecType": np.where(is_future, "FUT", "STK"),
+        "LastTradingDayOrContractMonth": [month.replace("-", "") for month in labels["contract"]],
+        "Exchange": "SMART",
+        "Currency": [major_unit(code)[0] for code in currencies],
+        # Futures have no opening auction, and a market order waits for their next session.
+        "TimeInForce": "DAY" if fill == "close" else np.where(is_future, "DAY", "OPG"),
+        "OrderType": "MOC" if fill == "close" else "MKT",
+        # It comes back as the order reference of each fill of that day's orders.
+        "BasketTag": [f"bt{pd.Timestamp(date):%Y%m%d}" for date in orders["date"]],
+    }
+    if not is_future.any():
+        del columns["LastTradingDayOrContractMonth"]
+    basket = pd.DataFrame(columns)
     return basket[basket["Quantity"] > 0].to_csv(index=False, lineterminator="\n")

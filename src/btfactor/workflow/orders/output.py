@@ -12,7 +12,7 @@ from btfactor.blocks import notebook_html
 from btfactor.errors import InputError
 from btfactor.report.excerpts import events_table, excerpt, largest_first
 from btfactor.words import counted
-from btfactor.workflow.orders.basket import FIELDS, basket_csv
+from btfactor.workflow.orders.basket import BASKET_HEADER, basket_csv
 from btfactor.workflow.orders.table import COLUMNS
 from btfactor.writing import spreadsheet_csv, write_whole
 
@@ -84,7 +84,7 @@ class Orders:
     def save(self, path: str | Path, format: Format = "csv") -> None:
         """Write `to_csv(format)` whole. It replaces earlier orders, and no other file."""
         path = Path(path).expanduser()
-        headers = tuple(",".join(names).encode() for names in (COLUMNS, FIELDS[:4]))
+        headers = ",".join(COLUMNS).encode(), BASKET_HEADER.encode()
         if path.exists() and not (path.is_file() and path.read_bytes().startswith(headers)):
             raise InputError(f"{path} exists and is not a file of orders. Choose another --out.")
         write_whole(path, self.to_csv(format))
