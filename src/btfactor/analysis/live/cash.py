@@ -32,16 +32,16 @@ def cash_account(placed: Placed, account: Positions) -> pd.DataFrame:
     quotes = placed.quotes
     trades = account.trades
     values = account.values * quotes.funded
-    spent = quotes.panel(trades, trades["value"]) * quotes.funded
+    bought = quotes.panel(trades, trades["value"])
     commissions = quotes.panel(trades, trades["commission"])
     # A position that needs no cash is settled on each bar.
     margin = account.carried * account.gains + account.traded * account.values
-    margin = (margin - quotes.panel(trades, trades["value"])) * ~quotes.funded
+    margin = (margin - bought) * ~quotes.funded
     settled = -(account.moved * quotes.delisted + account.corrected) * values
     flows = listed(placed, "transfer") + _outside_trades(placed)
     paid = listed(placed, "dividend")
     on_the_day = flows + paid + listed(placed, "interest", "fee", "reinvestment", "split", "other")
-    on_the_day += (margin - spent - commissions).sum(axis=1)
+    on_the_day += (margin - bought * quotes.funded - commissions).sum(axis=1)
 
     invested = (account.held * values).sum(axis=1)
     due = account.carried * (account.gains - np.diff(account.values, axis=0, prepend=account.values[:1]))

@@ -8,6 +8,7 @@ the backtest's own mean and variance.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -149,12 +150,8 @@ def _levels(check: Check, series: Series, chance: float) -> pd.Series:
     limit = deviation * _limit(allowance / deviation, known, degrees, series.per_year, chance)
     # No one period rings the alarm, however steady the backtest was.
     steps = np.minimum((centred[known:] - allowance) / max(limit, least_limit), 0.5)
-    levels = np.empty(len(steps))
-    level = 0.0
-    for number, step in enumerate(steps):
-        level = min(max(level + step, 0.0), 1.0)
-        levels[number] = level
-    return pd.Series(levels, series.live.index)
+    levels = accumulate(steps, lambda level, step: min(max(level + step, 0.0), 1.0), initial=0.0)
+    return pd.Series(list(levels)[1:], series.live.index, float)
 
 
 def _is_enough(series: Series) -> bool:

@@ -28,8 +28,8 @@ class Positions:
     """The broker's shares in a count of 1."""
     data_ratios: np.ndarray
     """Ours, in which orders are given."""
-    opening: np.ndarray
-    """Per asset: the count on the first morning."""
+    carried: np.ndarray
+    """The count before each bar. The first row is that of the first morning."""
     held: np.ndarray
     """The count after each bar. It is the broker's wherever the broker reported one."""
     traded: np.ndarray
@@ -42,11 +42,6 @@ class Positions:
     """By `bar`, `column` and side: `shares`, `count`, `value` and `commission`."""
     splits: list[tuple[int, Split]]
     """With their columns."""
-
-    @property
-    def carried(self) -> np.ndarray:
-        """The count before each bar."""
-        return np.vstack([self.opening, self.held[:-1]])
 
 
 def _trades(placed: Placed) -> pd.DataFrame:
@@ -145,13 +140,14 @@ def positions(placed: Placed) -> Positions:
         held[bar] = count
 
     values = quotes.closes * quotes.units * data_ratios
-    trades["value"] = _at_new_contracts(trades, placed, np.vstack([shares[0], held[:-1]]))
+    carried = np.vstack([shares[0], held[:-1]])
+    trades["value"] = _at_new_contracts(trades, placed, carried)
     return Positions(
         values=values,
         gains=np.vstack([values[:1], values[:-1]]) * quotes.returns,
         ratios=ratios,
         data_ratios=data_ratios,
-        opening=shares[0],
+        carried=carried,
         held=held,
         traded=traded,
         moved=moved,

@@ -89,7 +89,7 @@ def _paper_profit(
     ordered = placed.quotes.panel(orders, orders["count"])
     real = account.held if placed.lag else account.held - account.traded
     profit = np.empty(len(real))
-    count = account.opening
+    count = account.carried[0]
     for bar in range(len(real)):
         profit[bar] = count @ account.gains[bar]
         count = np.where(restarts[bar], real[bar], count + account.moved[bar]) + ordered[bar]
