@@ -149,6 +149,13 @@ def test_a_closing_order_trades_exactly_what_is_held(ask, held, limits):
     assert "e" not in written["LL"].lower()
 
 
+def test_a_closing_order_counts_its_lots_from_the_shares_held(ask):
+    ex_dividend = PRICES.copy()
+    ex_dividend.loc[DATES[-2] :, "LL"] = 24.0
+    found = ask({}, "asset,shares\nLL,200\ncash,0\n", LOTS, {"fields": {"close": ex_dividend}}, DATES[-3])
+    assert found.table[["shares", "lots"]].values.tolist() == [[-200, -2]]
+
+
 def test_lots_of_one_asset_are_not_oversold(ask):
     found = ask({}, "Account,Symbol,Quantity\n1,KK,0.1\n1,KK,0.2\n", cash=5)
     assert shares(found) == {"KK": -0.3}

@@ -24,6 +24,18 @@ _CENT = 0.005
 _SLACK = 0.01
 
 
+def _within_holdings(table: pd.DataFrame, ledger: Ledger, held: Account) -> pd.Series:
+    """Shares, of which a closing order has exactly those held, and no rounding takes a position past 0."""
+    ours = pd.Series(held.shares, ledger.market.assets)[table["asset"]].to_numpy()
+    after = table["weight_after"]
+    shares = table["shares"]
+    closes = (after == 0) & ~(shares * ours > 0)
+    passes = (after * ours > 0) & ((shares + ours) * ours < 0)
+    # A past order counts the shares of its own day, on which they may have been split.
+    is_split = held.is_past & ~np.isclose(shares, -ours, rtol=_LARGEST_DIVIDEND)
+    return shares.mask((closes | passes) & ~np.isnan(ours) & ~is_split, -ours)
+
+
 def _table(ledger: Ledger, held: Account, trades: pd.DataFrame) -> pd.DataFrame:
     market = ledger.market
     bar = ledger.last
@@ -51,6 +63,7 @@ def _table(ledger: Ledger, held: Account, trades: pd.DataFrame) -> pd.DataFrame:
     if market.is_foreign.any():
         table["currency"] = price_units(market.instruments).to_numpy()[columns]
         names.append("currency")
+    table["shares"] = _within_holdings(table, ledger, held)
     lots = ledger.coefficients.inputs.whole(ledger.coefficients.lot_size)[bar, columns]
     return table.assign(lots=(table["shares"] / np.where(lots > 0, lots, np.nan)).round(6))[names]
 
@@ -67,18 +80,6 @@ def _forwards(ledger: Ledger, trades: pd.DataFrame) -> pd.DataFrame:
         weight_after=trades["asset"].map(after),
         currency=market.currency,
     )
-
-
-def _within_holdings(table: pd.DataFrame, ledger: Ledger, held: Account) -> pd.Series:
-    """Shares, of which a closing order has exactly those held, and no rounding takes a position past 0."""
-    ours = pd.Series(held.shares, ledger.market.assets)[table["asset"]].to_numpy()
-    after = table["weight_after"]
-    shares = table["shares"]
-    closes = (after == 0) & ~(shares * ours > 0)
-    passes = (after * ours > 0) & ((shares + ours) * ours < 0)
-    # A past order counts the shares of its own day, on which they may have been split.
-    is_split = held.is_past & ~np.isclose(shares, -ours, rtol=_LARGEST_DIVIDEND)
-    return shares.mask((closes | passes) & ~np.isnan(ours) & ~is_split, -ours)
 
 
 def _asks_to_borrow(ledger: Ledger, held: Account) -> bool:
@@ -157,7 +158,6 @@ def order_table(ledger: Ledger, held: Account) -> tuple[pd.DataFrame, list[str]]
     trades["side"] = np.where(trades["amount"] > 0, "buy", "sell")
     is_listed = trades["asset"].isin(ledger.market.assets)
     table = _table(ledger, held, trades[is_listed].reset_index(drop=True))
-    table["shares"] = _within_holdings(table, ledger, held)
     table, notes = _within_cash(table, ledger, held)
     if len(forwards := trades[~is_listed & (trades["amount"] != 0)]):
         table = pd.concat([table, _forwards(ledger, forwards).filter(table.columns)], ignore_index=True)
