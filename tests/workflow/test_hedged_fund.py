@@ -11,6 +11,7 @@ from futures_markets import draw_tables
 import btfactor as bf
 from btfactor.errors import InputError
 from btfactor.workflow.config.load import load_config
+from btfactor.workflow.live.journal import open_journal
 
 TABLES = draw_tables(5, roots=1, stocks=6, bars=110, holidays=0.0)
 DATES = TABLES.stocks.index
@@ -126,6 +127,9 @@ def test_a_live_account_goes_on_with_its_hedges(fund):
         orders = bf.orders(folder / "live", holdings, date=DATES[bar]).table.groupby("asset")["amount"].sum()
         fills = result.trades[result.trades["date"] == DATES[bar + 1]].groupby("asset")["amount"].sum()
         np.testing.assert_allclose(orders[["F0", *FORWARDS]], fills[["F0", *FORWARDS]], rtol=1e-6)
+    with open_journal(folder / "live") as journal:
+        recorded = journal.read("orders")
+    assert recorded["decision_price"].isna().equals(recorded["asset"].isin(FORWARDS))
     with pytest.raises(InputError, match="cannot value forwards"):
         bf.reconcile(folder / "live")
 

@@ -141,7 +141,7 @@ def _new_morning(
     if real is not None and len(orders.table) and _is_unchanged(journal, previous, rows):
         orders.notes.insert(0, _UNCHANGED)
     journal.add("holdings", rows, morning=morning)
-    prices = held.prices[market.assets.get_indexer(orders.table["asset"])]
+    prices = orders.table["asset"].map(pd.Series(held.prices, market.assets))
     journal.add("orders", orders.table, morning=morning, decision_price=prices)
     journal.add("events", orders.events, morning=morning)
     time = record_morning(
