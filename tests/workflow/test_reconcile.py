@@ -13,7 +13,7 @@ from simulated_broker import Broker
 
 import btfactor as bf
 from btfactor.cli import main
-from btfactor.workflow.live.fills import new_fills, without_renamed
+from btfactor.workflow.live.fills import new_fills, without_renamed, without_reversed
 from btfactor.workflow.live.journal import open_journal
 
 DEPLOYED = 330
@@ -162,6 +162,16 @@ def test_a_price_in_the_wrong_unit_is_refused_and_nothing_is_kept(traded, accoun
         assert journal.read("fills").empty
 
 
+def test_a_fill_that_is_reversed_later_leaves_no_trace(traded, account, tmp_path):
+    fills = traded.broker.fills().dropna(subset="price").drop(columns="action")
+    truth = bf.reconcile(shutil.copytree(account, tmp_path / "truth"), fills)
+    wrong = fills.head(1).assign(price=0.98 * fills["price"])
+    bf.reconcile(account, pd.concat([wrong, fills.iloc[1:]]))
+    found = bf.reconcile(account, pd.concat([wrong.assign(shares=-wrong["shares"]), fills.head(1)]))
+    pd.testing.assert_frame_equal(found.days, truth.days)
+    pd.testing.assert_frame_equal(found.events, truth.events)
+
+
 def test_fills_under_the_brokers_symbols_can_be_given_again_under_ours(traded, account):
     fills = traded.broker.fills().replace({"asset": {"A": "A.US"}})
     first = bf.reconcile(account, fills)
@@ -198,3 +208,11 @@ def test_a_fill_that_is_given_twice_counts_once(kept, given, new, changed):
 
 def test_like_fills_in_two_assets_are_two():
     assert len(without_renamed(rows(("A", 5, None), ("B", 5, None)), pd.Index(["A", "B"]))) == 2
+
+
+@pytest.mark.parametrize(
+    "times, second_id, left", [("abb", None, [2]), ("aab", None, [0, 1, 2]), ("abb", "y", [0, 1, 2])]
+)
+def test_a_real_round_trip_at_one_price_is_no_correction(times, second_id, left):
+    kept = rows(("A", 5, "x"), ("A", -5, second_id), ("A", 5, "z")).assign(time=list(times))
+    assert without_reversed(kept).index.tolist() == left

@@ -1,4 +1,4 @@
-"""Which of a file's fills the journal does not have yet."""
+"""Which of a file's fills the journal does not have yet, and which of the journal's still count."""
 
 from collections import defaultdict
 
@@ -61,3 +61,17 @@ def without_renamed(fills: pd.DataFrame, assets: pd.Index) -> pd.DataFrame:
     known = set(_contents(fills[is_known], named=False))
     has_twin = pd.Series([key in known for key in _contents(fills, named=False)], fills.index, bool)
     return fills[is_known | fills["asset"].isna() | ~has_twin]
+
+
+def without_reversed(kept: pd.DataFrame) -> pd.DataFrame:
+    """Without each trade that a later file reversed, and the row that did. One with an id is a real fill."""
+    trades = kept[kept["kind"] == "trade"].round({"shares": 6, "price": 6})
+    standing: dict[tuple, list] = defaultdict(list)
+    gone = []
+    for row in trades.itertuples():
+        opposite = standing[row.date, row.asset, row.price, -row.shares]
+        if opposite and opposite[0].time != row.time and pd.isna(row.id):
+            gone += [opposite.pop(0).Index, row.Index]
+        else:
+            standing[row.date, row.asset, row.price, row.shares].append(row)
+    return kept.drop(index=gone)

@@ -24,7 +24,7 @@ from btfactor.report.reconciliation_page import findings, reconciliation_page, v
 from btfactor.signatures import suggesting
 from btfactor.words import counted, day
 from btfactor.workflow.disk import page_path
-from btfactor.workflow.live.fills import new_fills, without_renamed
+from btfactor.workflow.live.fills import new_fills, without_renamed, without_reversed
 from btfactor.workflow.live.folder import LiveAccount
 from btfactor.workflow.live.journal import RECONCILIATION, open_journal
 from btfactor.workflow.orders.holdings import naming_the_option, read_positions
@@ -91,7 +91,7 @@ def _record(account: LiveAccount, mornings: pd.DataFrame, latest: pd.Series | No
         return rows.assign(date=mornings["date"].loc[rows["morning"]].to_numpy())
 
     orders = of_mornings("orders")
-    fills = without_renamed(account.journal.read("fills"), account.market.assets)
+    fills = without_reversed(without_renamed(account.journal.read("fills"), account.market.assets))
     return Record(
         mornings, of_mornings("holdings"), orders.assign(price=orders["decision_price"]), fills, latest
     )
@@ -120,7 +120,7 @@ def _keep(account: LiveAccount, given: pd.DataFrame, label: str, morning: int) -
     for row in changed.itertuples():
         notes.append(
             f"{label}: the fill {row.id} of {row.asset} on {day(row.date)} differs from the one that was "
-            "given first, which stands. To correct it, give a row that reverses it, and a new one."
+            "given first, which stands. To correct it, give a reversing row and a new one, without ids."
         )
     return set(new["asset"]), notes
 
@@ -133,7 +133,7 @@ def _refuse_wrong_prices(found: Reconciled, added: set[str]) -> None:
             raise InputError(
                 f"The fill of {trade.asset} on {day(trade.date)} is at {trade.price:,.6g}, our price is "
                 f"{trade.reference_price:,.6g}, and no split explains that. No fill was kept. Check the "
-                "symbol, the currency and the decimal mark."
+                "symbol, the currency and the decimal mark. If an earlier file gave it, add a reversing row."
             )
 
 
