@@ -146,6 +146,16 @@ def test_a_break_has_its_exit_code_and_overlapping_exports_mend_it(traded, accou
     assert "of which 0 new" in capsys.readouterr().out
 
 
+def test_without_fills_the_file_settings_are_for_the_holdings(traded, account):
+    fills = traded.broker.fills()
+    own = traded.broker.holdings().reset_index()
+    holdings = pd.concat([own.assign(account="x"), own.assign(account="y")], ignore_index=True)
+    with pytest.raises(bf.InputError, match=r"several accounts.*give --holdings alone"):
+        bf.reconcile(account, fills, holdings=holdings)
+    bf.reconcile(account, fills)
+    assert not bf.reconcile(account, holdings=holdings, file_settings={"where": {"account": "x"}}).broken
+
+
 def test_an_alarm_has_its_exit_code(traded, account, tmp_path, capsys):
     fills = traded.broker.fills()
     fills["price"] *= 1 + 0.03 * np.sign(fills["shares"])

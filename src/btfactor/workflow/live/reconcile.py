@@ -103,9 +103,9 @@ def _scores(account: LiveAccount) -> pd.DataFrame:
 
 
 def _latest_shares(
-    holdings: Statement, symbols: Mapping[str, str], market: Market, decimal: str | None
+    holdings: Statement, symbols: Mapping[str, str], market: Market, options: Mapping[str, Any]
 ) -> pd.Series:
-    table, _ = read_positions(holdings, symbols, market, {"decimal": decimal})
+    table, _ = read_positions(holdings, symbols, market, options)
     shares = table["shares"][[name in market.assets or not is_cash(name) for name in table.index]]
     for name in shares.index[shares.isna() & shares.index.isin(market.assets)]:
         raise InputError(f"--holdings gives no shares for {name}, and fills are counted in shares. Add them.")
@@ -155,7 +155,7 @@ def reconcile(
     several. A fill that is given twice counts once. `holdings` are the broker's positions after those fills,
     and are not kept. `symbols` maps the broker's to ours, beside those that `orders` was given. The page goes
     to `out`, by default `reconciliation.html` in the folder. `decimal` and `data` are as in `orders`, and
-    `file_settings` are keywords of `read_fills`.
+    `file_settings` are keywords of `read_fills` or, without `fills`, of `read_holdings`.
     """
     folder = Path(folder).expanduser()
     sources = [fills] if isinstance(fills, str | os.PathLike | pd.DataFrame) else fills or []
@@ -181,7 +181,10 @@ def reconcile(
             assets, remarks = _keep(account, given, label, int(mornings.index[-1]))
             added |= assets
             notes += remarks
-        latest = None if holdings is None else _latest_shares(holdings, names, market, decimal)
+        caveat = " With --fills, settings are for those, so give --holdings alone." if sources else ""
+        with naming_the_option(caveat):
+            own_options = {"decimal": decimal} if sources else options
+            latest = None if holdings is None else _latest_shares(holdings, names, market, own_options)
         record = _record(account, mornings, latest)
         found = Reconciliation.of(record, _scores(account), account.backtest, account.settings.costs, market)
         _refuse_wrong_prices(found, added)

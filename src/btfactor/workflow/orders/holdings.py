@@ -76,7 +76,7 @@ def account_currency(market: Market) -> str | None:
 
 
 @contextmanager
-def naming_the_option() -> Iterator[None]:
+def naming_the_option(caveat: str = "") -> Iterator[None]:
     """Where the remedy for a broker's file is a setting, say how a command takes it."""
     try:
         yield
@@ -84,7 +84,7 @@ def naming_the_option() -> Iterator[None]:
         if not re.search(r"`(\w+:.*|ignore|columns|where|table)`", str(error)):
             raise
         raise InputError(
-            f"{error} Put a setting in quotes after --file-setting, or in Python in `file_settings`."
+            f"{error} Put a setting in quotes after --file-setting, or in Python in `file_settings`.{caveat}"
         ) from None
 
 
@@ -108,8 +108,7 @@ def read_positions(
     elif not isinstance(holdings, str | Path):
         raise InputError("holdings: give a file, or a table by asset with shares, amount or weight.")
     source = validated(Source, {**options, "path": holdings if frame is None else "holdings"})
-    with naming_the_option():
-        table, labels = holdings_of(source, symbols, set(market.assets), frame)
+    table, labels = holdings_of(source, symbols, set(market.assets), frame)
     numbers = table.reindex(columns=[*_SIZES, "price"]).astype(float)
     return numbers.join(table.reindex(columns=[*CURRENCIES, "contract"]).astype(object).fillna("")), labels
 
@@ -202,7 +201,8 @@ def read_account(request: Request, market: Market, bar: int) -> Account:
     equity = request.equity
     source = str(request.holdings) if isinstance(request.holdings, str | Path) else "holdings"
     names = read_symbols(request.symbols)
-    listed, labels = read_positions(request.holdings, names, market, request.file_options)
+    with naming_the_option():
+        listed, labels = read_positions(request.holdings, names, market, request.file_options)
     cash_rows = np.array([is_cash(name) and name not in market.assets for name in listed.index], bool)
     forward_rows = np.array([is_forward(name) for name in listed.index], bool)
     table = listed[~cash_rows & ~forward_rows]
