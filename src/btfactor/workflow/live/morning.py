@@ -19,11 +19,11 @@ from btfactor.workflow.live.folder import LiveAccount
 from btfactor.workflow.live.journal import Journal, open_journal
 from btfactor.workflow.live.resume import Holdings, opened, recorded_holdings, resumed, turns
 from btfactor.workflow.manifest import versions
-from btfactor.workflow.orders.fills import Request, is_same_account, next_orders, to_holdings
-from btfactor.workflow.orders.guards import refuse_beyond_caps
-from btfactor.workflow.orders.holdings import Account, account_currency
+from btfactor.workflow.orders.fills import is_same_account, next_orders, to_holdings
+from btfactor.workflow.orders.holdings import Account, Request, account_currency, read_account
 from btfactor.workflow.orders.output import Orders
 from btfactor.workflow.orders.sessions import current_bar, refuse_open_session
+from btfactor.workflow.orders.table import refuse_beyond_caps
 
 _ON_PAPER = (
     "No holdings were given, so the account is on paper, with all its earlier orders taken as filled. For "
@@ -64,14 +64,14 @@ def _recorded_orders(account: LiveAccount, morning: int) -> Orders:
 
 def _asked_again(account: LiveAccount, morning: int, bar: int, request: Request) -> Orders:
     orders = _recorded_orders(account, morning)
-    refuse_beyond_caps(orders.table, orders.equity, request.max_order, request.max_turnover)
+    refuse_beyond_caps(orders.table, orders.equity, request)
     if request.symbols is not None:
         orders.symbols.update(their_symbols(read_symbols(request.symbols)))
     terms = account.mornings().loc[morning]
     note = f"These orders were already given, at {terms['time'][:16]} UTC. Do not send them twice."
     is_same = request.rebalance <= bool(terms["is_forced"])
     if request.holdings is not None:
-        held = request.account(account.market, bar)
+        held = read_account(request, account.market, bar)
         is_same &= is_same_account(
             held.positions, held.cash, *recorded_holdings(account, morning, terms["cash"])
         )
@@ -86,7 +86,8 @@ def _paper_account(ledger: Ledger, request: Request) -> Account:
     amounts = pd.Series(own.holdings(), own.market.assets)
     table = amounts[amounts != 0].to_frame("amount")
     paper = request._replace(holdings=table, cash=own.cash, file_options={}, symbols=None)
-    return paper.account(own.market, own.bar)._replace(symbols=their_symbols(read_symbols(request.symbols)))
+    held = read_account(paper, own.market, own.bar)
+    return held._replace(symbols=their_symbols(read_symbols(request.symbols)))
 
 
 def _is_unchanged(journal: Journal, previous: int, holdings: pd.DataFrame) -> bool:
@@ -102,7 +103,7 @@ def _new_morning(
     """Decide, and write it all down. Returns the morning's number."""
     journal = account.journal
     market = account.market
-    held = None if request.holdings is None else request.account(market, bar)
+    held = None if request.holdings is None else read_account(request, market, bar)
     morning = len(journal.read("mornings"))
     before = account.mornings().drop(index=[] if replaces is None else [replaces])
     previous = int(before.index[-1])
@@ -140,7 +141,7 @@ def _new_morning(
     if real is not None and len(orders.table) and _is_unchanged(journal, previous, rows):
         orders.notes.insert(0, _UNCHANGED)
     journal.add("holdings", rows, morning=morning)
-    prices = held.prices[market.assets.get_indexer(orders.table["asset"])]
+    prices = orders.table["asset"].map(pd.Series(held.prices, market.assets))
     journal.add("orders", orders.table, morning=morning, decision_price=prices)
     journal.add("events", orders.events, morning=morning)
     time = record_morning(

@@ -24,7 +24,7 @@ from btfactor.report.reconciliation_page import findings, reconciliation_page, v
 from btfactor.signatures import suggesting
 from btfactor.words import counted, day
 from btfactor.workflow.disk import page_path
-from btfactor.workflow.live.fills import new_fills, without_renamed
+from btfactor.workflow.live.fills import new_fills, without_renamed, without_reversed
 from btfactor.workflow.live.folder import LiveAccount
 from btfactor.workflow.live.journal import RECONCILIATION, open_journal
 from btfactor.workflow.orders.holdings import naming_the_option, read_positions
@@ -91,7 +91,7 @@ def _record(account: LiveAccount, mornings: pd.DataFrame, latest: pd.Series | No
         return rows.assign(date=mornings["date"].loc[rows["morning"]].to_numpy())
 
     orders = of_mornings("orders")
-    fills = without_renamed(account.journal.read("fills"), account.market.assets)
+    fills = without_reversed(without_renamed(account.journal.read("fills"), account.market.assets))
     return Record(
         mornings, of_mornings("holdings"), orders.assign(price=orders["decision_price"]), fills, latest
     )
@@ -103,9 +103,9 @@ def _scores(account: LiveAccount) -> pd.DataFrame:
 
 
 def _latest_shares(
-    holdings: Statement, symbols: Mapping[str, str], market: Market, decimal: str | None
+    holdings: Statement, symbols: Mapping[str, str], market: Market, options: Mapping[str, Any]
 ) -> pd.Series:
-    table, _ = read_positions(holdings, symbols, market, {"decimal": decimal})
+    table, _ = read_positions(holdings, symbols, market, options)
     shares = table["shares"][[name in market.assets or not is_cash(name) for name in table.index]]
     for name in shares.index[shares.isna() & shares.index.isin(market.assets)]:
         raise InputError(f"--holdings gives no shares for {name}, and fills are counted in shares. Add them.")
@@ -120,7 +120,7 @@ def _keep(account: LiveAccount, given: pd.DataFrame, label: str, morning: int) -
     for row in changed.itertuples():
         notes.append(
             f"{label}: the fill {row.id} of {row.asset} on {day(row.date)} differs from the one that was "
-            "given first, which stands. To correct it, give a row that reverses it, and a new one."
+            "given first, which stands. To correct it, give a reversing row and a new one, without ids."
         )
     return set(new["asset"]), notes
 
@@ -133,7 +133,7 @@ def _refuse_wrong_prices(found: Reconciled, added: set[str]) -> None:
             raise InputError(
                 f"The fill of {trade.asset} on {day(trade.date)} is at {trade.price:,.6g}, our price is "
                 f"{trade.reference_price:,.6g}, and no split explains that. No fill was kept. Check the "
-                "symbol, the currency and the decimal mark."
+                "symbol, the currency and the decimal mark. If an earlier file gave it, add a reversing row."
             )
 
 
@@ -155,7 +155,7 @@ def reconcile(
     several. A fill that is given twice counts once. `holdings` are the broker's positions after those fills,
     and are not kept. `symbols` maps the broker's to ours, beside those that `orders` was given. The page goes
     to `out`, by default `reconciliation.html` in the folder. `decimal` and `data` are as in `orders`, and
-    `file_settings` are keywords of `read_fills`.
+    `file_settings` are keywords of `read_fills` or, without `fills`, of `read_holdings`.
     """
     folder = Path(folder).expanduser()
     sources = [fills] if isinstance(fills, str | os.PathLike | pd.DataFrame) else fills or []
@@ -181,7 +181,10 @@ def reconcile(
             assets, remarks = _keep(account, given, label, int(mornings.index[-1]))
             added |= assets
             notes += remarks
-        latest = None if holdings is None else _latest_shares(holdings, names, market, decimal)
+        caveat = " With --fills, settings are for those, so give --holdings alone." if sources else ""
+        with naming_the_option(caveat):
+            own_options = {"decimal": decimal} if sources else options
+            latest = None if holdings is None else _latest_shares(holdings, names, market, own_options)
         record = _record(account, mornings, latest)
         found = Reconciliation.of(record, _scores(account), account.backtest, account.settings.costs, market)
         _refuse_wrong_prices(found, added)
