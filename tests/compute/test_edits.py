@@ -228,3 +228,16 @@ def test_a_kernel_is_named_after_the_files_beside_it_and_none_below(tmp_path):
     assert name() == first
     (tmp_path / "part.py").write_text("x = 1")
     assert name() != first
+
+
+def test_copies_of_a_file_that_read_beside_themselves_share_no_fit_and_no_row(edit):
+    edit(0.1)
+    code = STRATEGY.format("", "Path(__file__).with_name('k.json').read_text()")
+    for folder, value in ("a", "0.1"), ("b", "0.4"):
+        Path(folder).mkdir()
+        Path(folder, "s.py").write_text(code.replace("cached = True", ""))
+        Path(folder, "k.json").write_text(value)
+    sleeves = [{"class": f"./{folder}/s.py", "capital_weight": 1} for folder in "ab"]
+    assert set(bf.run("c.yaml", overrides={"strategy": sleeves}).requested["A"]) == {0.5}
+    sweep = bf.sweep("c.yaml", {"strategy": ["./a/s.py", "./b/s.py"]}, jobs=1)
+    assert (sweep.returns(2)["return"].max() / sweep.returns(1)["return"].max()) == pytest.approx(4, rel=0.05)

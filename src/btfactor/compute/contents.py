@@ -216,4 +216,5 @@ class Contents:
             self._each(self.code.late_imports(function, self.names)),
         )
         self._name = outer
-        return parts
+        # Copies of one file in two folders each read what lies beside them.
+        return (*parts, namespace.get("__file__")) if "__file__" in named else parts
