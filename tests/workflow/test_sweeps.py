@@ -315,3 +315,9 @@ def test_odd_sweeps_still_get_a_page(tmp_path, vary):
     sweep = bf.sweep(project(tmp_path, MOMENTUM), vary, tmp_path / "out", jobs=1)
     assert sweep.table["error"].isna().all()
     assert "Variants" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_a_key_counts_inside_a_block_that_is_varied_after_it(tmp_path):
+    vary = {"costs.trade_bps": [0, 30], "costs": [{"half_spread_bps": 10}]}
+    costs = bf.sweep(project(tmp_path), vary, jobs=1).table["annual_cost"]
+    assert costs[2] / costs[1] == pytest.approx(4, rel=0.05)

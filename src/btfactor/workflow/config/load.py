@@ -175,7 +175,9 @@ class Config:
 
     def with_values(self, number: int, values: dict[str, Any]) -> "Config":
         """The variant that has these values."""
-        named = {**values, "name": f"{self.name}-{number}", "sweep": None}
+        # A block that is set whole would wipe out a key that had been set inside it.
+        outer_first = dict(sorted(values.items(), key=lambda item: item[0].count(".")))
+        named = {**outer_first, "name": f"{self.name}-{number}", "sweep": None}
         return self.overridden(named, f"{self.path.name}, varying")
 
     @cached_property
