@@ -139,3 +139,12 @@ def test_the_settings_keywords_are_the_fields_of_settings():
 def test_no_call_hides_its_keywords(name):
     for parameter in inspect.signature(getattr(bf, name)).parameters.values():
         assert parameter.kind is not parameter.VAR_KEYWORD or "SettingsKeywords" in str(parameter)
+
+
+def test_a_loaded_configuration_takes_overrides_and_a_data_folder(tmp_path):
+    path = project(tmp_path / "one")
+    project(tmp_path / "two", prices=random_prices(seed=1))
+    given = {"data": tmp_path / "two", "overrides": {"costs.trade_bps": 100}}
+    sharpe = bf.run(path, **given).metrics["sharpe"]
+    assert bf.run(bf.load_config(path), **given).metrics["sharpe"] == sharpe
+    assert bf.sweep(bf.load_config(path), {"seed": [0]}, **given).table["sharpe"].tolist() == [sharpe]

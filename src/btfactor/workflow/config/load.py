@@ -30,13 +30,16 @@ from btfactor.workflow.source_folder import SOURCE, read_source
 
 
 def load_config(
-    path: str | Path, data: str | Path | None = None, overrides: Overrides | None = None
+    path: "str | Path | Config", data: str | Path | None = None, overrides: Overrides | None = None
 ) -> "Config":
     """Read and check a YAML file. Data paths start from the folder `data`, by default the file's own.
 
     A run's or a sweep's folder gives the settings and the code that it was run with.
     `overrides` sets dotted keys: `{"costs.trade_bps": 10}` or `["costs.trade_bps=10"]`.
     """
+    if isinstance(path, Config):
+        config = path.overridden(overrides) if overrides else path
+        return config if data is None else config.overridden(_data_override(data))
     path = Path(path).expanduser()
     if path.is_dir():
         document, kept = _saved_setup(path)
@@ -48,12 +51,14 @@ def load_config(
         document = document.overridden({"capital": None})
     document = _spelt_out(document).overridden(overrides or ())
     if data is not None:
-        if not (folder := Path(data).expanduser()).is_dir():
-            raise InputError(
-                f"--data {data}: no such folder. Give the folder that the data paths start from."
-            )
-        document = document.overridden({"data_folder": str(folder.resolve())})
+        document = document.overridden(_data_override(data))
     return Config(document, path.absolute(), Classes(path.absolute().parent, kept), saved)
+
+
+def _data_override(data: str | Path) -> dict[str, str]:
+    if not (folder := Path(data).expanduser()).is_dir():
+        raise InputError(f"--data {data}: no such folder. Give the folder that the data paths start from.")
+    return {"data_folder": str(folder.resolve())}
 
 
 def _has_unused_capital(document: Document, saved: SavedRun) -> bool:

@@ -66,7 +66,7 @@ def as_setup(
         terms = Settings(**settings) if isinstance(settings, Mapping) else settings or Settings()
         return Objects(type(subject).__name__, subject, validated(Settings, terms, ("settings",)), market)
     if isinstance(subject, str | Path | Config) and market is None and settings is None:
-        return subject if isinstance(subject, Config) else load_config(subject, data, overrides)
+        return load_config(subject, data, overrides)
     raise InputError(
         "Give a strategy with market= and any settings=, or else a YAML file with any data= and overrides=."
     )

@@ -41,8 +41,7 @@ def run(
     `backtest`. A run folder is repeated with the code that it holds, and a warning tells if its data or its
     result has changed.
     """
-    if not isinstance(config, Config):
-        config = load_config(config, data, overrides)
+    config = load_config(config, data, overrides)
     # Whatever can be refused is refused before the long work.
     note = checked_note(note)
     tags = tuple(checked_tags(tags))
