@@ -45,6 +45,20 @@ def test_each_folder_has_its_own_helpers(tmp_path):
         size(tmp_path / "three")
 
 
+def test_an_import_inside_a_function_gets_no_other_folders_helper(tmp_path):
+    late = RULE.replace("from sizing import SIZE\n", "")
+    late = late.replace("return", "from sizing import SIZE\n        return")
+    for name, value in ("one", 0.1), ("copy", 0.1), ("two", 0.2):
+        write(tmp_path / name / "rule.py", late)
+        write(tmp_path / name / "sizing.py", f"SIZE = {value}")
+    classes = Classes(tmp_path)
+    first = classes.find("one/rule.py")
+    classes.find("copy/rule.py")
+    with pytest.raises(bf.InputError, match=r"would find .*two.sizing.py in place of"):
+        classes.find("two/rule.py")
+    assert first().decide(None) == {"S0": 0.1}
+
+
 def test_a_file_named_like_a_library_module_replaces_nothing(tmp_path):
     write(tmp_path / "random.py", RULE.replace("from sizing import SIZE", "SIZE = 0.5"))
     library = sys.modules["random"]

@@ -14,8 +14,8 @@ from types import ModuleType
 from btfactor.api.portfolio import Portfolio, built_in_rule
 from btfactor.api.strategy import Strategy
 from btfactor.compute.parallel import send_by_value
-from btfactor.compute.source_files import SourceFile, source_of_modules
-from btfactor.compute.sources import BUILT_IN_PACKAGE, is_kept, note_source
+from btfactor.compute.source_files import SourceFile, source_by_name, source_of_modules
+from btfactor.compute.sources import BUILT_IN_PACKAGE, imports_in, is_kept, note_source
 from btfactor.errors import InputError, did_you_mean
 from btfactor.workflow.config.kept_code import KeptCode
 from btfactor.workflow.disk import file_digest
@@ -104,6 +104,7 @@ class Classes:
             # The prefix keeps a file called random.py or signal.py from replacing the library module.
             name = _FILE_PREFIX + Path(source).stem.replace(".", "_")
             if not self.kept.files:
+                self._refuse_other_helpers(Path(source).parent)
                 return _import_file(name, Path(source))
             if not self.kept.has(name, source):
                 raise InputError(
@@ -121,6 +122,19 @@ class Classes:
             f"there is no built-in strategy '{source}'. {did_you_mean(source, built_ins)} "
             "For your own, write ./file.py:Class or package.module:Class."
         )
+
+    def _refuse_other_helpers(self, folder: Path) -> None:
+        """An import inside a function searches only the folder of the last file, which `folder` is to be."""
+        found = [file for files in self._sources.values() for file in files]
+        late = {name for file in found for name in imports_in(file.content, "", late=True)}
+        for helper in source_by_name(late):
+            place = folder.joinpath(*helper.module.split("."))
+            for other in place.with_suffix(".py"), place / "__init__.py":
+                if other.is_file() and other.read_bytes() != helper.content:
+                    raise InputError(
+                        f"An import inside a function would find {other} in place of {helper.path}. Import "
+                        "at the top of the file, or rename one of the two."
+                    )
 
 
 def _pick(module: ModuleType, source: str, member: str) -> type[Strategy]:
