@@ -33,10 +33,12 @@ def packed(value: Any, definitions: Mapping[str, Any]) -> bytes:
     return file.getvalue()
 
 
-def unpacked(data: bytes, definitions: Mapping[str, Any]) -> Any:
+def unpacked(data: bytes, parts: Mapping[Any, Any]) -> Any:
+    """A pickle, with the `parts` that it only names."""
+
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, name: str) -> Any:
-            return definitions[name]
+        def persistent_load(self, name: Any) -> Any:
+            return parts[name]
 
     return Unpickler(io.BytesIO(data)).load()
 

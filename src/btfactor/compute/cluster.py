@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from btfactor.compute.cache import Cache
+from btfactor.compute.cache import Cache, unpacked
 from btfactor.data.market import Market
 from btfactor.errors import BtfactorError, InputError
 
@@ -36,7 +36,7 @@ class _Packer(cloudpickle.Pickler):
     def persistent_id(self, value: Any) -> Any:
         if isinstance(value, Cache):
             self.cache = value
-            return "cache", value.command
+            return "cache"
         if isinstance(value, Market) or (isinstance(value, np.ndarray) and value.nbytes > _LARGE_BYTES):
             self.large.append(value)
             return len(self.large) - 1
@@ -65,19 +65,12 @@ def _lacking(keys: list[str]) -> list[str]:
     return [key for key in keys if not Cache().has(key)]
 
 
-def _perform(packed: bytes, *large: Any) -> bytes:
+def _perform(packed: bytes, command: str | None, *large: Any) -> bytes:
     """On a worker: the task's outcome, and the entries of this worker's cache that the client lacks."""
     cache = Cache()
-
-    class Unpacker(pickle.Unpickler):
-        def persistent_load(self, reference: Any) -> Any:
-            if isinstance(reference, int):
-                return large[reference]
-            _, cache.command = reference
-            return cache
-
+    cache.command = command
     with _one_at_a_time:
-        function, task, shared = Unpacker(io.BytesIO(packed)).load()
+        function, task, shared = unpacked(packed, {"cache": cache, **dict(enumerate(large))})
         outcome = function(*task)
         return cloudpickle.dumps((outcome, _entries(cache, cache.used - shared)))
 
@@ -158,10 +151,10 @@ class Cluster:
     def _submit(self, function: Callable[..., Any], task: tuple[Any, ...]) -> tuple[Any, Cache | None]:
         packer = _Packer(file := io.BytesIO())
         packer.dump((function, task, self._shared))
-        if packer.cache and packer.cache.command:
-            self._commands.add(packer.cache.command)
+        if command := packer.cache and packer.cache.command:
+            self._commands.add(command)
         large = map(self._send, packer.large)
-        return self._client.submit(_perform, file.getvalue(), *large, pure=False), packer.cache
+        return self._client.submit(_perform, file.getvalue(), command, *large, pure=False), packer.cache
 
     def _send(self, value: Any) -> Any:
         # Scattered data dies with its worker. As a task's argument it stays with the scheduler.

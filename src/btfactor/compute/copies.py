@@ -1,7 +1,6 @@
 """Fresh copies of a strategy with its code, so that what a call keeps in a global cannot reach the next."""
 
 import io
-import pickle
 import threading
 import weakref
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
+from btfactor.compute.cache import unpacked
 from btfactor.compute.code import standing_in
 from btfactor.compute.contents import Contents, is_table
 from btfactor.compute.parallel import send_by_value
@@ -73,17 +73,12 @@ class Copies(Generic[Owner]):
             self.problem = f"{type(error).__name__}: {error}"
 
     def _load(self) -> tuple[Owner, dict[str, ModuleType]]:
-        modules = {key: ModuleType("") for key in self._globals}
-        for key, module in modules.items():
-            vars(module).update(self._globals[key])
-        namespaces = {key: vars(module) for key, module in modules.items()}
-        given = {"module": modules, "globals": namespaces, "shared": self._shared}
-
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, reference: tuple[str, int]) -> Any:
-                return given[reference[0]][reference[1]]  # type: ignore[index]
-
-        copy, imported_late, members = Unpickler(io.BytesIO(self._file.getvalue())).load()
+        parts = {("shared", key): value for key, value in self._shared.items()}
+        for key, namespace in self._globals.items():
+            module = parts["module", key] = ModuleType("")
+            parts["globals", key] = vars(module)
+            vars(module).update(namespace)
+        copy, imported_late, members = unpacked(self._file.getvalue(), parts)
         for module, own in members:
             vars(module).update(own)
         return copy, imported_late
