@@ -136,12 +136,7 @@ def _origin(definition: Any) -> str:
 
 
 def _imported(name: str) -> ModuleType | None:
-    # Python trusts a compiled file whose source has the same size and second, which a quick edit can have.
-    wrote_none = sys.dont_write_bytecode
-    sys.dont_write_bytecode = True
-    try:
-        with suppress(Exception):  # a member that is no module, or a fault that the function will report
-            return importlib.import_module(name)
-        return None
-    finally:
-        sys.dont_write_bytecode = wrote_none
+    # It may be a member that is no module, or have a fault that the function will report.
+    with sources.writing_no_bytecode(), suppress(Exception):
+        return importlib.import_module(name)
+    return None

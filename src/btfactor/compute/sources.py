@@ -9,7 +9,7 @@ import sys
 import sysconfig
 import uuid
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -22,7 +22,6 @@ _FOLDER = Path(btfactor.__file__).resolve().parent
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 THIS_PROCESS = uuid.uuid4().hex
 _AS_IMPORTED = "__source_digest__"
-_KEPT = "__kept_source__"
 
 
 @cache
@@ -58,15 +57,20 @@ def installation() -> str:
     return digest.hexdigest()
 
 
-def note_source(module: ModuleType, digest: str, kept: bool = False) -> None:
-    """Record the SHA-256 of the file from which `module` has just been imported: its own, or a `kept` one."""
+def note_source(module: ModuleType, digest: str) -> None:
+    """Record the SHA-256 of the file from which `module` has just been imported: its own, or a saved copy."""
     vars(module)[_AS_IMPORTED] = digest
-    vars(module)[_KEPT] = kept
 
 
-def is_kept(module: ModuleType | None) -> bool:
-    """Whether it came from a run folder."""
-    return module is not None and bool(vars(module).get(_KEPT))
+@contextmanager
+def writing_no_bytecode() -> Iterator[None]:
+    """Python trusts a compiled file whose source has the same size and second, as after a quick edit."""
+    before = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = before
 
 
 def source_digest(filename: str, namespace: dict[str, object]) -> str:

@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from btfactor.api.portfolio import Portfolio, built_in_rule
 from btfactor.api.strategy import Strategy
 from btfactor.compute.parallel import send_by_value
 from btfactor.compute.source_files import SourceFile, source_by_name, source_of_modules
-from btfactor.compute.sources import BUILT_IN_PACKAGE, imports_in, is_kept, note_source
+from btfactor.compute.sources import BUILT_IN_PACKAGE, imports_in, note_source, writing_no_bytecode
 from btfactor.errors import InputError, did_you_mean
 from btfactor.workflow.config.kept_code import KeptCode
 from btfactor.workflow.disk import file_digest
@@ -65,34 +66,18 @@ class Classes:
         origins = [split_name(anchored(name, self.folder))[0] for name in names]
         return tuple(sorted({file for origin in origins for file in self._sources.get(origin, ())}))
 
-    def find(self, name: str) -> type[Strategy]:
+    def find(self, name: str, base: type = Strategy) -> Any:
+        """A subclass of `base`, which is Strategy or Portfolio."""
         source, member = split_name(anchored(name, self.folder))
-        return _pick(self._module(source, member), source, member)
-
-    def find_rule(self, name: str) -> type[Portfolio]:
-        """A portfolio rule: a built-in, or a class named as a strategy is."""
-        source, member = split_name(anchored(name, self.folder))
-        if not (member or source.endswith(".py")):
+        if base is Portfolio and not (member or source.endswith(".py")):
             return built_in_rule(name)
-        module = self._module(source, member)
-        rules = {
-            key: value
-            for key, value in vars(module).items()
-            if isinstance(value, type) and issubclass(value, Portfolio) and value is not Portfolio
-        }
-        if not member and len(rules) == 1:
-            return rules.popitem()[1]
-        if member not in rules:
-            raise InputError(
-                f"{source} has no subclass of bf.Portfolio called '{member}'. {did_you_mean(member, rules)}"
-            )
-        return rules[member]
+        return _pick(self._module(source, member), base, source, member)
 
     def _module(self, source: str, member: str) -> ModuleType:
         if source not in self._modules:
             with self.kept.importing():
                 module = self._modules[source] = self._import(source, member)
-            if is_kept(module):
+            if any(file.module == module.__name__ for file in self.kept.files):
                 self._sources[source] = self.kept.source()
             else:
                 helpers = [sys.modules[name] for name in _loaded] if source.endswith(".py") else []
@@ -137,20 +122,22 @@ class Classes:
                     )
 
 
-def _pick(module: ModuleType, source: str, member: str) -> type[Strategy]:
+def _pick(module: ModuleType, base: type, source: str, member: str) -> type:
     exported = getattr(module, "__all__", [])
     classes = {
         name: value
         for name in [*exported, *vars(module)]
-        if isinstance(value := getattr(module, name, None), type) and issubclass(value, Strategy)
-        if value is not Strategy
+        if isinstance(value := getattr(module, name, None), type) and issubclass(value, base)
+        if value is not base
     }
+    one, several = ("strategy", "strategies") if base is Strategy else ("portfolio rule", "portfolio rules")
     if not classes:
-        raise InputError(f"{source} has no subclass of bf.Strategy. `btfactor new` writes an example.")
+        remedy = "`btfactor new` writes an example." if base is Strategy else "Add one, or name another file."
+        raise InputError(f"{source} has no subclass of bf.{base.__name__}. {remedy}")
     if member and member not in classes:
-        raise InputError(f"{source} has no strategy class '{member}'. {did_you_mean(member, classes)}")
+        raise InputError(f"{source} has no {one} class '{member}'. {did_you_mean(member, classes)}")
     if not member and source.endswith(".py") and len(classes) > 1:
-        raise InputError(f"{source} has several strategies. Add one of :{', :'.join(classes)}.")
+        raise InputError(f"{source} has several {several}. Add one of :{', :'.join(classes)}.")
     return classes[member or next(iter(classes))]
 
 
@@ -173,14 +160,10 @@ def _import_file(name: str, path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # Python trusts bytecode whose source has the same size and second, which a quick edit can have.
-    wrote_none = sys.dont_write_bytecode
-    sys.dont_write_bytecode = True
     try:
-        with _importing(str(path)):
+        with writing_no_bytecode(), _importing(str(path)):
             spec.loader.exec_module(module)
     finally:
-        sys.dont_write_bytecode = wrote_none
         # From here on the folder is searched last, so that it cannot shadow what libraries import later.
         sys.path.remove(str(path.parent))
         sys.path.append(str(path.parent))

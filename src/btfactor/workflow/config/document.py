@@ -2,7 +2,8 @@
 
 import copy
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -174,6 +175,14 @@ class Document:
     def place(self, key: Key) -> str:
         """Where `key`, or else the nearest key above it, was set."""
         return next(self.places[key[:n]] for n in range(len(key), -1, -1) if key[:n] in self.places)
+
+    @contextmanager
+    def blaming(self, key: Key) -> Iterator[None]:
+        """Begin an InputError of the block with the place of `key`."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.place(key)}: {error}") from error.__cause__
 
     def overridden(self, overrides: Overrides, label: str = "--set") -> "Document":
         """A copy with dotted keys set, from a mapping or from "KEY=VALUE" texts. A number indexes a list."""

@@ -94,7 +94,7 @@ class KeptCode(MetaPathFinder, Loader):
         file = module.__spec__.loader_state
         # The module's spec travels to workers, and they need only its values.
         module.__spec__.loader = module.__loader__ = None
-        note_source(module, file.digest, kept=True)
+        note_source(module, file.digest)
         send_by_value([module.__name__])
         exec(compile(file.content, self._copies[file], "exec", dont_inherit=True), vars(module))
 

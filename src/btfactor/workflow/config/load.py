@@ -1,12 +1,14 @@
 """A YAML configuration: checked when read, and then turned into a strategy, a market and a result."""
 
 import inspect
+import re
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from btfactor.api.funding import NAMED_OPENINGS
+from btfactor.api.portfolio import Portfolio
 from btfactor.api.settings import DEFAULT_CAPITAL, settings_among
 from btfactor.api.strategy import Strategy
 from btfactor.compute.parallel import global_seed
@@ -16,12 +18,12 @@ from btfactor.data.market import Market
 from btfactor.engine.backtest import backtest
 from btfactor.engine.blend import OWN_SETTINGS, Blend
 from btfactor.errors import InputError
+from btfactor.parameters import Parameterised
 from btfactor.plain import plain
 from btfactor.results.provenance import Provenance
 from btfactor.results.result import Result
 from btfactor.workflow.config.classes import Classes, anchored
 from btfactor.workflow.config.document import Document, Key, Overrides
-from btfactor.workflow.config.rules import check_rule, read_rule
 from btfactor.workflow.config.schema import Configuration, Entry, OwnSettings, Sleeve, StudyBlock, checked
 from btfactor.workflow.config.space import Space
 from btfactor.workflow.disk import file_digest
@@ -148,10 +150,8 @@ class Config:
             [((name,), {name: text}) for name, text in formulas.items()] if isinstance(formulas, dict) else []
         )
         for key, part in [*parts, ((), formulas)]:
-            try:
+            with self.document.blaming(("formulas", *key)):
                 parse(part)
-            except InputError as error:
-                raise InputError(f"{self.document.place(('formulas', *key))}: {error}") from None
 
     def overridden(self, overrides: Overrides, label: str = "--set") -> "Config":
         """A copy with dotted keys set. Errors in them name `label` as their place."""
@@ -205,10 +205,8 @@ class Config:
                     "every strategy a capital_weight, or else every one a risk_weight."
                 )
             sleeves.append((strategy, weight, own) if own else (strategy, weight))
-        try:
+        with self.document.blaming(("strategy",)):
             return Blend(sleeves, "risk" if by_risk else "capital")
-        except InputError as error:
-            raise InputError(f"{self.document.place(('strategy',))}: {error}") from None
 
     @property
     def _entries(self) -> dict[Key, Entry]:
@@ -235,26 +233,46 @@ class Config:
         return self._classes.source([*(entry.name for entry in entries), *rules])
 
     def _build(self, entry: Entry, key: Key) -> _Built:
-        try:
+        with self.document.blaming((*key, "class")):
             cls = self._classes.find(entry.name)
-        except InputError as error:
-            raise InputError(f"{self.document.place((*key, 'class'))}: {error}") from error.__cause__
         parameters = dict(entry.model_extra or {})
         own = self._take_settings(parameters, cls, key) if isinstance(entry, Sleeve) else {}
-        if takes_rule := "portfolio" in cls._unkeyed and parameters.get("portfolio") is not None:
-            parameters["portfolio"] = read_rule(
-                parameters["portfolio"], self._classes, self.document, (*key, "portfolio")
-            )
-        if cls.__init__ is Strategy.__init__:
-            checked(cls.schema(), parameters, self.document, key)
+        rule = parameters.get("portfolio") if "portfolio" in cls._unkeyed else None
+        if isinstance(rule, dict) and "rule" in rule:
+            parameters["portfolio"] = self._rule(dict(rule), (*key, "portfolio"))
+        strategy = self._made(cls, parameters, key)
+        if rule is not None:
+            self._check_rule(strategy, parameters["portfolio"], (*key, "portfolio"))
+        return _Built(strategy, parameters, own)
+
+    def _rule(self, written: dict[str, Any], key: Key) -> Portfolio:
+        with self.document.blaming((*key, "rule")):
+            cls = self._classes.find(str(written.pop("rule")), Portfolio)
+        return self._made(cls, written, key)
+
+    def _made(self, cls: Any, parameters: dict[str, Any], key: Key) -> Any:
+        self._check_parameters(cls, parameters, key)
         try:
             with global_seed(self.settings.seed):
-                strategy = cls(**parameters)
-        except Exception as error:
+                return cls(**parameters)
+        except Exception as error:  # the constructor may be the user's
             raise InputError(f"{self.document.place(key)}: {cls.__name__}: {error}") from error
-        if takes_rule:
-            check_rule(strategy, parameters["portfolio"], self.document, (*key, "portfolio"))
-        return _Built(strategy, parameters, own)
+
+    def _check_parameters(self, cls: type[Parameterised], parameters: dict[str, Any], key: Key) -> None:
+        if cls.__init__ is Parameterised.__init__ or (issubclass(cls, Portfolio) and cls.parameter_names()):
+            checked(cls.schema(), parameters, self.document, key)
+
+    def _check_rule(self, strategy: Strategy, given: Any, key: Key) -> None:
+        """Refuse, before any data is read, a rule that cannot work or that disagrees with its strategy."""
+        if isinstance(given, dict):
+            own = strategy._own_rule()
+            self._check_parameters(type(own), own.parameters | given, key)
+        try:
+            strategy.fresh()
+        except InputError as error:
+            # A rule's complaint begins with the parameter.
+            named = re.split(r"\W", str(error))[0]
+            raise InputError(f"{self.document.place((*key, named))}: {error}") from None
 
     def _take_settings(self, written: dict[str, Any], cls: type[Strategy], key: Key) -> dict[str, Any]:
         """Move a sleeve's own settings out of `written`. A class keeps a parameter that has such a name."""
