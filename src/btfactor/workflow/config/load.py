@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from btfactor.api.funding import NAMED_OPENINGS
 from btfactor.api.portfolio import Portfolio
-from btfactor.api.settings import DEFAULT_CAPITAL, settings_among
+from btfactor.api.settings import DEFAULT_CAPITAL, Settings, settings_among
 from btfactor.api.strategy import Strategy
 from btfactor.compute.parallel import global_seed
 from btfactor.compute.source_files import SourceFile
@@ -24,7 +24,7 @@ from btfactor.results.provenance import Provenance
 from btfactor.results.result import Result
 from btfactor.workflow.config.classes import Classes, anchored
 from btfactor.workflow.config.document import Document, Key, Overrides
-from btfactor.workflow.config.schema import Configuration, Entry, OwnSettings, Sleeve, StudyBlock, checked
+from btfactor.workflow.config.schema import Configuration, Entry, Sleeve, StudyBlock, checked
 from btfactor.workflow.config.space import Space
 from btfactor.workflow.disk import file_digest
 from btfactor.workflow.manifest import SWEEP_FORMAT, SavedRun, read_manifest, run_manifest, undamaged
@@ -278,8 +278,9 @@ class Config:
         """Move a sleeve's own settings out of `written`. A class keeps a parameter that has such a name."""
         kept = {*cls.parameter_names(), *inspect.signature(cls.__init__).parameters}
         own = {name: written.pop(name) for name in OWN_SETTINGS if name in written and name not in kept}
-        settings = checked(OwnSettings, own, self.document, key)
-        return {name: value for name, value in settings if value is not None}
+        own = {name: value for name, value in own.items() if value is not None}
+        settings = checked(Settings, own, self.document, key)
+        return {name: getattr(settings, name) for name in own}
 
     def market(self) -> Market:
         from btfactor.data.files.load import load_market

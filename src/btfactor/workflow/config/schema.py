@@ -7,11 +7,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, FiniteFloat, Tag, ValidationError
 
 from btfactor.analysis.factors.options import StudyOptions
-from btfactor.api.schedule import CheckedSchedule
-from btfactor.api.settings import Settings, WalkForward
+from btfactor.api.settings import Settings
 from btfactor.data.files.spec import DataSpec
 from btfactor.errors import InputError
-from btfactor.ledger.limits import Limits
 from btfactor.validation import Key, adapter, closest_key, faults, keys_under
 from btfactor.workflow.config.document import Document
 from btfactor.workflow.config.space import Space
@@ -31,15 +29,6 @@ class Sleeve(Entry):
 
     capital_weight: FiniteFloat | None = None
     risk_weight: FiniteFloat | None = None
-
-
-class OwnSettings(BaseModel):
-    """What one strategy of a blend may set for itself, in place of the run's."""
-
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-    rebalance: CheckedSchedule | None = None
-    walk_forward: WalkForward | None = None
-    limits: Limits | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
