@@ -24,11 +24,11 @@ from btfactor.results.provenance import Provenance
 from btfactor.results.result import Result
 from btfactor.workflow.config.classes import Classes, anchored
 from btfactor.workflow.config.document import Document, Key, Overrides
+from btfactor.workflow.config.kept_code import SOURCE, read_source
 from btfactor.workflow.config.schema import Configuration, Entry, Sleeve, StudyBlock, checked
 from btfactor.workflow.config.space import Space
 from btfactor.workflow.disk import file_digest
 from btfactor.workflow.manifest import SWEEP_FORMAT, SavedRun, read_manifest, run_manifest, undamaged
-from btfactor.workflow.source_folder import SOURCE, read_source
 
 
 def load_config(

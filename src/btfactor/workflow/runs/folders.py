@@ -3,13 +3,13 @@
 import os
 import shutil
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -22,6 +22,7 @@ from btfactor.results.result import LazyTables, Result
 from btfactor.signatures import suggesting
 from btfactor.words import day, printable
 from btfactor.workflow.config.document import to_yaml
+from btfactor.workflow.config.kept_code import SOURCE, read_source, write_source
 from btfactor.workflow.disk import claim
 from btfactor.workflow.manifest import (
     FORMAT,
@@ -39,14 +40,12 @@ from btfactor.workflow.runs.git import commit_of
 from btfactor.workflow.runs.history import find_run, publish, refuse_to_replace, run_digest
 from btfactor.workflow.runs.notes import Tags, checked_note, checked_tags
 from btfactor.workflow.runs.parquet import write_table
-from btfactor.workflow.source_folder import SOURCE, read_source, write_source
 from btfactor.writing import beside, spreadsheet_csv, write_whole
-
-if TYPE_CHECKING:
-    from btfactor.compute.source_files import SourceFile
 
 # These are as large as the market, and most pages do without them, so they are let go once they are written.
 _SELDOM_READ = ("achieved", "trades", "forecast")
+# What the manifest says of a diagnostic. Earlier folders lack the last two.
+_DIAGNOSTIC_KEYS = ("title", "kind", "note", "unit", "labels")
 
 
 def claim_for_run(folder: Path) -> None:
@@ -122,16 +121,12 @@ def write_run(
                 publish(new, manifest, folder.resolve())
     finally:
         shutil.rmtree(new, ignore_errors=True)
-    if not known.time:
-        _warn_of_edits(known.source)
-
-
-def _warn_of_edits(source: Sequence["SourceFile"]) -> None:
-    if paths := [file.path for file in source if file.edited and file.is_newer_than_its_import]:
+    paths = [file.path for file in known.source if file.edited and file.is_newer_than_its_import]
+    if paths and not known.time:
         warnings.warn(
             f"{printable(', '.join(paths))} may have been edited after it was imported. If so, the saved "
             "copy is not the code that ran. Reload it or restart Python, and run again.",
-            stacklevel=5,
+            stacklevel=4,
         )
 
 
@@ -149,14 +144,7 @@ def _write_result(result: Result, folder: Path) -> Manifest:
     files = list(in_threads(write_table, frames, [*result.tables, *titles], repeat(folder)))
     tables = dict(zip(result.tables, files, strict=False))
     diagnostics = [
-        {
-            "title": str(each.title),
-            "kind": each.kind,
-            "note": each.note,
-            "unit": each.unit,
-            "labels": each.labels,
-            "file": file,
-        }
+        {key: getattr(each, key) for key in _DIAGNOSTIC_KEYS} | {"title": str(each.title), "file": file}
         for each, file in zip(result.diagnostics, files[len(tables) :], strict=True)
     ]
     periods = result.periods
@@ -221,14 +209,7 @@ def peek(folder: str | Path, diagnostics: bool = True) -> Result:
     with undamaged(folder):
         tables = LazyTables({name: partial(read, file) for name, file in manifest["tables"].items()})
         recorded = [
-            Diagnostic(
-                each["title"],
-                read(each["file"]),
-                each["kind"],
-                each["note"],
-                each.get("unit", ""),
-                each.get("labels", {}),
-            )
+            Diagnostic(table=read(each["file"]), **{key: each[key] for key in each.keys() & _DIAGNOSTIC_KEYS})
             for each in (manifest["diagnostics"] if diagnostics else ())
         ]
         about = manifest["about"] | ({"inputs": manifest["inputs"]} if manifest["inputs"] else {})

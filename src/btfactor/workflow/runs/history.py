@@ -9,10 +9,10 @@ from pathlib import Path
 
 from btfactor.compute.contents import digest_of
 from btfactor.errors import InputError, UnfinishedError
+from btfactor.workflow.config.kept_code import SOURCE
 from btfactor.workflow.disk import claim, dated, file_digest
 from btfactor.workflow.manifest import MANIFEST, Manifest, read_manifest, saved_at, to_json
 from btfactor.workflow.runs.lock import locked
-from btfactor.workflow.source_folder import SOURCE
 from btfactor.writing import beside
 
 

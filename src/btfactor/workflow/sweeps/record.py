@@ -7,6 +7,7 @@ from pathlib import Path
 
 from btfactor.compute.source_files import SourceFile
 from btfactor.errors import InputError
+from btfactor.workflow.config.kept_code import SOURCE, read_source, write_source
 from btfactor.workflow.disk import dated
 from btfactor.workflow.manifest import (
     FORMAT_VERSION,
@@ -18,7 +19,6 @@ from btfactor.workflow.manifest import (
     saved_at,
     to_json,
 )
-from btfactor.workflow.source_folder import SOURCE, read_source, write_source
 from btfactor.writing import write_whole
 
 _HEADER = {"format": SWEEP_FORMAT, "format_version": FORMAT_VERSION}
