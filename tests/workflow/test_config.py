@@ -7,7 +7,7 @@ import pytest
 from projects import MOMENTUM, project, random_prices, write
 
 import btfactor as bf
-from btfactor.cli.schema import shipped_schema
+from btfactor.cli.new import shipped_schema
 from btfactor.strategies.momentum import Momentum
 from btfactor.strategies.reversal import Reversal
 from btfactor.workflow.config.classes import built_in_folders

@@ -6,36 +6,36 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
+from btfactor.cli import check, compare, demo, explain, factor, fetch, live, new, run, runs, sweep
 from btfactor.cli.console import progress_bars, say
 from btfactor.errors import BtfactorError, UnfinishedError
 from btfactor.words import printable
 
-# Each is a module of this package with a `command` function, in the order that help lists them.
-COMMANDS = (
-    "demo",
-    "new",
-    "check",
-    "run",
-    "runs",
-    "note",
-    "compare",
-    "audit",
-    "factor",
-    "sweep",
-    "explain",
-    "deploy",
-    "orders",
-    "reconcile",
-    "fetch",
-    "cache",
-    "schema",
-)
+# In the order that help lists them.
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.command,
+    "new": new.new_command,
+    "check": check.command,
+    "run": run.run_command,
+    "runs": runs.runs_command,
+    "note": runs.note_command,
+    "compare": compare.command,
+    "audit": run.audit_command,
+    "factor": factor.command,
+    "sweep": sweep.command,
+    "explain": explain.command,
+    "deploy": live.deploy_command,
+    "orders": live.orders_command,
+    "reconcile": live.reconcile_command,
+    "fetch": fetch.command,
+    "cache": run.cache_command,
+    "schema": new.schema_command,
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -63,8 +63,8 @@ def _app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    for name in COMMANDS:
-        app.command(name)(import_module(f"btfactor.cli.{name}").command)
+    for name, command in COMMANDS.items():
+        app.command(name)(command)
     return app
 
 

@@ -1,4 +1,4 @@
-"""btfactor new"""
+"""btfactor new and schema"""
 
 import re
 import shlex
@@ -8,13 +8,12 @@ from typing import Annotated
 
 import typer
 
-from btfactor.cli.console import say
+from btfactor.cli.console import print_data, say
 from btfactor.cli.options import option
-from btfactor.cli.schema import shipped_schema
 from btfactor.errors import InputError, did_you_mean
 
 
-def command(
+def new_command(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path("my_strategy"),
     built_in: Annotated[
         str | None, option("--from NAME", "Copy a built-in strategy's YAML files and README instead.")
@@ -56,3 +55,12 @@ def _studies(name: str) -> dict[str, str]:
         raise InputError(f"--from: there is no built-in strategy '{name}'. {did_you_mean(name, folders)}")
     paths = [*sorted(folders[name].glob("*.yaml")), *folders[name].glob("README.md")]
     return {path.name: path.read_text(encoding="utf-8") for path in paths}
+
+
+def shipped_schema() -> str:
+    return (files("btfactor") / "schema.json").read_text(encoding="utf-8")
+
+
+def schema_command() -> None:
+    """Print the JSON Schema of the YAML, for editors."""
+    print_data(shipped_schema())

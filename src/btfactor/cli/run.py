@@ -1,14 +1,17 @@
-"""btfactor run"""
+"""btfactor run, audit and cache"""
 
 import warnings
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
+
+import typer
 
 from btfactor.cli.console import say
 from btfactor.cli.options import Cluster, ConfigPath, DataFolder, Jobs, NoReport, Overrides, TagList, option
 
 
-def command(
+def run_command(
     path: ConfigPath,
     out: Annotated[Path | None, option("--out DIR", "The run folder. Default: runs/NAME.")] = None,
     data: DataFolder = None,
@@ -55,3 +58,39 @@ def command(
     if previous := run_manifest(out).get("previous"):
         say(f"Kept the earlier run as {(out.resolve() if out.is_symlink() else out).with_name(previous)}")
     say(f"Wrote {out}" + ("" if no_report else f". Open {out / 'report.html'}"))
+
+
+def audit_command(
+    config: ConfigPath,
+    data: DataFolder = None,
+    overrides: Overrides = None,
+    cuts: Annotated[
+        int | None,
+        option("--cuts N", "Dates to cut the data at. Default: 6, or 3 with fits or features.", min=1),
+    ] = None,
+    all_fits: Annotated[bool, option("--all-fits", "Keep every refit, not just three.")] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Test a strategy and its data for look-ahead. Exits with 1 on a leak."""
+    from btfactor.workflow.runs.audit import audit
+
+    report = audit(config, data=data, overrides=overrides, cuts=cuts, all_fits=all_fits, jobs=jobs)
+    say(report)
+    if not report.passed:
+        raise typer.Exit(1)
+
+
+class Action(StrEnum):
+    size = "size"
+    clear = "clear"
+
+
+def cache_command(action: Annotated[Action, typer.Argument(metavar="[size|clear]")] = Action.size) -> None:
+    """Show the size of the cache of fits and features, or clear it."""
+    from btfactor.compute.cache import Cache
+
+    cache = Cache()
+    content = f"{len(cache.entries()):,} entries, {cache.size() / 1e6:,.1f} MB, in {cache.folder}"
+    if action is Action.clear:
+        cache.clear()
+    say(f"Cleared {content}" if action is Action.clear else content)

@@ -1,4 +1,4 @@
-"""btfactor runs"""
+"""btfactor runs and note"""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from btfactor.cli.console import aligned_lines, print_data, say
-from btfactor.cli.options import option
+from btfactor.cli.options import RunFolder, TagList, option
 from btfactor.words import printable
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _FIGURES = {
 }
 
 
-def command(
+def runs_command(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to look.")] = Path("runs"),
     where: Annotated[
         list[str] | None, option("--where CONDITION", "Such as 'sharpe > 1' or lookback=63. Repeatable.")
@@ -118,3 +118,21 @@ def _print_fitted(columns: Mapping[str, Sequence[str]], right: Collection[str]) 
 def _brief(note: str) -> str:
     note = note.replace("\n", "; ")
     return note if len(note) <= _LONGEST_NOTE else note[: _LONGEST_NOTE - 3] + "..."
+
+
+def note_command(
+    folder: RunFolder,
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="The new note.", show_default=False)
+    ] = None,
+    tags: TagList = None,
+    untag: Annotated[list[str] | None, option("--untag TAG", "Remove this tag. Repeatable.")] = None,
+) -> None:
+    """Show or change a saved run's note and tags."""
+    from btfactor.workflow.manifest import run_manifest
+    from btfactor.workflow.runs.notes import annotate
+
+    if text is not None or tags or untag:
+        annotate(folder, text, tags=tags or (), untag=untag or ())
+    manifest = run_manifest(folder)
+    say(f"Note: {manifest.get('note') or 'none'}", f"Tags: {', '.join(manifest.get('tags', ())) or 'none'}")

@@ -121,8 +121,8 @@ def write_run(
                 publish(new, manifest, folder.resolve())
     finally:
         shutil.rmtree(new, ignore_errors=True)
-    paths = [file.path for file in known.source if file.edited and file.is_newer_than_its_import]
-    if paths and not known.time:
+    imported = () if known.time else known.source
+    if paths := [file.path for file in imported if file.edited and file.is_newer_than_its_import]:
         warnings.warn(
             f"{printable(', '.join(paths))} may have been edited after it was imported. If so, the saved "
             "copy is not the code that ran. Reload it or restart Python, and run again.",
