@@ -321,3 +321,16 @@ def test_a_key_counts_inside_a_block_that_is_varied_after_it(tmp_path):
     vary = {"costs.trade_bps": [0, 30], "costs": [{"half_spread_bps": 10}]}
     costs = bf.sweep(project(tmp_path), vary, jobs=1).table["annual_cost"]
     assert costs[2] / costs[1] == pytest.approx(4, rel=0.05)
+
+
+def test_a_resumed_sweep_sees_that_a_price_file_was_renamed(tmp_path):
+    path = write(
+        tmp_path / "study.yaml", "data: {prices: prices, universe: members.csv}\nstrategy: equal_weight"
+    )
+    write(tmp_path / "members.csv", "asset,start,end\nS0,2020-01-01,\nS2,2020-01-01,")
+    for name, prices in random_prices(assets=2).items():
+        write(tmp_path / f"prices/{name}.csv", prices.rename("adj_close").to_csv())
+    before = bf.sweep(path, {"seed": [0]}, tmp_path / "out", report=False).table.at[1, "sharpe"]
+    (tmp_path / "prices/S1.csv").rename(tmp_path / "prices/S2.csv")
+    after = bf.sweep(path, {"seed": [0]}, tmp_path / "out", report=False).table.at[1, "sharpe"]
+    assert before != after == bf.run(path).metrics["sharpe"]

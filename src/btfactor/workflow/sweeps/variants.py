@@ -58,9 +58,9 @@ class SharedData:
 
     @cached_property
     def digest(self) -> str:
-        """Of all its content."""
+        """Of all its content. Paths count, since a file's or a folder's name may be that of an asset."""
         if isinstance(self.setup, Config):
-            return digest_of([list(digests.values()) for digests in self.files.values()])
+            return digest_of(self.files)
         content = Contents(self.market)
         return uuid4().hex if content.unpicklable else content.digest
 
