@@ -84,11 +84,6 @@ class Variant:
         send_by_value(contents.code.modules)
         return contents
 
-    @property
-    def code(self) -> str:
-        """Of the live code and parameters. Editing a comment reruns a variant, but is no new trial."""
-        return self.contents.digest
-
     def parts(self) -> tuple[list[Any], list[Feature]]:
         """Its strategies with their portfolio rules, and the features of both."""
         owners: list[Any] = [part.fresh() for part in members(self.strategy)]
@@ -108,7 +103,8 @@ class Variant:
 
     @cached_property
     def identity(self) -> str:
-        return digest_of(self.code, plain(self.settings), self.data.identity)[:32]
+        # Of the live code, not its source: editing a comment reruns a variant, but is no new trial.
+        return digest_of(self.contents.digest, plain(self.settings), self.data.identity)[:32]
 
 
 class VariantStore:
