@@ -101,3 +101,8 @@ def test_overrides_reach_into_mappings_and_lists_and_take_the_blame():
 def test_bad_overrides(override, message):
     with pytest.raises(InputError, match=message):
         Document({"delay": 1, "list": [1, 2]}, {}).overridden([override])
+
+
+def test_overrides_apply_in_the_order_given():
+    texts = ["costs.trade_bps=1", "costs={}", "costs.trade_bps=2"]
+    assert Document({}, {}).overridden(texts).values == {"costs": {"trade_bps": 2}}

@@ -187,14 +187,14 @@ class Document:
     def overridden(self, overrides: Overrides, label: str = "--set") -> "Document":
         """A copy with dotted keys set, from a mapping or from "KEY=VALUE" texts. A number indexes a list."""
         if isinstance(overrides, Mapping):
-            overrides = plain(overrides)
+            changes = list(plain(overrides).items())
         else:
             texts = [overrides] if isinstance(overrides, str) else overrides
             pairs = [split_assignment(text, label) for text in texts]
-            overrides = {name: _override(text, f"{label} {name}") for name, text in pairs}
+            changes = [(name, _override(text, f"{label} {name}")) for name, text in pairs]
         values = copy.deepcopy(self.values)
         places = self.places
-        for name, value in overrides.items():
+        for name, value in changes:
             key = tuple(name.split("."))
             place = f"{label} {name}"
             if len(key) > MAX_DEPTH:
