@@ -148,3 +148,11 @@ def test_a_parameter_without_a_type_is_told_to_get_one(tmp_path):
     path = write(tmp_path / "a.yaml", "data: {synthetic: true}\nstrategy: {class: ./rule.py, lookback: 3}\n")
     with pytest.raises(bf.InputError, match="Declare one with its type, as in `lookback: "):
         bf.run(path)
+
+
+@pytest.mark.parametrize(
+    "text", ["limits.net=[false, 1]", "strategy=[{class: momentum, capital_weight: true}]"]
+)
+def test_a_flag_in_a_list_is_no_number(tmp_path, text):
+    with pytest.raises(bf.InputError, match=r"\.0\S* is true or false"):
+        load_config(project(tmp_path), overrides=[text])

@@ -78,6 +78,9 @@ def _flags_read_as_numbers(written: Any, read: Any, key: Key) -> Iterator[Key]:
         for name, value in written.items():
             inner = read.get(name) if isinstance(read, Mapping) else getattr(read, name, None)
             yield from _flags_read_as_numbers(value, inner, (*key, name))
+    elif isinstance(written, list) and isinstance(read, list | tuple):
+        for number, (value, inner) in enumerate(zip(written, read, strict=False)):
+            yield from _flags_read_as_numbers(value, inner, (*key, str(number)))
 
 
 def _suggestion(model: type, key: Key) -> str:
