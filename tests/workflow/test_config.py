@@ -7,7 +7,7 @@ import pytest
 from projects import MOMENTUM, project, random_prices, write
 
 import btfactor as bf
-from btfactor.cli.schema import shipped_schema
+from btfactor.cli.new import shipped_schema
 from btfactor.strategies.momentum import Momentum
 from btfactor.strategies.reversal import Reversal
 from btfactor.workflow.config.classes import built_in_folders
@@ -148,3 +148,11 @@ def test_a_parameter_without_a_type_is_told_to_get_one(tmp_path):
     path = write(tmp_path / "a.yaml", "data: {synthetic: true}\nstrategy: {class: ./rule.py, lookback: 3}\n")
     with pytest.raises(bf.InputError, match="Declare one with its type, as in `lookback: "):
         bf.run(path)
+
+
+@pytest.mark.parametrize(
+    "text", ["limits.net=[false, 1]", "strategy=[{class: momentum, capital_weight: true}]"]
+)
+def test_a_flag_in_a_list_is_no_number(tmp_path, text):
+    with pytest.raises(bf.InputError, match=r"\.0\S* is true or false"):
+        load_config(project(tmp_path), overrides=[text])

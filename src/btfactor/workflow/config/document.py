@@ -2,7 +2,8 @@
 
 import copy
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -175,17 +176,25 @@ class Document:
         """Where `key`, or else the nearest key above it, was set."""
         return next(self.places[key[:n]] for n in range(len(key), -1, -1) if key[:n] in self.places)
 
+    @contextmanager
+    def blaming(self, key: Key) -> Iterator[None]:
+        """Begin an InputError of the block with the place of `key`."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.place(key)}: {error}") from error.__cause__
+
     def overridden(self, overrides: Overrides, label: str = "--set") -> "Document":
         """A copy with dotted keys set, from a mapping or from "KEY=VALUE" texts. A number indexes a list."""
         if isinstance(overrides, Mapping):
-            overrides = plain(overrides)
+            changes = list(plain(overrides).items())
         else:
             texts = [overrides] if isinstance(overrides, str) else overrides
             pairs = [split_assignment(text, label) for text in texts]
-            overrides = {name: _override(text, f"{label} {name}") for name, text in pairs}
+            changes = [(name, _override(text, f"{label} {name}")) for name, text in pairs]
         values = copy.deepcopy(self.values)
         places = self.places
-        for name, value in overrides.items():
+        for name, value in changes:
             key = tuple(name.split("."))
             place = f"{label} {name}"
             if len(key) > MAX_DEPTH:

@@ -58,9 +58,9 @@ class SharedData:
 
     @cached_property
     def digest(self) -> str:
-        """Of all its content."""
+        """Of all its content. Paths count, since a file's or a folder's name may be that of an asset."""
         if isinstance(self.setup, Config):
-            return digest_of([list(digests.values()) for digests in self.files.values()])
+            return digest_of(self.files)
         content = Contents(self.market)
         return uuid4().hex if content.unpicklable else content.digest
 
@@ -84,11 +84,6 @@ class Variant:
         send_by_value(contents.code.modules)
         return contents
 
-    @property
-    def code(self) -> str:
-        """Of the live code and parameters. Editing a comment reruns a variant, but is no new trial."""
-        return self.contents.digest
-
     def parts(self) -> tuple[list[Any], list[Feature]]:
         """Its strategies with their portfolio rules, and the features of both."""
         owners: list[Any] = [part.fresh() for part in members(self.strategy)]
@@ -108,7 +103,8 @@ class Variant:
 
     @cached_property
     def identity(self) -> str:
-        return digest_of(self.code, plain(self.settings), self.data.identity)[:32]
+        # Of the live code, not its source: editing a comment reruns a variant, but is no new trial.
+        return digest_of(self.contents.digest, plain(self.settings), self.data.identity)[:32]
 
 
 class VariantStore:
