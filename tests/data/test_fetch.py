@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 from btfactor import read_market
 from btfactor.cli.fetch import command
-from btfactor.data.fetch import downloads as fetch
-from btfactor.data.fetch.yahoo import fetch_yahoo, yahoo_symbol
+from btfactor.data import fetch
+from btfactor.data.fetch import fetch_yahoo, yahoo_symbol
 from btfactor.errors import BtfactorError, InputError
 
 FRENCH = """\

@@ -43,7 +43,7 @@ def command(
     weighting: Annotated[str, option("--weighting", "jkp: vw_cap, vw or ew.")] = "vw_cap",
 ) -> None:
     """Download French or JKP factors, or Yahoo prices, into local files."""
-    from btfactor.data.fetch import downloads as fetch
+    from btfactor.data import fetch
 
     folder = out or Path("data", "prices" if publisher is Publisher.yahoo else "factors")
     failed: list[str] = []
@@ -54,14 +54,13 @@ def command(
             fetch.fetch_jkp(region, name, frequency, weighting, folder) for name in names or ["all_factors"]
         ]
     else:
-        from btfactor.data.fetch.yahoo import fetch_yahoo
         from btfactor.data.files.load import read_members
 
         if not (tickers := [*(names or []), *(read_members(members) if members else [])]):
             raise InputError(
                 "Name the tickers, as in `btfactor fetch yahoo SPY AAPL`, or give --members FILE."
             )
-        saved, failed = fetch_yahoo(tickers, folder, start and start.date(), say)
+        saved, failed = fetch.fetch_yahoo(tickers, folder, start and start.date(), say)
     for path in saved:
         say(f"Saved {path}")
     if failed:

@@ -12,15 +12,16 @@ from btfactor.data.assembly.columns import NOT_FIELDS, refuse_fields_as_assets
 from btfactor.data.assembly.instruments import stated_currencies, with_stated
 from btfactor.data.assembly.normalise import note_raw_close, simple_returns
 from btfactor.data.assembly.series import are_levels
+from btfactor.data.assembly.timing import ends_of_periods, start_months
+from btfactor.data.clock import as_dates, days, typical_gap_days, usual_weekday
 from btfactor.data.files import units, vendor
 from btfactor.data.files.batch import FileBatch
 from btfactor.data.files.naming import MARKET_FACTOR, pick
 from btfactor.data.files.parsing.dates import STAMPS
 from btfactor.data.files.parsing.formats import read_sheets
 from btfactor.data.files.parsing.sheets import Sheet, refuse_cells
-from btfactor.data.files.periods import restamp
 from btfactor.data.files.qlib import qlib_sheet
-from btfactor.data.files.roles import ROLES, guess_role
+from btfactor.data.files.roles import ROLES, SNAPSHOTS, guess_role
 from btfactor.data.files.shapes import check_unnamed_bar
 from btfactor.data.files.spec import SHARED_BY_PARTS, Source
 from btfactor.data.files.table import FileTable
@@ -32,6 +33,7 @@ from btfactor.progress import track
 # Columns that stay, whichever fields are asked for.
 _KEPT = ("asset", "value", "period_months", *ACTIONS, *REFERENCES, *STAMPS.values())
 _MANY_COLUMNS = 3
+_MONDAY = 0
 _ONE_COLUMN_EACH = (
     "Keep one column for each asset, as with `assets:`, or give a row for each date and asset. In one "
     "asset's file, name its price with `columns: {close: ...}`. If each column is an asset, set "
@@ -145,7 +147,7 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
         _undo_logarithm(table, batch)
     dated = "date" in plan.dates and not plan.dates.keys() & {"start", "end", "period_end", "available_at"}
     if dated and ROLES[table.role].dates_periods:
-        restamp(table, source.stamped or layout.stamped)
+        _restamp(table, source.stamped or layout.stamped)
     return table
 
 
@@ -248,6 +250,43 @@ def _undo_logarithm(table: FileTable, batch: FileBatch) -> None:
     names = [plan.required[plan.value].name] if plan.value else list(plan.optional)
     if table.kind == "return" and all(map(is_log_return, names)):
         table.frame["value"] = simple_returns(table.frame["value"], names[0], table.label)
+
+
+def _restamp(table: FileTable, stamped: str | None) -> None:
+    """Move weekly and longer bars that are dated at their start to the day on which they close."""
+    frame = table.frame
+    dates = days(np.sort(frame["date"].unique()))
+    gap = typical_gap_days(dates)
+    is_market = table.role in ("prices", "returns")
+    weekly = 5 <= gap <= 10
+    on_sundays = weekly and np.is_busday(dates, weekmask="Sun").all()
+    if on_sundays and stamped is None and table.role not in SNAPSHOTS:
+        raise InputError(
+            f"{table.label}: its weekly bars are dated on Sundays, which some vendors use for the week "
+            "before and others for the week after. Set `stamped: start` or `stamped: end`."
+        )
+    first_days = 25 <= gap <= 366 and (dates == dates.astype("datetime64[M]")).all()
+    at_start = stamped == "start" and 5 <= gap <= 366
+    if is_market and (first_days or at_start):
+        note(
+            f"{table.label}: bars are dated at their period's start and moved to its end. The last may be "
+            "unfinished."
+        )
+    if stamped == "end":
+        table.stamped = "end"
+        if on_sundays:
+            frame["date"] -= pd.Timedelta(days=2)
+    if not at_start:
+        return
+    # The clock itself moves Mondays and a month's first days, and can then tell an unfinished last bar.
+    if is_market and (usual_weekday(dates) == _MONDAY if weekly else start_months(dates)):
+        return
+    ends = ends_of_periods(dates)
+    if is_market and len(ends) > 1 and ends[-1] == ends[-2]:
+        # Some vendors add the unfinished part of a period as one more row.
+        table.frame = frame = frame[frame["date"] < dates[-1]]
+    frame["date"] = as_dates(ends)[np.searchsorted(dates, days(frame["date"]))]
+    table.stamped = "end"
 
 
 def _joined(tables: list[FileTable]) -> FileTable:

@@ -20,8 +20,7 @@ import pyarrow as pa
 
 from btfactor.data.files import paths
 from btfactor.data.files.parsing.delimited import text_rows, text_sheets
-from btfactor.data.files.parsing.reshape import upright
-from btfactor.data.files.parsing.sheets import Row, Sheet, by_ticker, find_header, refuse_cells
+from btfactor.data.files.parsing.sheets import Row, Sheet, by_ticker, find_header, refuse_cells, upright
 from btfactor.data.files.parsing.tables import FileRows, find_table
 from btfactor.data.files.spec import HEAD_LINES, Source
 from btfactor.data.vendors.layouts import Layout, find_layout

@@ -1,1 +1,0 @@
-"""Downloads of free data. Nothing else in btfactor uses the network."""
