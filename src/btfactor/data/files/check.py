@@ -70,7 +70,7 @@ def check_files(source: Source, role: str | None = None, folder: Path = Path(), 
     """
     try:
         with collecting() as notes:
-            checkup = _check_table(_read(source, role, folder), source, folder, data)
+            checkup = _check_table(_read(source, role, folder), folder, data)
     except units.PercentError as error:
         try:
             checkup = check_files(source.model_copy(update={"unit": "percent"}), role, folder, **data)
@@ -103,10 +103,11 @@ def _read(source: Source, role: str | None, folder: Path) -> FileTable:
         if (role := table.role) not in STATEMENTS:
             return table
     frame = fills_of(located, {}) if role == "fills" else holdings_of(located, {})[0].reset_index()
-    return FileTable(role, source.label, frame, [])
+    return FileTable(role, source, frame, [])
 
 
-def _check_table(table: FileTable, source: Source, folder: Path, data: dict[str, Any]) -> Checkup:
+def _check_table(table: FileTable, folder: Path, data: dict[str, Any]) -> Checkup:
+    source = table.source
     if table.role == "contracts":
         block = {"futures": {"contracts": source}, "risk_free": 0, **data}
         return check_spec(validated(DataSpec, block), folder)
@@ -115,7 +116,7 @@ def _check_table(table: FileTable, source: Source, folder: Path, data: dict[str,
     checkup = Checkup([table], [])
     frame = table.frame
     if table.role == "universe":
-        universe_table(table, source.end)
+        universe_table(table)
     elif table.role == "groups":
         groups_of(table)
     elif (
@@ -125,7 +126,7 @@ def _check_table(table: FileTable, source: Source, folder: Path, data: dict[str,
     ):
         found = panels(table)
         if table.role == "risk_free" and found["value"].shape[1] == 1:
-            units.risk_free_returns(found["value"].iloc[:, 0].dropna(), table, source.rate)
+            units.risk_free_returns(found["value"].iloc[:, 0].dropna(), table)
     if table.role == "fundamentals":
         settings = FundamentalsSource.model_validate(source.model_dump(exclude_unset=True))
         note(*fundamentals_of(table, settings).notes)

@@ -1,6 +1,5 @@
 """From the files of a `data:` block to the tables that a Market is made of."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from btfactor.data.files.spec import (
     Source,
     Synthetic,
 )
-from btfactor.data.files.table import FileTable, is_timed, panels, timed_columns
+from btfactor.data.files.table import FileTable, dated_columns, panels, timed_columns
 from btfactor.data.files.universe import universe_table
 from btfactor.data.fundamentals.accounts import CONSERVATIVE_LAG_MONTHS, months_after
 from btfactor.data.fundamentals.published import Fundamentals
@@ -58,16 +57,15 @@ class Loader:
 
     def _market(self, main: FileTable | None) -> Market:
         spec = self.spec
-        futures = self._futures()
+        futures = {role: self.read(role, source).frame for role, source in spec.futures or () if source}
         roots = futures["contracts"]["asset"].cat.categories if futures else pd.Index([], dtype=str)
         if not (spec.prices or spec.returns):
             self.sources["returns"] = self.sources["prices"] = self.sources["contracts"]
             self.quoted_dates = pd.DatetimeIndex(futures["contracts"]["date"].unique()).sort_values()
             return Market.from_futures(**futures, **self._options(None, roots, {}))
-        role = "prices" if spec.prices else "returns"
-        main = self.record(main) if main else self.read(role)
+        main = self.record(main) if main else self.read("prices" if spec.prices else "returns")
         self.sources["returns"] = self.sources["prices"] = main.label
-        fields = panels(main, _TWO_EXCHANGES if len(getattr(spec, role).path) > 1 else "")
+        fields = panels(main, _TWO_EXCHANGES if len(main.source.path) > 1 else "")
         main.frame = main.frame.iloc[:0]
         values = fields.pop("value")
         if spec.calendar:
@@ -80,7 +78,7 @@ class Loader:
                 f"{main.label}: going by the text above its header, its returns are self-financing. Set "
                 "`self_financing: false` if they include interest on cash."
             )
-        if _is_restated(main, getattr(spec, role)):
+        if _is_restated(main):
             self.restated = {"prices", *fields.keys() & SPLIT_FIELDS}
         build = Market.from_returns if main.kind == "return" else Market.from_prices
         return build(
@@ -90,11 +88,6 @@ class Loader:
             delistings=self._delistings(main, values),
             self_financing=recognised if spec.self_financing is None else spec.self_financing,
         )
-
-    def _futures(self) -> dict[str, pd.DataFrame]:
-        """Their `contracts` and `rolls`, as far as they are given."""
-        sources = dict(self.spec.futures or {})
-        return {role: self.read(role, source).frame for role, source in sources.items() if source}
 
     def _options(
         self, main: FileTable | None, assets: pd.Index, fields: dict[str, pd.DataFrame]
@@ -106,7 +99,7 @@ class Loader:
         # A field that was known on its dates is a signal, which does not wait for a period's end.
         signals = {name: fields.pop(name) for name in self.dated_fields} | signals
         return {
-            "universe": self._universe(),
+            "universe": spec.universe and universe_table(self.read("universe")),
             "benchmark": self._benchmark(assets),
             "risk_free": self._risk_free(),
             "fields": fields,
@@ -128,14 +121,17 @@ class Loader:
             "sources": self.sources,
         }
 
-    def read(self, role: str, source: Source | None = None) -> FileTable:
-        return self.record(read_table(source or getattr(self.spec, role), role, self.folder))
+    def read(self, role: str, source: Source | None = None, like: str | None = None) -> FileTable:
+        """`like` is the role by whose rules the table is read, where that is not its own."""
+        table = read_table(source or getattr(self.spec, role), like or role, self.folder)
+        table.role = role
+        return self.record(table)
 
     def _about(self, assets: pd.Index, role: str) -> FileTable:
         """A table of facts about `assets`. It often has several ids, of which another may be the market's."""
         table = self.read(role)
         try:
-            require_match(spelt_as(table.frame["asset"].cat.categories, assets), assets, table.label)
+            require_match(spelt_as(table.assets, assets), assets, table.label)
         except InputError as error:
             raise InputError(f"{error} If another column has them, set `columns: {{asset: ...}}`.") from None
         return table
@@ -165,12 +161,11 @@ class Loader:
             label += f" with {self.sources['actions']}"
         if events.keys() & ACTIONS:
             table.facts.append("dividends and splits are compounded into the prices")
-        source = self.spec.benchmark if table.role == "benchmark" else self.spec.prices
-        known_raw = isinstance(source, Source) and source.adjusted is False
-        return adjusted_prices(prices, events, label, known_raw)
+        return adjusted_prices(prices, events, label, known_raw=table.source.adjusted is False)
 
     def _actions(self, assets: pd.Index, prices: str) -> dict[str, pd.DataFrame]:
-        given = _spelt_as(self.read("actions"), assets)
+        given = self.read("actions")
+        given.rename_assets(lambda names: spelt_as(names, assets))
         events = panels(given)
         if not events.keys() & ACTIONS:
             raise InputError(
@@ -194,9 +189,8 @@ class Loader:
 
     def _benchmark(self, assets: pd.Index) -> pd.Series | dict[str, pd.DataFrame] | str | None:
         if isinstance(self.spec.benchmark, BenchmarkWeights):
-            table = read_table(self.spec.benchmark.weights, "benchmark_weights", self.folder)
-            table = self.record(replace(table, role="benchmark"))
-            return {"weights": (timed_columns(table) if is_timed(table) else panels(table))["value"]}
+            table = self.read("benchmark", self.spec.benchmark.weights, like="benchmark_weights")
+            return {"weights": dated_columns(table)["value"]}
         if not isinstance(self.spec.benchmark, Source):
             return self.spec.benchmark
         if (written := self.spec.benchmark.path[0]) in assets and not (self.folder / written).exists():
@@ -216,26 +210,24 @@ class Loader:
         return levels / levels.median() if 0 < levels.median() < 1 else levels
 
     def _risk_free(self) -> pd.Series | float | None:
-        source = self.spec.risk_free
-        if not isinstance(source, Source):
-            return source
+        if not isinstance(self.spec.risk_free, Source):
+            return self.spec.risk_free
         table = self.read("risk_free")
-        return units.risk_free_returns(self._series(table, panels(table)), table, source.rate)
+        return units.risk_free_returns(self._series(table, panels(table)), table)
 
     def _named_panels(self, role: str, sources: list[Source]) -> dict[str, pd.DataFrame]:
         named: dict[str, pd.DataFrame] = {}
         for source in sources:
             table = self.read(role, source)
             label = table.label
-            found = timed_columns(table) if is_timed(table) else panels(table)
-            if not found:
+            if not (found := dated_columns(table)):
                 raise InputError(f"{label} has no column of numbers. Check the file.")
             if "value" in found or (source.name and len(found) == 1):
                 default = source.column or paths.stem(Path(source.path[0]).name)
                 found[source.name or default] = found.pop("value" if "value" in found else next(iter(found)))
             elif source.name:
                 raise InputError(f"{label}: which of {', '.join(found)} is {source.name}? Set `column:`.")
-            if _is_restated(table, source):
+            if _is_restated(table):
                 self.restated |= found.keys() & SPLIT_FIELDS
             elif "close" in found and "close" in self.restated:
                 found[UNADJUSTED_CLOSE] = found.pop("close")
@@ -255,8 +247,8 @@ class Loader:
     def _market_wide(self, sources: list[Source]) -> dict[str, pd.DataFrame]:
         named: dict[str, pd.DataFrame] = {}
         for source in sources:
-            table = self.record(replace(read_table(source, "signals", self.folder), role="series"))
-            self._add(_series_in(table, source.name), named, table)
+            table = self.read("series", source, like="signals")
+            self._add(_series_in(table), named, table)
         if sources:
             self.sources["series"] = " and ".join(dict.fromkeys(source.label for source in sources))
         return named
@@ -272,11 +264,10 @@ class Loader:
         return with_stated(by_asset(table.frame, assets, table.label), main.instruments, table.label)
 
     def _rates(self, source: RatesSource) -> pd.DataFrame:
-        table = self.record(replace(read_table(source, "signals", self.folder), role="fx"))
+        table = self.read("fx", like="signals")
         if source.per is not None:
-            names = table.frame["asset"].cat
-            table.frame["asset"] = names.rename_categories([source.per + name for name in names.categories])
-        found = timed_columns(table) if is_timed(table) else panels(table)
+            table.rename_assets(lambda names: source.per + names)
+        found = dated_columns(table)
         if "value" not in found and len(found) != 1:
             raise InputError(f"{table.label}: which of {', '.join(found)} is the rate? Set `column:`.")
         return found.get("value", next(iter(found.values())))
@@ -284,19 +275,16 @@ class Loader:
     def _delistings(self, main: FileTable, values: pd.DataFrame) -> pd.DataFrame | None:
         delistings = main.delistings
         if self.spec.delistings is not None:
-            given = _spelt_as(self.read("delistings"), values.columns)
+            given = self.read("delistings")
+            given.rename_assets(lambda names: spelt_as(names, values.columns))
             delistings = joined_delistings(main, given, values)
         if delistings is not None and "partial_return" in delistings:
             book_partial_months(values, delistings, main)
         return delistings
 
-    def _universe(self) -> pd.DataFrame | None:
-        if self.spec.universe is None:
-            return None
-        return universe_table(self.read("universe"), self.spec.universe.end)
 
-
-def _is_restated(table: FileTable, source: Source) -> bool:
+def _is_restated(table: FileTable) -> bool:
+    source = table.source
     if source.restated is not None:
         return source.restated
     adjusted = (
@@ -305,15 +293,8 @@ def _is_restated(table: FileTable, source: Source) -> bool:
     return adjusted or any(layout.restated for layout in table.layouts)
 
 
-def _spelt_as(table: FileTable, assets: pd.Index) -> FileTable:
-    """In place: give ids that lost or gained leading zeros the market's spelling."""
-    column = table.frame["asset"].cat
-    table.frame["asset"] = column.rename_categories(spelt_as(column.categories, assets))
-    return table
-
-
-def _series_in(table: FileTable, name: str | None) -> dict[str, pd.DataFrame]:
-    """Each series of a table under its own name, or else the one that `name` is for."""
+def _series_in(table: FileTable) -> dict[str, pd.DataFrame]:
+    """Each series of a table under its own name, or else the one that its `name` is for."""
     columns = timed_columns(table)
     assets = table.frame["asset"].unique()
     if not columns:
@@ -328,7 +309,7 @@ def _series_in(table: FileTable, name: str | None) -> dict[str, pd.DataFrame]:
             f"{table.label} has {len(columns)} columns for each of {len(assets)} assets. Choose with "
             "`column:` and `assets:`, or give it under `signals`."
         )
-    if name is None:
+    if (name := table.source.name) is None:
         return found
     # The file of an index's bars stands for its close.
     closes = [each for price in PRICES for each in found if key(each) in spellings("bars", price)]

@@ -67,17 +67,18 @@ def read_table(source: Source, role: str | None, folder: Path = Path()) -> FileT
     if "period_kind" in table.frame:
         vendor.take_period_kinds(table.frame, getattr(source, "period_months", None))
     if "asset" in table.frame:
-        _choose_assets(table, source)
-    _mark_assets(table, source)
+        _choose_assets(table)
+    _mark_assets(table)
     return table
 
 
-def _mark_assets(table: FileTable, source: Source) -> None:
+def _mark_assets(table: FileTable) -> None:
     """Apply the settings that tell one exchange's assets from another's."""
+    source = table.source
     if source.suffix:
         if "asset" not in table.frame:
             raise InputError(f"{table.label} has no asset column for `suffix` to change. Remove it.")
-        table.frame["asset"] = table.frame["asset"].cat.rename_categories(lambda name: name + source.suffix)
+        table.rename_assets(lambda names: names + source.suffix)
         if table.delistings is not None:
             table.delistings["asset"] = table.delistings["asset"].astype(str) + source.suffix
     terms = source.model_dump(include={"currency", "calendar"}, exclude_none=True)
@@ -103,7 +104,7 @@ def _joined_parts(tables: list[FileTable], source: Source) -> FileTable:
     for name in SHARED_BY_PARTS:
         if len({getattr(part, name) for part in source.parts}) > 1:
             raise InputError(f"{source.label}: its files differ in `{name}`. Set it alike on them all.")
-    return replace(_joined(tables), label=source.label, instruments=instruments)
+    return replace(_joined(tables), source=source, instruments=instruments)
 
 
 def _guessed_role(sheets: list[Sheet], source: Source) -> str | None:
@@ -122,7 +123,7 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
     batch = FileBatch(sheets, source, role or "prices")
     plan = batch.plan
     layout = batch.layout
-    table = FileTable(batch.role, source.label, batch.parse(), [layout], batch.facts)
+    table = FileTable(batch.role, source, batch.parse(), [layout], batch.facts)
     table.written = {name: column.name for name, column in plan.dates.items()}
     if plan.restated:
         table.facts.append(f"left out, as their levels reveal later splits: {', '.join(plan.restated)}")
@@ -309,10 +310,11 @@ def _joined(tables: list[FileTable]) -> FileTable:
     )
 
 
-def _choose_assets(table: FileTable, source: Source) -> None:
-    assets = table.frame["asset"].cat.categories
+def _choose_assets(table: FileTable) -> None:
+    source = table.source
+    assets = table.assets
     if source.name and len(assets) == 1 and table.role not in ("signals", "fields", "risk_free"):
-        table.frame["asset"] = table.frame["asset"].cat.rename_categories([source.name])
+        table.rename_assets(lambda _: pd.Index([source.name]))
     elif source.assets is not None:
         wanted = [pick(name, list(assets), "assets", table.label) for name in source.assets]
         table.frame = table.frame[table.frame["asset"].isin(wanted)]

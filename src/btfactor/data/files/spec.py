@@ -2,6 +2,7 @@
 
 import datetime
 import os
+from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -326,28 +327,25 @@ class DataSpec(Strict):
 
     @model_validator(mode="after")
     def _currencies_are_read(self) -> Self:
-        for role, value in self:
-            given = value.weights if isinstance(value, BenchmarkWeights) else value
-            sources = [each for each in _listed(given) if isinstance(each, Source)]
-            for source in (part for each in sources for part in each.parts or [each]):
-                if source.calendar and role not in ("prices", "returns"):
+        for role, source in self.sources():
+            for part in source.parts or [source]:
+                if part.calendar and role not in ("prices", "returns"):
                     raise ValueError(f"{role} takes no calendar. Set it on the prices or returns.")
-                if source.currency and role not in ("prices", "returns") and source is not self.benchmark:
+                if part.currency and role not in ("prices", "returns") and part is not self.benchmark:
                     raise ValueError(f"{role} takes no currency. Give each asset's under `instruments`.")
         return self
 
+    def sources(self) -> Iterator[tuple[str, Source]]:
+        """Each entry that names files, with its role."""
+        for role, value in (*self, *(self.futures or ())):
+            given = value.weights if isinstance(value, BenchmarkWeights) else value
+            yield from ((role, each) for each in _listed(given) if isinstance(each, Source))
+
     def paths(self, folder: Path) -> dict[str, list[Path]]:
         """Every file that is read, by role."""
-        given = {
-            role: value.weights if isinstance(value, BenchmarkWeights) else value for role, value in self
-        }
-        given |= dict(self.futures or {})
-        files = {
-            role: [file for item in _listed(value) if isinstance(item, Source) for file in item.files(folder)]
-            for role, value in given.items()
-        }
-        return {
-            role: [part for file in found for part in parts_of(file)]
-            for role, found in files.items()
-            if found
-        }
+        paths: dict[str, list[Path]] = {}
+        for role, source in self.sources():
+            paths.setdefault(role, []).extend(
+                part for file in source.files(folder) for part in parts_of(file)
+            )
+        return paths

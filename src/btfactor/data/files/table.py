@@ -1,10 +1,12 @@
 """A file's content, once it has our names and units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from btfactor.data.files.parsing.dates import STAMPS
+from btfactor.data.files.spec import Source
 from btfactor.data.panels import pivot
 from btfactor.data.vendors.layouts import Layout
 from btfactor.errors import InputError
@@ -18,7 +20,7 @@ class FileTable:
     """What was read. A panel has `date`, `asset`, its main column as `value`, and any further columns."""
 
     role: str
-    label: str
+    source: Source
     frame: pd.DataFrame
     layouts: list[Layout]
     facts: list[str] = field(default_factory=list)
@@ -36,9 +38,20 @@ class FileTable:
     """`end` once a setting or the vendor has settled that each row is dated when it was complete."""
 
     @property
+    def label(self) -> str:
+        return self.source.label
+
+    @property
     def layout(self) -> Layout:
         """The first file's."""
         return self.layouts[0]
+
+    @property
+    def assets(self) -> pd.Index:
+        return self.frame["asset"].cat.categories
+
+    def rename_assets(self, rename: Callable[[pd.Index], pd.Index]) -> None:
+        self.frame["asset"] = self.frame["asset"].cat.rename_categories(rename(self.assets))
 
 
 def _refuse_large(table: FileTable) -> None:
@@ -80,3 +93,8 @@ def timed_columns(table: FileTable) -> dict[str, pd.DataFrame]:
             # Some files of a folder may have no times.
             keys[name] = frame[stamp].fillna(frame[name].dt.strftime("%Y-%m-%dT00:00:00"))
     return {name: keys.assign(value=frame[name]) for name in _value_columns(frame)}
+
+
+def dated_columns(table: FileTable) -> dict[str, pd.DataFrame]:
+    """Each column as a panel, or as a long table where a panel would lose when its rows became known."""
+    return timed_columns(table) if is_timed(table) else panels(table)

@@ -101,11 +101,11 @@ def _settle_rate(rates: pd.Series, unit: str | None, rate: str | None, file: str
     )
 
 
-def risk_free_returns(rates: pd.Series, table: FileTable, rate: str | None) -> pd.Series:
+def risk_free_returns(rates: pd.Series, table: FileTable) -> pd.Series:
     """Decimal returns per period from a table's sorted rates."""
     file = table.label
     unit = table.unit
-    rate = rate or table.layout.rate
+    rate = table.source.rate or table.layout.rate
     if len(rates) < 2:
         raise InputError(
             f"{file}: there are {len(rates)} risk-free values. For a fixed rate, write `risk_free: 0.04`."

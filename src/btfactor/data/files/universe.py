@@ -34,8 +34,9 @@ def _ends_are_exclusive(table: FileTable, spells: pd.DataFrame) -> bool:
     return table.layout.end == "exclusive" or bool(np.mean(same_day & ~next_day) > 0.5)
 
 
-def _inclusive(table: FileTable, spells: pd.DataFrame, end: str | None) -> pd.DataFrame:
+def _inclusive(table: FileTable, spells: pd.DataFrame) -> pd.DataFrame:
     """The spells, each ending on its last day as a member."""
+    end = table.source.end
     if end is None and spells["end"].notna().any() and _ends_are_exclusive(table, spells):
         # Under our own name the end is inclusive by definition.
         if key(table.written["end"]) == "end":
@@ -54,8 +55,8 @@ def _inclusive(table: FileTable, spells: pd.DataFrame, end: str | None) -> pd.Da
     return spells[spells["end"] != spells["start"]].assign(end=lambda rows: rows["end"] - DAY)
 
 
-def universe_table(table: FileTable, end: str | None = None) -> pd.DataFrame:
-    """Inclusive spells of `asset, start, end`, or a dates x assets mask. `end` is the file's setting."""
+def universe_table(table: FileTable) -> pd.DataFrame:
+    """Inclusive spells of `asset, start, end`, or a dates x assets mask."""
     frame = table.frame
     if "members" in frame and "date" in frame:
         names = frame["members"].astype(object).str.findall(r"[^\s,;'\"\[\]]+")
@@ -81,4 +82,4 @@ def universe_table(table: FileTable, end: str | None = None) -> pd.DataFrame:
         return listed
     never = np.datetime64("NaT", "us")
     spells = frame[["asset"]].assign(start=frame.get("start", never), end=frame.get("end", never))
-    return _inclusive(table, spells, end)
+    return _inclusive(table, spells)
