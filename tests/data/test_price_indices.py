@@ -1,6 +1,6 @@
 import pytest
 
-from btfactor.data.vendors.price_indices import is_price_index
+from btfactor.data.vendors.layouts import is_price_index
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The benchmark's name."""
 
 from btfactor.data.market import Market
-from btfactor.data.vendors.price_indices import is_price_index
+from btfactor.data.vendors.layouts import is_price_index
 from btfactor.results.benchmark_names import PRICE_INDEX_SUFFIX, built_label
 
 

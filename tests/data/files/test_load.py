@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import btfactor as bf
 from btfactor import read_market, read_weights
 from btfactor.data.files.spec import DataSpec
-from btfactor.data.vendors.actions import total_return_prices
+from btfactor.data.vendors.actions import adjusted_prices
 from btfactor.errors import InputError
 
 DAYS = pd.bdate_range("2023-01-02", "2024-02-15", name="date")
@@ -279,8 +279,9 @@ def test_total_returns_match_an_investor_who_reinvests(seed):
         shares = shares * splits[day]
         shares = shares + shares * dividends[day] / close[day]
         wealth.append(shares * close[day])
-    panels = (pd.DataFrame(values, DAYS[:30]) for values in (close, dividends, splits))
-    np.testing.assert_allclose(total_return_prices(*panels, "prices", known_raw=True), wealth, rtol=1e-12)
+    events = {"dividend": pd.DataFrame(dividends, DAYS[:30]), "split_ratio": pd.DataFrame(splits, DAYS[:30])}
+    found = adjusted_prices(pd.DataFrame(close, DAYS[:30]), events, "prices", known_raw=True)
+    np.testing.assert_allclose(found, wealth, rtol=1e-12)
 
 
 def test_real_raw_prices_match_the_vendor(real_data):

@@ -1,14 +1,21 @@
 """The steps that every long table of bars takes, whether it came from a file or as a DataFrame."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from btfactor.data.notes import note
-from btfactor.data.vendors.layouts import ACTIONS, REFERENCES, is_back_adjusted, key
+from btfactor.data.vendors.layouts import ACTIONS, REFERENCES, key
 
 Column = TypeVar("Column")
+_BAR = "(open|high|low|close|last|opening|closing)(price)?|price|prc|px|volume|vol|vo|vwap|o|h|l|c"
+_ADJUSTED = "(split|div|dividend|back|backward|fwd|forward|fully)?(adj|adjusted|adjustment)|qfq"
+_BACK_ADJUSTED = re.compile(
+    rf"({_ADJUSTED})({_BAR}|factor)|({_BAR})({_ADJUSTED})|cfacpr|cfacshr|ajexdi"
+    r"|cum(ulative)?(adj|adjustment|split|price)factor"
+)
 
 
 def spelt(
@@ -22,7 +29,7 @@ def spelt(
 
 def back_adjusted(names: Collection[Any]) -> list[Any]:
     """The columns whose levels reveal later splits. A table of nothing else was given for their sake."""
-    found = [name for name in names if is_back_adjusted(str(name))]
+    found = [name for name in names if _BACK_ADJUSTED.fullmatch(key(str(name)))]
     return [] if len(found) == len(names) else found
 
 

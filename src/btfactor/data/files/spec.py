@@ -345,7 +345,6 @@ class DataSpec(Strict):
         """Every file that is read, by role."""
         paths: dict[str, list[Path]] = {}
         for role, source in self.sources():
-            paths.setdefault(role, []).extend(
-                part for file in source.files(folder) for part in parts_of(file)
-            )
+            for file in source.files(folder):
+                paths.setdefault(role, []).extend(parts_of(file))
         return paths

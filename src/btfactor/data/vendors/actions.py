@@ -27,30 +27,24 @@ def adjusted_prices(
 ) -> pd.DataFrame:
     """Raw prices with the dividends and splits in `columns`, or those that their changes show."""
     if columns.keys() & ACTIONS:
-        return total_return_prices(
-            prices, columns.get("dividend"), columns.get("split_ratio"), source, known_raw
-        )
+        return _from_actions(prices, columns, source, known_raw)
     if PREVIOUS_CLOSE in columns or (CHANGE in columns and (columns[CHANGE].dtypes == "float64").all()):
         return _from_previous_close(prices, columns, source)
     return prices
 
 
-def total_return_prices(
-    prices: pd.DataFrame,
-    dividends: pd.DataFrame | None,
-    splits: pd.DataFrame | None,
-    source: str,
-    known_raw: bool = False,
+def _from_actions(
+    prices: pd.DataFrame, columns: Mapping[str, pd.DataFrame], source: str, known_raw: bool
 ) -> pd.DataFrame:
     """The value of one share bought at each asset's first quote, with dividends reinvested at the close.
 
-    All three are tidy panels. Events are dated on their ex-date. A split is new shares per old share, with 0,
+    All are tidy panels. Events are dated on their ex-date. A split is new shares per old share, with 0,
     1 or nothing for none. A dividend is per share as of its own date. Unless they are `known_raw`, prices
     that plainly hold the dividends already are refused.
     """
     checked_prices(prices, source)
     shares = pd.DataFrame(1.0, prices.index[:1], prices.columns)
-    if splits is not None:
+    if (splits := columns.get("split_ratio")) is not None:
         refuse((splits < 0).to_numpy(), splits, source, "split ratio", "Give new shares per old share.")
         shares = splits.where(splits > 0, 1.0).cumprod()
     held = _since_start(shares, prices, 1.0)
@@ -58,7 +52,7 @@ def total_return_prices(
     before = value.ffill().shift()
     growth = value / before
     _refuse_adjusted(growth, held / held.where(prices.notna()).ffill().shift(), source)
-    if dividends is not None:
+    if (dividends := columns.get("dividend")) is not None:
         refuse((dividends < 0).to_numpy(), dividends, source, "dividend", "Give the cash paid per share.")
         paid = (dividends.fillna(0.0) * _since_start(shares, dividends, 1.0)).cumsum()
         paid = _since_start(paid, prices, 0.0).where(prices.notna())

@@ -17,13 +17,13 @@ ACTIONS = ("dividend", "split_ratio")
 REFERENCES = PREVIOUS_CLOSE, CHANGE = ("reference price", "reference change")
 SIZES = ("shares", "amount", "weight", "price")
 MISSING_CODES = (-99.99, -999, -999.9, -999.99, -9999, -99999)
-_BAR = "(open|high|low|close|last|opening|closing)(price)?|price|prc|px|volume|vol|vo|vwap|o|h|l|c"
-_ADJUSTED = "(split|div|dividend|back|backward|fwd|forward|fully)?(adj|adjusted|adjustment)|qfq"
-_BACK_ADJUSTED = re.compile(
-    rf"({_ADJUSTED})({_BAR}|factor)|({_BAR})({_ADJUSTED})|cfacpr|cfacshr|ajexdi"
-    r"|cum(ulative)?(adj|adjustment|split|price)factor"
-)
 _LOG_RETURN = re.compile(r"(log|ln)ret|ret(urns?)?log$")
+# What a file or a column adds to a name without changing which series it is.
+_FILLER = re.compile(
+    r"(?<![A-Z0-9])(INDEX|HISTORICAL|HISTORY|DATA|DAILY|WEEKLY|MONTHLY|[DWM]|PRICES?|LEVELS?|ADJ|CLOSE|VALUE"
+    r"|PX|LAST|RETURNS?|RET|BENCHMARK|YAHOO|CSV|TSV|TXT|GZ|ZIP|PARQUET|FEATHER|XLSX?|DTA|\d{4}-\d\d-\d\d|20\d{6})"
+    r"(?![A-Z0-9])"
+)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -179,6 +179,11 @@ def is_log_return(name: str) -> bool:
     return bool(_LOG_RETURN.search(key(name)))
 
 
-def is_back_adjusted(name: str) -> bool:
-    """Whether a column's name says that it was restated for later splits, which its level then reveals."""
-    return bool(_BACK_ADJUSTED.fullmatch(key(name)))
+def is_price_index(file: str, series: str = "") -> bool:
+    """Whether a benchmark is a known price index, going by its series' name and then by its file's."""
+    # A column such as `close` leaves it to the file. Any other, such as SPY in sp500.csv, settles it.
+    return (_bare(series) or _bare(file)) in " ".join(described()["price_indices"].values()).split()
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "", _FILLER.sub("", name.upper()))

@@ -104,13 +104,17 @@ def _year_may_lead(words: pd.Series, dates: np.ndarray) -> bool:
     return bool(rival.notna().all() and theirs > ours)
 
 
-def _read_text(columns: list[Column], settings: DateSettings) -> tuple[Stamps, str]:
-    """The distinct cells of all the columns, end to end, in the one format that reads them all."""
+def _read_text(columns: list[Column], settings: DateSettings) -> tuple[list[Stamps], str]:
+    """The distinct cells of each column, in the one format that reads them all."""
     texts = [text for column in columns for text in column.texts()]
     given = np.array([not (text in BLANKS or _OPEN_END.search(text)) for text in map(str.lower, texts)], bool)
+    starts = np.cumsum([len(column.distinct) for column in columns])[:-1]
+
+    def by_column(wall: np.ndarray, offsets: np.ndarray) -> list[Stamps]:
+        return list(map(Stamps, np.split(wall, starts), np.split(offsets, starts)))
 
     def refuse(bad: np.ndarray, fault: str) -> None:
-        for column, own in zip(columns, _divide(bad & given, columns), strict=True):
+        for column, own in zip(columns, np.split(bad & given, starts), strict=True):
             column.refuse_distinct(own, fault)
 
     if form := settings.date_format:
@@ -121,7 +125,7 @@ def _read_text(columns: list[Column], settings: DateSettings) -> tuple[Stamps, s
         refuse(dates.isna().to_numpy(), f", which is not a date of the form {form}. Correct one of the two.")
         if not re.search("%[dj]", form):
             dates = dates + pd.offsets.MonthEnd(0)
-        return Stamps(dates.to_numpy("datetime64[s]"), np.full(len(texts), np.nan)), form
+        return by_column(dates.to_numpy("datetime64[s]"), np.full(len(texts), np.nan)), form
 
     split = pd.DataFrame(map(_split_time, texts), columns=["words", "seconds", "offset"])
     barred = {None: (), True: _MONTH_FIRST, False: _DAY_FIRST}[settings.day_first]
@@ -145,16 +149,14 @@ def _read_text(columns: list[Column], settings: DateSettings) -> tuple[Stamps, s
         doubt = given & _year_may_lead(split["words"][given], readings[form][given])
         refuse(doubt, ', and the year may come first. Set `date_format`, such as "%y-%m-%d", or `day_first`.')
     offsets = np.zeros(len(texts)) if form == "epoch" else split["offset"].to_numpy(float)
-    return Stamps(readings[form] + split["seconds"].to_numpy("timedelta64[s]"), offsets), form
+    return by_column(readings[form] + split["seconds"].to_numpy("timedelta64[s]"), offsets), form
 
 
-def _read_together_or_apart(columns: list[Column], settings: DateSettings) -> tuple[Stamps, str]:
+def _read_together_or_apart(columns: list[Column], settings: DateSettings) -> tuple[list[Stamps], str]:
     """Columns settle each other's doubts. But users often convert one, and leave another as it came."""
     try:
         return _read_text(columns, settings)
     except InputError as error:
-        if len(columns) == 1:
-            raise
         try:
             stamps, forms = zip(*(_read_text([column], settings) for column in columns), strict=True)
         except InputError:
@@ -162,8 +164,7 @@ def _read_together_or_apart(columns: list[Column], settings: DateSettings) -> tu
         # Only a date that begins with its year is beyond doubt.
         if not set(forms) <= {"%Y %m %d", "%Y%m%d", forms[0]}:
             raise
-    wall = np.concatenate([each.wall for each in stamps])
-    return Stamps(wall, np.concatenate([each.offsets for each in stamps])), forms[0]
+    return [own for (own,) in stamps], forms[0]
 
 
 def _read_typed(column: Column) -> Stamps:
@@ -173,10 +174,6 @@ def _read_typed(column: Column) -> Stamps:
         return Stamps(instants, np.full(len(instants), np.nan))
     wall = column.distinct.to_pandas().dt.tz_localize(None).to_numpy("datetime64[s]")
     return Stamps(wall, (wall - instants) / np.timedelta64(1, "s"))
-
-
-def _divide(values: np.ndarray, columns: list[Column]) -> list[np.ndarray]:
-    return np.split(values, np.cumsum([len(column.distinct) for column in columns])[:-1])
 
 
 def _local(stamps: Stamps, column: Column, timezone: str | None) -> np.ndarray:
@@ -216,9 +213,8 @@ def parse_dates(
     written = {name: column for name, column in columns.items() if name not in stamps}
     form = None
     if written:
-        joined, form = _read_together_or_apart(list(written.values()), settings)
-        parts = (_divide(values, list(written.values())) for values in (joined.wall, joined.offsets))
-        stamps |= dict(zip(written, map(Stamps, *parts), strict=True))
+        read, form = _read_together_or_apart(list(written.values()), settings)
+        stamps |= dict(zip(written, read, strict=True))
     dates = {}
     for name, column in columns.items():
         if name == "available_at":

@@ -22,7 +22,7 @@ _SAMPLE = 1000
 class Numbers(NamedTuple):
     values: np.ndarray
     """NaN where the cell is blank or is not a number."""
-    unreadable: np.ndarray
+    unreadable: np.ndarray = np.empty(0, int)
     """The rows that are not numbers."""
     percent: bool = False
     """Whether the cells had percent signs, and so are decimals now."""
@@ -114,22 +114,18 @@ def _dressed(column: Column, mark: str, blanks: pa.Array) -> Numbers:
 
 def parse_numbers(column: Column, mark: str, missing: Collection[str | float] = ()) -> Numbers:
     """A column as float64. `missing` adds words and numbers that stand for no value."""
-    numbers = Numbers(np.empty(0), np.empty(0, int))
     if is_text(column.cells):
         blanks = pa.array([*BLANKS, *(code.lower() for code in missing if isinstance(code, str))])
         plain = _plain(column.cells, blanks) if mark == "." else None
-        numbers = _dressed(column, mark, blanks) if plain is None else numbers._replace(values=plain)
+        values, unreadable, percent = _dressed(column, mark, blanks) if plain is None else Numbers(plain)
     else:
         try:
-            numbers = numbers._replace(values=_floats(column.cells))
+            values, unreadable, percent = Numbers(_floats(column.cells))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             filled = column.cells.is_valid().to_numpy(zero_copy_only=False)
             return Numbers(np.full(len(filled), np.nan), np.flatnonzero(filled))
-    values = numbers.values
     if codes := [code for code in missing if not isinstance(code, str)]:
         values = np.where(np.isin(values, codes), np.nan, values)
     if (infinite := np.isinf(values)).any():
-        return Numbers(
-            np.where(infinite, np.nan, values), np.union1d(numbers.unreadable, np.flatnonzero(infinite))
-        )
-    return numbers._replace(values=values)
+        return Numbers(np.where(infinite, np.nan, values), np.union1d(unreadable, np.flatnonzero(infinite)))
+    return Numbers(values, unreadable, percent)
