@@ -302,3 +302,30 @@ def test_a_change_that_is_not_the_close_s_own_moves_no_return(write, fault):
     market = read_market(prices=write(table.to_csv()))
     np.testing.assert_allclose(market.returns[1:, 0], table["close"].pct_change()[1:], atol=1e-12)
     assert any("is not used" in note for note in market.notes)
+
+
+@pytest.fixture
+def prices(write):
+    return write(pd.DataFrame({"A": TOTAL, "B": RAW}).to_csv(), "prices.csv")
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        "date,available_at,A,B\n{0},1,0\n{1},1,1\n{2},0,1\n",
+        "date,release_date,asset\n{0},A\n{1},A\n{1},B\n{2},B\n",
+        "date,available_at,asset,weight\n{0},A,1\n{1},A,0.5\n{1},B,0.5\n{2},B,1\n",
+        "date,available_at,tickers\n{0},A\n{1},A B\n{2},B\n",
+    ],
+)
+def test_a_list_of_members_waits_until_it_was_published(write, prices, lists):
+    path = write(lists.format("2021-01-29,2021-02-12", "2021-02-26,2021-03-12", "2021-03-31,2021-04-14"))
+    member = read_market(prices=prices, universe=path).frame("universe")
+    assert member.index[member["A"]].equals(pd.bdate_range("2021-02-12", "2021-04-13"))
+    assert member["B"].idxmax() == pd.Timestamp("2021-03-12")
+
+
+def test_a_spell_counts_from_its_start_whatever_stands_beside_it(write, prices):
+    path = write("asset,start,end,published\nA,2021-02-01,,yes\n")
+    member = read_market(prices=prices, universe=path).frame("universe")
+    assert member["A"].idxmax() == pd.Timestamp("2021-02-01")

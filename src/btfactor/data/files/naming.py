@@ -108,6 +108,8 @@ def _known_columns(
     if wide:
         common = {ours: common[ours] for ours in ("date", "available_at") if ours in common}
     for ours, theirs in (*layout.columns.items(), *common.items()):
+        if ours == "available_at" and "start" in named:
+            continue  # a spell counts from its start
         names = [name for name in theirs if ours in layout.columns or key(name) not in dropped]
         if ours not in named and (found := spelt(free, names, _NAME)):
             named[ours] = found[0]
@@ -272,7 +274,7 @@ def plan_columns(
             )
         if "asset" in labels:
             _refuse_unread_membership(named, others, source)
-        if dates.keys() != {"date"} or "members" in labels or dates["date"].name == AS_OF:
+        if dates.keys() - {"available_at"} != {"date"} or "members" in labels or dates["date"].name == AS_OF:
             return ColumnPlan(dates, labels, {}, {})
         if "weight" in required and source.column is None:
             return ColumnPlan(dates, labels, required, {})

@@ -33,7 +33,7 @@ ROLES = {
     "actions": Role("bars", ("date",), dates_periods=False),
     "weights": Role("weights", ("date",), ("weight",)),
     "benchmark_weights": Role("weights", ("date",), ("weight",), dated_when_known=True),
-    "universe": Role("universe", (), keeps_others=True),
+    "universe": Role("universe", (), keeps_others=True, dated_when_known=True),
     "groups": Role("groups", ("asset",), keeps_others=True, dates_periods=False),
     "instruments": Role("keys", ("asset",), keeps_others=True),
     "holdings": Role("holdings", ("asset",), keeps_others=True, dates_periods=False),

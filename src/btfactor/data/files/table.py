@@ -12,7 +12,7 @@ from btfactor.data.vendors.layouts import Layout
 from btfactor.errors import InputError
 
 _MAXIMUM_FIELD_CELLS = 1_000_000_000
-_TIMING = ("available_at", *STAMPS.values())
+TIMING = ("available_at", *STAMPS.values())
 
 
 @dataclass
@@ -65,7 +65,7 @@ def _refuse_large(table: FileTable) -> None:
 
 
 def _value_columns(frame: pd.DataFrame) -> list[str]:
-    return [name for name in frame if name not in ("date", "asset", *_TIMING)]
+    return [name for name in frame if name not in ("date", "asset", *TIMING)]
 
 
 def panels(table: FileTable, hint: str = "") -> dict[str, pd.DataFrame]:
@@ -73,14 +73,14 @@ def panels(table: FileTable, hint: str = "") -> dict[str, pd.DataFrame]:
     _refuse_large(table)
     # The main column goes by its meaning while duplicates are checked, for the message's sake.
     name = "the " + (table.kind or table.role.removesuffix("s"))
-    frame = table.frame.drop(columns=list(_TIMING), errors="ignore")
+    frame = table.frame.drop(columns=list(TIMING), errors="ignore")
     found = pivot(frame.rename(columns={"value": name}), table.label, hint)
     return {"value" if column == name else column: panel for column, panel in found.items()}
 
 
 def is_timed(table: FileTable) -> bool:
     """Whether its rows have times of day or an `available_at`, which a panel cannot hold."""
-    return bool(table.frame.columns.isin(_TIMING).any())
+    return bool(table.frame.columns.isin(TIMING).any())
 
 
 def timed_columns(table: FileTable) -> dict[str, pd.DataFrame]:

@@ -1,12 +1,14 @@
 """A universe file, in any of its forms, as spells or a mask."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from btfactor.data.clock import DAY, days
 from btfactor.data.files.naming import LOG_OF_CHANGES
 from btfactor.data.files.parsing.dates import STAMPS
-from btfactor.data.files.table import FileTable
+from btfactor.data.files.table import TIMING, FileTable, timed_columns
 from btfactor.data.notes import note
 from btfactor.data.panels import pivot
 from btfactor.data.vendors.layouts import key
@@ -56,7 +58,7 @@ def _inclusive(table: FileTable, spells: pd.DataFrame) -> pd.DataFrame:
 
 
 def universe_table(table: FileTable) -> pd.DataFrame:
-    """Inclusive spells of `asset, start, end`, or a dates x assets mask."""
+    """Inclusive spells of `asset, start, end`, a dates x assets mask, or rows that say when known."""
     frame = table.frame
     if "members" in frame and "date" in frame:
         names = frame["members"].astype(object).str.findall(r"[^\s,;'\"\[\]]+")
@@ -64,7 +66,7 @@ def universe_table(table: FileTable) -> pd.DataFrame:
     if "asset" not in frame:
         raise InputError(f"{table.label} has no asset column. Name it with `columns: {{asset: ...}}`.")
     if "date" in frame and "start" not in frame:
-        flags = frame.columns.difference(["date", "asset", STAMPS["date"]])
+        flags = frame.columns.difference(["date", "asset", *TIMING])
         if len(flags) > 1 and "value" not in flags:
             raise InputError(f"{table.label}: which of {', '.join(flags)} marks a member? Set `column:`.")
         marks = 1.0 if flags.empty else frame["value" if "value" in flags else flags[0]]
@@ -74,6 +76,8 @@ def universe_table(table: FileTable) -> pd.DataFrame:
                 f"{table.label}: no member is listed as one on two dates running, so {LOG_OF_CHANGES} If the "
                 "dates are those of joining, set `columns: {start: ...}`."
             )
+        if "available_at" in frame:
+            return timed_columns(replace(table, frame=frame.assign(value=marks)))["value"]
         listed = listed.fillna(0.0)
         if STAMPS["date"] in frame:
             # The time says whether a list came out after the close.
