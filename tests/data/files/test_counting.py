@@ -329,3 +329,15 @@ def test_a_spell_counts_from_its_start_whatever_stands_beside_it(write, prices):
     path = write("asset,start,end,published\nA,2021-02-01,,yes\n")
     member = read_market(prices=prices, universe=path).frame("universe")
     assert member["A"].idxmax() == pd.Timestamp("2021-02-01")
+
+
+@pytest.mark.parametrize("role", ["fields", "signals"])
+def test_percent_applies_to_a_long_table_as_to_a_wide_one(write, prices, role):
+    rows = pd.DataFrame({"asset": "A", "half_spread": 0.5}, DATES)
+    source = {"path": write(rows.to_csv()), "unit": "percent"}
+    assert read_market(prices=prices, **{role: source}).frame("half_spread")["A"].iloc[-1] == 0.005
+    write(rows.assign(half_spread="0.5%").to_csv())
+    assert read_market(prices=prices, **{role: source}).frame("half_spread")["A"].iloc[-1] == 0.005
+    write(rows.assign(volume=1000).to_csv())
+    with pytest.raises(InputError, match=r"which of .*volume.* is in percent"):
+        read_market(prices=prices, **{role: source})

@@ -146,6 +146,8 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
             table.role = "returns"
         _settle_unit(table, batch)
         _undo_logarithm(table, batch)
+    elif source.unit == "percent" and table.role in ("signals", "fields"):
+        _undo_percent(table, batch)
     dated = "date" in plan.dates and not plan.dates.keys() & {"start", "end", "period_end", "available_at"}
     if dated and ROLES[table.role].dates_periods:
         _restamp(table, source.stamped or layout.stamped)
@@ -243,6 +245,18 @@ def _settle_unit(table: FileTable, batch: FileBatch) -> None:
         if table.delistings is not None:
             table.delistings["return"] /= 100
         table.facts.append("unit: percent")
+
+
+def _undo_percent(table: FileTable, batch: FileBatch) -> None:
+    """Apply `unit: percent` to a long table with no main column. Those with percent signs are done."""
+    names = table.frame.select_dtypes(float).columns.difference(list(batch.percent), sort=False)
+    if len(names) > 1:
+        raise InputError(
+            f"{batch.file}: which of {', '.join(names[:8])} is in percent? Give each column an entry of its "
+            "own, with `column:`."
+        )
+    table.frame[names] /= 100
+    table.facts.append("unit: percent")
 
 
 def _undo_logarithm(table: FileTable, batch: FileBatch) -> None:
