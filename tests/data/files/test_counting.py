@@ -341,3 +341,19 @@ def test_percent_applies_to_a_long_table_as_to_a_wide_one(write, prices, role):
     write(rows.assign(volume=1000).to_csv())
     with pytest.raises(InputError, match=r"which of .*volume.* is in percent"):
         read_market(prices=prices, **{role: source})
+
+
+@pytest.mark.parametrize(
+    ("written", "form", "known"),
+    [
+        (["2019", "2021"], "%Y", None),
+        (["12/2020", "02/2021"], "%m/%Y", "2021-02-26"),
+        (["2021-01-04", "2021-02-10"], "ISO8601", "2021-02-10"),
+        (["04.01.2021 10:00 +0000", "05.01.2021 10:00 +0000"], "%d.%m.%Y %H:%M %z", "2021-01-06"),
+    ],
+)
+def test_a_date_format_shows_no_row_early(write, prices, written, form, known):
+    path = write("date,A\n{},0\n{},1\n".format(*written))
+    source = {"path": path, "date_format": form, "timezone": "Asia/Tokyo"}
+    seen = read_market(prices=prices, signals={"news": source}).frame("news")["A"] == 1
+    assert (f"{seen.idxmax():%Y-%m-%d}" if seen.any() else None) == known

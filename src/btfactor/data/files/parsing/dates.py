@@ -104,6 +104,19 @@ def _year_may_lead(words: pd.Series, dates: np.ndarray) -> bool:
     return bool(rival.notna().all() and theirs > ours)
 
 
+def _read_declared(texts: list[str], form: str) -> tuple[np.ndarray, np.ndarray]:
+    """Wall times and their offsets, by the user's `date_format`. A month or a year stands for its end."""
+    try:
+        dates = pd.to_datetime(pd.Series(texts), format=form, errors="coerce").dt
+    except (ValueError, re.error) as error:
+        raise InputError(f"date_format: '{form}' cannot be used ({error}).") from None
+    wall = dates.tz_localize(None)
+    offsets = (wall - dates.tz_convert(None)).dt.total_seconds() if dates.tz else np.full(len(texts), np.nan)
+    if re.search("%[yY]", form) and not re.search("%[djUWV]", form):
+        wall += pd.offsets.MonthEnd(0) if re.search("%[mbB]", form) else pd.offsets.YearEnd(0)
+    return wall.to_numpy("datetime64[s]"), np.asarray(offsets)
+
+
 def _read_text(columns: list[Column], settings: DateSettings) -> tuple[list[Stamps], str]:
     """The distinct cells of each column, in the one format that reads them all."""
     texts = [text for column in columns for text in column.texts()]
@@ -118,14 +131,9 @@ def _read_text(columns: list[Column], settings: DateSettings) -> tuple[list[Stam
             column.refuse_distinct(own, fault)
 
     if form := settings.date_format:
-        try:
-            dates = pd.to_datetime(pd.Series(texts), format=form, errors="coerce").dt.tz_localize(None)
-        except (ValueError, re.error) as error:
-            raise InputError(f"date_format: '{form}' cannot be used ({error}).") from None
-        refuse(dates.isna().to_numpy(), f", which is not a date of the form {form}. Correct one of the two.")
-        if not re.search("%[dj]", form):
-            dates = dates + pd.offsets.MonthEnd(0)
-        return by_column(dates.to_numpy("datetime64[s]"), np.full(len(texts), np.nan)), form
+        wall, offsets = _read_declared(texts, form)
+        refuse(np.isnat(wall), f", which is not a date of the form {form}. Correct one of the two.")
+        return by_column(wall, offsets), form
 
     split = pd.DataFrame(map(_split_time, texts), columns=["words", "seconds", "offset"])
     barred = {None: (), True: _MONTH_FIRST, False: _DAY_FIRST}[settings.day_first]
