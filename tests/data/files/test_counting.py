@@ -357,3 +357,10 @@ def test_a_date_format_shows_no_row_early(write, prices, written, form, known):
     source = {"path": path, "date_format": form, "timezone": "Asia/Tokyo"}
     seen = read_market(prices=prices, signals={"news": source}).frame("news")["A"] == 1
     assert (f"{seen.idxmax():%Y-%m-%d}" if seen.any() else None) == known
+
+
+@pytest.mark.parametrize("code", [-1, "-1", "-1.0"])
+def test_a_missing_code_counts_in_quotes_too(write, prices, code):
+    path = write("date,A\n2021-01-04,-1\n2021-01-05,3\n")
+    found = read_market(prices=prices, fields={"x": {"path": path, "missing": [code]}}).frame("x")
+    np.testing.assert_array_equal(found["A"].iloc[:2], [np.nan, 3])

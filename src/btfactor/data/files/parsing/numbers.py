@@ -1,5 +1,6 @@
 """Numbers as people and vendors write them: `$1,234.50`, `8.029,65`, `(0.4%)`, `442,88B`."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -124,7 +125,11 @@ def parse_numbers(column: Column, mark: str, missing: Collection[str | float] = 
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             filled = column.cells.is_valid().to_numpy(zero_copy_only=False)
             return Numbers(np.full(len(filled), np.nan), np.flatnonzero(filled))
-    if codes := [code for code in missing if not isinstance(code, str)]:
+    codes = [code for code in missing if not isinstance(code, str)]
+    if mark == ".":
+        # A column of plain numbers was not searched for words.
+        codes += [float(code) for code in missing if re.fullmatch(r"-?\d+(\.\d+)?", str(code))]
+    if codes:
         values = np.where(np.isin(values, codes), np.nan, values)
     if (infinite := np.isinf(values)).any():
         return Numbers(np.where(infinite, np.nan, values), np.union1d(unreadable, np.flatnonzero(infinite)))
