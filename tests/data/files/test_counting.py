@@ -364,3 +364,13 @@ def test_a_missing_code_counts_in_quotes_too(write, prices, code):
     path = write("date,A\n2021-01-04,-1\n2021-01-05,3\n")
     found = read_market(prices=prices, fields={"x": {"path": path, "missing": [code]}}).frame("x")
     np.testing.assert_array_equal(found["A"].iloc[:2], [np.nan, 3])
+
+
+def test_a_rate_in_a_list_of_files_keeps_its_setting(write, prices):
+    source = {
+        "path": write(pd.DataFrame({"rf": 0.0005}, DATES).to_csv()),
+        "unit": "decimal",
+        "rate": "annual",
+    }
+    listed = read_market(prices=prices, risk_free=[source])
+    np.testing.assert_array_equal(listed.risk_free, read_market(prices=prices, risk_free=source).risk_free)

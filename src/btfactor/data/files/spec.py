@@ -19,7 +19,7 @@ from btfactor.validation import CONFIG
 # How far down a header is looked for.
 HEAD_LINES = 40
 # These settings apply once the files of a list are joined.
-SHARED_BY_PARTS = ("adjusted", "restated", "end", "stamped")
+SHARED_BY_PARTS = ("adjusted", "restated", "end", "stamped", "rate")
 
 
 def _listed(value: Any) -> Any:
