@@ -374,3 +374,11 @@ def test_a_rate_in_a_list_of_files_keeps_its_setting(write, prices):
     }
     listed = read_market(prices=prices, risk_free=[source])
     np.testing.assert_array_equal(listed.risk_free, read_market(prices=prices, risk_free=source).risk_free)
+
+
+def test_a_delisting_return_follows_name_and_column(write, prices):
+    bars = pd.DataFrame({"close": TOTAL[:50], "delisting_return": pd.Series(-0.3, DATES[49:50])})
+    market = read_market(prices=[{"path": write(bars.to_csv()), "name": "X"}, prices])
+    assert market.delistings["return"].to_dict() == {"X": -0.3}
+    source = {"path": write("asset,date,loss\nA,2021-03-01,-30\n"), "column": "loss", "unit": "percent"}
+    assert read_market(prices=prices, delistings=source).delistings["return"].to_dict() == {"A": -0.3}

@@ -79,8 +79,6 @@ def _mark_assets(table: FileTable) -> None:
         if "asset" not in table.frame:
             raise InputError(f"{table.label} has no asset column for `suffix` to change. Remove it.")
         table.rename_assets(lambda names: names + source.suffix)
-        if table.delistings is not None:
-            table.delistings["asset"] = table.delistings["asset"].astype(str) + source.suffix
     terms = source.model_dump(include={"currency", "calendar"}, exclude_none=True)
     if table.role not in ("prices", "returns"):
         return
@@ -148,6 +146,8 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
         _undo_logarithm(table, batch)
     elif source.unit == "percent" and table.role in ("signals", "fields"):
         _undo_percent(table, batch)
+    if table.role == "delistings":
+        table.frame = table.frame.rename(columns={"value": "return"})
     dated = "date" in plan.dates and not plan.dates.keys() & {"start", "end", "period_end", "available_at"}
     if dated and ROLES[table.role].dates_periods:
         _restamp(table, source.stamped or layout.stamped)

@@ -51,7 +51,10 @@ class FileTable:
         return self.frame["asset"].cat.categories
 
     def rename_assets(self, rename: Callable[[pd.Index], pd.Index]) -> None:
-        self.frame["asset"] = self.frame["asset"].cat.rename_categories(rename(self.assets))
+        names = dict(zip(self.assets, rename(self.assets), strict=True))
+        self.frame["asset"] = self.frame["asset"].cat.rename_categories(names)
+        if self.delistings is not None:
+            self.delistings["asset"] = self.delistings["asset"].astype(str).map(names).astype(str)
 
 
 def _refuse_large(table: FileTable) -> None:
