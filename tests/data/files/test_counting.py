@@ -382,3 +382,13 @@ def test_a_delisting_return_follows_name_and_column(write, prices):
     assert market.delistings["return"].to_dict() == {"X": -0.3}
     source = {"path": write("asset,date,loss\nA,2021-03-01,-30\n"), "column": "loss", "unit": "percent"}
     assert read_market(prices=prices, delistings=source).delistings["return"].to_dict() == {"A": -0.3}
+
+
+def test_actions_are_refused_for_the_adjusted_files_of_a_folder(write):
+    write(RAW.to_frame("close").to_csv(), "prices/A.csv")
+    folder = write(TOTAL.to_frame("adj_close").to_csv(), "prices/B.csv").parent
+    paid = DIVIDENDS[DIVIDENDS > 0].to_frame("dividend")
+    actions = write(pd.concat([paid.assign(asset="A"), paid.assign(asset="B")]).to_csv())
+    with pytest.raises(InputError, match=r"adjusted prices of B.*count twice"):
+        read_market(prices=folder, actions=actions)
+    assert_total_return(read_market(prices=folder, actions={"path": actions, "assets": ["A"]}))

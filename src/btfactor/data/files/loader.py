@@ -157,13 +157,13 @@ class Loader:
                     "Remove `actions`. If the file has a raw price, choose it with `column:` and "
                     "`adjusted: false`."
                 )
-            events = self._actions(prices.columns, label)
+            events = self._actions(prices.columns, table)
             label += f" with {self.sources['actions']}"
         if events.keys() & ACTIONS:
             table.facts.append("dividends and splits are compounded into the prices")
         return adjusted_prices(prices, events, label, known_raw=table.source.adjusted is False)
 
-    def _actions(self, assets: pd.Index, prices: str) -> dict[str, pd.DataFrame]:
+    def _actions(self, assets: pd.Index, prices: FileTable) -> dict[str, pd.DataFrame]:
         given = self.read("actions")
         given.rename_assets(lambda names: spelt_as(names, assets))
         events = panels(given)
@@ -173,8 +173,13 @@ class Loader:
             )
         if not assets.isin(names := given.frame["asset"].unique()).any():
             raise InputError(
-                f"{given.label} has actions of {names[0]}, and {prices} prices of {assets[0]}, with no asset "
-                "in both. Use the same names, or set `name:`."
+                f"{given.label} has actions of {names[0]}, and {prices.label} prices of {assets[0]}, with no "
+                "asset in both. Use the same names, or set `name:`."
+            )
+        if twice := set(names).intersection(prices.adjusted):
+            raise InputError(
+                f"{prices.label} has adjusted prices of {min(twice)}, so its actions in {given.label} would "
+                "count twice. Remove those rows, or keep the other assets' with `assets:`."
             )
         return events
 

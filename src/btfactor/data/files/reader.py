@@ -191,6 +191,8 @@ def _choose_value(table: FileTable, batch: FileBatch, value: str) -> None:
     if value in ("return", *PRICES):
         adjusted = batch.layout.adjusted if batch.source.adjusted is None else batch.source.adjusted
         table.kind = "adj_close" if value != "return" and adjusted else value
+    if table.kind == "adj_close" and table.role == "prices":
+        table.adjusted = list(table.assets)
     if table.role in ("prices", "returns"):
         table.delistings = vendor.take_delistings(frame, value)
     if table.role == "prices" and table.kind in ("close", "price"):
@@ -320,6 +322,7 @@ def _joined(tables: list[FileTable]) -> FileTable:
         frame=frame,
         layouts=[layout for table in tables for layout in table.layouts],
         facts=list(dict.fromkeys(fact for table in tables for fact in table.facts)),
+        adjusted=[name for table in tables for name in table.adjusted],
         delistings=pd.concat(gone) if gone else None,
     )
 

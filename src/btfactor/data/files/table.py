@@ -29,6 +29,8 @@ class FileTable:
     """What `value` is: `return`, `adj_close`, `price` or `close`."""
     unit: str | None = None
     """`decimal` once the file or a setting has settled it."""
+    adjusted: list[str] = field(default_factory=list)
+    """The assets whose `value` is an adjusted close. In a folder, `kind` is only the first file's."""
     delistings: pd.DataFrame | None = None
     instruments: pd.DataFrame | None = None
     """`asset`, with the `currency` and `calendar` that were set on its file."""
@@ -53,6 +55,7 @@ class FileTable:
     def rename_assets(self, rename: Callable[[pd.Index], pd.Index]) -> None:
         names = dict(zip(self.assets, rename(self.assets), strict=True))
         self.frame["asset"] = self.frame["asset"].cat.rename_categories(names)
+        self.adjusted = [names[name] for name in self.adjusted]
         if self.delistings is not None:
             self.delistings["asset"] = self.delistings["asset"].astype(str).map(names).astype(str)
 
