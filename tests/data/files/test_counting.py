@@ -392,3 +392,9 @@ def test_actions_are_refused_for_the_adjusted_files_of_a_folder(write):
     with pytest.raises(InputError, match=r"adjusted prices of B.*count twice"):
         read_market(prices=folder, actions=actions)
     assert_total_return(read_market(prices=folder, actions={"path": actions, "assets": ["A"]}))
+
+
+def test_a_file_of_crsps_serves_as_groups(write):
+    prices = write(TOTAL.to_frame("10001").to_csv(), "prices.csv")
+    groups = write("PERMNO,date,PRC,SICCD\n10001,20210129,-9.5,4920\n")
+    assert read_market(prices=prices, groups=groups).groups.loc["10001", "SICCD"] == "4920"

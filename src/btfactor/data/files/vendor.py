@@ -79,7 +79,8 @@ def apply_layout(frame: pd.DataFrame, layout: Layout, file: str) -> pd.DataFrame
             frame[name] = frame[parts].sum(axis=1, min_count=1)
     for name, formula in layout.formulas.items():
         inputs = set(re.findall(r"\b\w+\b(?!\()", formula))
-        if inputs <= set(frame) and (name in inputs or name not in frame):
+        is_numeric = all(each in frame and frame[each].dtype.kind == "f" for each in inputs)
+        if is_numeric and (name in inputs or name not in frame):
             frame[name] = (
                 frame[list(inputs)].eval(formula, engine="python").replace([np.inf, -np.inf], np.nan)
             )
