@@ -398,3 +398,9 @@ def test_a_file_of_crsps_serves_as_groups(write):
     prices = write(TOTAL.to_frame("10001").to_csv(), "prices.csv")
     groups = write("PERMNO,date,PRC,SICCD\n10001,20210129,-9.5,4920\n")
     assert read_market(prices=prices, groups=groups).groups.loc["10001", "SICCD"] == "4920"
+
+
+@pytest.mark.parametrize("setting", [{"currency": "EUR"}, {"calendar": "XEUR"}])
+def test_a_setting_that_contracts_would_ignore_is_refused(setting):
+    with pytest.raises(InputError, match="contracts takes no"):
+        read_market(futures={"contracts": {"path": "contracts.csv", **setting}})
