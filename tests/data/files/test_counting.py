@@ -302,3 +302,105 @@ def test_a_change_that_is_not_the_close_s_own_moves_no_return(write, fault):
     market = read_market(prices=write(table.to_csv()))
     np.testing.assert_allclose(market.returns[1:, 0], table["close"].pct_change()[1:], atol=1e-12)
     assert any("is not used" in note for note in market.notes)
+
+
+@pytest.fixture
+def prices(write):
+    return write(pd.DataFrame({"A": TOTAL, "B": RAW}).to_csv(), "prices.csv")
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        "date,available_at,A,B\n{0},1,0\n{1},1,1\n{2},0,1\n",
+        "date,release_date,asset\n{0},A\n{1},A\n{1},B\n{2},B\n",
+        "date,available_at,asset,weight\n{0},A,1\n{1},A,0.5\n{1},B,0.5\n{2},B,1\n",
+        "date,available_at,tickers\n{0},A\n{1},A B\n{2},B\n",
+    ],
+)
+def test_a_list_of_members_waits_until_it_was_published(write, prices, lists):
+    path = write(lists.format("2021-01-29,2021-02-12", "2021-02-26,2021-03-12", "2021-03-31,2021-04-14"))
+    member = read_market(prices=prices, universe=path).frame("universe")
+    assert member.index[member["A"]].equals(pd.bdate_range("2021-02-12", "2021-04-13"))
+    assert member["B"].idxmax() == pd.Timestamp("2021-03-12")
+
+
+def test_a_spell_counts_from_its_start_whatever_stands_beside_it(write, prices):
+    path = write("asset,start,end,published\nA,2021-02-01,,yes\n")
+    member = read_market(prices=prices, universe=path).frame("universe")
+    assert member["A"].idxmax() == pd.Timestamp("2021-02-01")
+
+
+@pytest.mark.parametrize("role", ["fields", "signals"])
+def test_percent_applies_to_a_long_table_as_to_a_wide_one(write, prices, role):
+    rows = pd.DataFrame({"asset": "A", "half_spread": 0.5}, DATES)
+    source = {"path": write(rows.to_csv()), "unit": "percent"}
+    assert read_market(prices=prices, **{role: source}).frame("half_spread")["A"].iloc[-1] == 0.005
+    write(rows.assign(half_spread="0.5%").to_csv())
+    assert read_market(prices=prices, **{role: source}).frame("half_spread")["A"].iloc[-1] == 0.005
+    write(rows.assign(volume=1000).to_csv())
+    with pytest.raises(InputError, match=r"which of .*volume.* is in percent"):
+        read_market(prices=prices, **{role: source})
+
+
+@pytest.mark.parametrize(
+    ("written", "form", "known"),
+    [
+        (["2019", "2021"], "%Y", None),
+        (["12/2020", "02/2021"], "%m/%Y", "2021-02-26"),
+        (["2021-01-04", "2021-02-10"], "ISO8601", "2021-02-10"),
+        (["04.01.2021 10:00 +0000", "05.01.2021 10:00 +0000"], "%d.%m.%Y %H:%M %z", "2021-01-06"),
+    ],
+)
+def test_a_date_format_shows_no_row_early(write, prices, written, form, known):
+    path = write("date,A\n{},0\n{},1\n".format(*written))
+    source = {"path": path, "date_format": form, "timezone": "Asia/Tokyo"}
+    seen = read_market(prices=prices, signals={"news": source}).frame("news")["A"] == 1
+    assert (f"{seen.idxmax():%Y-%m-%d}" if seen.any() else None) == known
+
+
+@pytest.mark.parametrize("code", [-1, "-1", "-1.0"])
+def test_a_missing_code_counts_in_quotes_too(write, prices, code):
+    path = write("date,A\n2021-01-04,-1\n2021-01-05,3\n")
+    found = read_market(prices=prices, fields={"x": {"path": path, "missing": [code]}}).frame("x")
+    np.testing.assert_array_equal(found["A"].iloc[:2], [np.nan, 3])
+
+
+def test_a_rate_in_a_list_of_files_keeps_its_setting(write, prices):
+    source = {
+        "path": write(pd.DataFrame({"rf": 0.0005}, DATES).to_csv()),
+        "unit": "decimal",
+        "rate": "annual",
+    }
+    listed = read_market(prices=prices, risk_free=[source])
+    np.testing.assert_array_equal(listed.risk_free, read_market(prices=prices, risk_free=source).risk_free)
+
+
+def test_a_delisting_return_follows_name_and_column(write, prices):
+    bars = pd.DataFrame({"close": TOTAL[:50], "delisting_return": pd.Series(-0.3, DATES[49:50])})
+    market = read_market(prices=[{"path": write(bars.to_csv()), "name": "X"}, prices])
+    assert market.delistings["return"].to_dict() == {"X": -0.3}
+    source = {"path": write("asset,date,loss\nA,2021-03-01,-30\n"), "column": "loss", "unit": "percent"}
+    assert read_market(prices=prices, delistings=source).delistings["return"].to_dict() == {"A": -0.3}
+
+
+def test_actions_are_refused_for_the_adjusted_files_of_a_folder(write):
+    write(RAW.to_frame("close").to_csv(), "prices/A.csv")
+    folder = write(TOTAL.to_frame("adj_close").to_csv(), "prices/B.csv").parent
+    paid = DIVIDENDS[DIVIDENDS > 0].to_frame("dividend")
+    actions = write(pd.concat([paid.assign(asset="A"), paid.assign(asset="B")]).to_csv())
+    with pytest.raises(InputError, match=r"adjusted prices of B.*count twice"):
+        read_market(prices=folder, actions=actions)
+    assert_total_return(read_market(prices=folder, actions={"path": actions, "assets": ["A"]}))
+
+
+def test_a_file_of_crsps_serves_as_groups(write):
+    prices = write(TOTAL.to_frame("10001").to_csv(), "prices.csv")
+    groups = write("PERMNO,date,PRC,SICCD\n10001,20210129,-9.5,4920\n")
+    assert read_market(prices=prices, groups=groups).groups.loc["10001", "SICCD"] == "4920"
+
+
+@pytest.mark.parametrize("setting", [{"currency": "EUR"}, {"calendar": "XEUR"}])
+def test_a_setting_that_contracts_would_ignore_is_refused(setting):
+    with pytest.raises(InputError, match="contracts takes no"):
+        read_market(futures={"contracts": {"path": "contracts.csv", **setting}})

@@ -12,15 +12,16 @@ from btfactor.data.assembly.columns import NOT_FIELDS, refuse_fields_as_assets
 from btfactor.data.assembly.instruments import stated_currencies, with_stated
 from btfactor.data.assembly.normalise import note_raw_close, simple_returns
 from btfactor.data.assembly.series import are_levels
+from btfactor.data.assembly.timing import ends_of_periods, start_months
+from btfactor.data.clock import as_dates, days, typical_gap_days, usual_weekday
 from btfactor.data.files import units, vendor
 from btfactor.data.files.batch import FileBatch
 from btfactor.data.files.naming import MARKET_FACTOR, pick
 from btfactor.data.files.parsing.dates import STAMPS
 from btfactor.data.files.parsing.formats import read_sheets
 from btfactor.data.files.parsing.sheets import Sheet, refuse_cells
-from btfactor.data.files.periods import restamp
 from btfactor.data.files.qlib import qlib_sheet
-from btfactor.data.files.roles import ROLES, guess_role
+from btfactor.data.files.roles import ROLES, SNAPSHOTS, guess_role
 from btfactor.data.files.shapes import check_unnamed_bar
 from btfactor.data.files.spec import SHARED_BY_PARTS, Source
 from btfactor.data.files.table import FileTable
@@ -32,6 +33,7 @@ from btfactor.progress import track
 # Columns that stay, whichever fields are asked for.
 _KEPT = ("asset", "value", "period_months", *ACTIONS, *REFERENCES, *STAMPS.values())
 _MANY_COLUMNS = 3
+_MONDAY = 0
 _ONE_COLUMN_EACH = (
     "Keep one column for each asset, as with `assets:`, or give a row for each date and asset. In one "
     "asset's file, name its price with `columns: {close: ...}`. If each column is an asset, set "
@@ -65,19 +67,18 @@ def read_table(source: Source, role: str | None, folder: Path = Path()) -> FileT
     if "period_kind" in table.frame:
         vendor.take_period_kinds(table.frame, getattr(source, "period_months", None))
     if "asset" in table.frame:
-        _choose_assets(table, source)
-    _mark_assets(table, source)
+        _choose_assets(table)
+    _mark_assets(table)
     return table
 
 
-def _mark_assets(table: FileTable, source: Source) -> None:
+def _mark_assets(table: FileTable) -> None:
     """Apply the settings that tell one exchange's assets from another's."""
+    source = table.source
     if source.suffix:
         if "asset" not in table.frame:
             raise InputError(f"{table.label} has no asset column for `suffix` to change. Remove it.")
-        table.frame["asset"] = table.frame["asset"].cat.rename_categories(lambda name: name + source.suffix)
-        if table.delistings is not None:
-            table.delistings["asset"] = table.delistings["asset"].astype(str) + source.suffix
+        table.rename_assets(lambda names: names + source.suffix)
     terms = source.model_dump(include={"currency", "calendar"}, exclude_none=True)
     if table.role not in ("prices", "returns"):
         return
@@ -101,7 +102,7 @@ def _joined_parts(tables: list[FileTable], source: Source) -> FileTable:
     for name in SHARED_BY_PARTS:
         if len({getattr(part, name) for part in source.parts}) > 1:
             raise InputError(f"{source.label}: its files differ in `{name}`. Set it alike on them all.")
-    return replace(_joined(tables), label=source.label, instruments=instruments)
+    return replace(_joined(tables), source=source, instruments=instruments)
 
 
 def _guessed_role(sheets: list[Sheet], source: Source) -> str | None:
@@ -120,7 +121,7 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
     batch = FileBatch(sheets, source, role or "prices")
     plan = batch.plan
     layout = batch.layout
-    table = FileTable(batch.role, source.label, batch.parse(), [layout], batch.facts)
+    table = FileTable(batch.role, source, batch.parse(), [layout], batch.facts)
     table.written = {name: column.name for name, column in plan.dates.items()}
     if plan.restated:
         table.facts.append(f"left out, as their levels reveal later splits: {', '.join(plan.restated)}")
@@ -143,9 +144,13 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
             table.role = "returns"
         _settle_unit(table, batch)
         _undo_logarithm(table, batch)
+    elif source.unit == "percent" and table.role in ("signals", "fields"):
+        _undo_percent(table, batch)
+    if table.role == "delistings":
+        table.frame = table.frame.rename(columns={"value": "return"})
     dated = "date" in plan.dates and not plan.dates.keys() & {"start", "end", "period_end", "available_at"}
     if dated and ROLES[table.role].dates_periods:
-        restamp(table, source.stamped or layout.stamped)
+        _restamp(table, source.stamped or layout.stamped)
     return table
 
 
@@ -186,6 +191,8 @@ def _choose_value(table: FileTable, batch: FileBatch, value: str) -> None:
     if value in ("return", *PRICES):
         adjusted = batch.layout.adjusted if batch.source.adjusted is None else batch.source.adjusted
         table.kind = "adj_close" if value != "return" and adjusted else value
+    if table.kind == "adj_close" and table.role == "prices":
+        table.adjusted = list(table.assets)
     if table.role in ("prices", "returns"):
         table.delistings = vendor.take_delistings(frame, value)
     if table.role == "prices" and table.kind in ("close", "price"):
@@ -242,12 +249,61 @@ def _settle_unit(table: FileTable, batch: FileBatch) -> None:
         table.facts.append("unit: percent")
 
 
+def _undo_percent(table: FileTable, batch: FileBatch) -> None:
+    """Apply `unit: percent` to a long table with no main column. Those with percent signs are done."""
+    names = table.frame.select_dtypes(float).columns.difference(list(batch.percent), sort=False)
+    if len(names) > 1:
+        raise InputError(
+            f"{batch.file}: which of {', '.join(names[:8])} is in percent? Give each column an entry of its "
+            "own, with `column:`."
+        )
+    table.frame[names] /= 100
+    table.facts.append("unit: percent")
+
+
 def _undo_logarithm(table: FileTable, batch: FileBatch) -> None:
     """Make simple returns of a column whose name says that it holds log returns."""
     plan = batch.plan
     names = [plan.required[plan.value].name] if plan.value else list(plan.optional)
     if table.kind == "return" and all(map(is_log_return, names)):
         table.frame["value"] = simple_returns(table.frame["value"], names[0], table.label)
+
+
+def _restamp(table: FileTable, stamped: str | None) -> None:
+    """Move weekly and longer bars that are dated at their start to the day on which they close."""
+    frame = table.frame
+    dates = days(np.sort(frame["date"].unique()))
+    gap = typical_gap_days(dates)
+    is_market = table.role in ("prices", "returns")
+    weekly = 5 <= gap <= 10
+    on_sundays = weekly and np.is_busday(dates, weekmask="Sun").all()
+    if on_sundays and stamped is None and table.role not in SNAPSHOTS:
+        raise InputError(
+            f"{table.label}: its weekly bars are dated on Sundays, which some vendors use for the week "
+            "before and others for the week after. Set `stamped: start` or `stamped: end`."
+        )
+    first_days = 25 <= gap <= 366 and (dates == dates.astype("datetime64[M]")).all()
+    at_start = stamped == "start" and 5 <= gap <= 366
+    if is_market and (first_days or at_start):
+        note(
+            f"{table.label}: bars are dated at their period's start and moved to its end. The last may be "
+            "unfinished."
+        )
+    if stamped == "end":
+        table.stamped = "end"
+        if on_sundays:
+            frame["date"] -= pd.Timedelta(days=2)
+    if not at_start:
+        return
+    # The clock itself moves Mondays and a month's first days, and can then tell an unfinished last bar.
+    if is_market and (usual_weekday(dates) == _MONDAY if weekly else start_months(dates)):
+        return
+    ends = ends_of_periods(dates)
+    if is_market and len(ends) > 1 and ends[-1] == ends[-2]:
+        # Some vendors add the unfinished part of a period as one more row.
+        table.frame = frame = frame[frame["date"] < dates[-1]]
+    frame["date"] = as_dates(ends)[np.searchsorted(dates, days(frame["date"]))]
+    table.stamped = "end"
 
 
 def _joined(tables: list[FileTable]) -> FileTable:
@@ -266,14 +322,16 @@ def _joined(tables: list[FileTable]) -> FileTable:
         frame=frame,
         layouts=[layout for table in tables for layout in table.layouts],
         facts=list(dict.fromkeys(fact for table in tables for fact in table.facts)),
+        adjusted=[name for table in tables for name in table.adjusted],
         delistings=pd.concat(gone) if gone else None,
     )
 
 
-def _choose_assets(table: FileTable, source: Source) -> None:
-    assets = table.frame["asset"].cat.categories
+def _choose_assets(table: FileTable) -> None:
+    source = table.source
+    assets = table.assets
     if source.name and len(assets) == 1 and table.role not in ("signals", "fields", "risk_free"):
-        table.frame["asset"] = table.frame["asset"].cat.rename_categories([source.name])
+        table.rename_assets(lambda _: pd.Index([source.name]))
     elif source.assets is not None:
         wanted = [pick(name, list(assets), "assets", table.label) for name in source.assets]
         table.frame = table.frame[table.frame["asset"].isin(wanted)]

@@ -1,16 +1,18 @@
 """A file's content, once it has our names and units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from btfactor.data.files.parsing.dates import STAMPS
+from btfactor.data.files.spec import Source
 from btfactor.data.panels import pivot
 from btfactor.data.vendors.layouts import Layout
 from btfactor.errors import InputError
 
 _MAXIMUM_FIELD_CELLS = 1_000_000_000
-_TIMING = ("available_at", *STAMPS.values())
+TIMING = ("available_at", *STAMPS.values())
 
 
 @dataclass
@@ -18,7 +20,7 @@ class FileTable:
     """What was read. A panel has `date`, `asset`, its main column as `value`, and any further columns."""
 
     role: str
-    label: str
+    source: Source
     frame: pd.DataFrame
     layouts: list[Layout]
     facts: list[str] = field(default_factory=list)
@@ -27,6 +29,8 @@ class FileTable:
     """What `value` is: `return`, `adj_close`, `price` or `close`."""
     unit: str | None = None
     """`decimal` once the file or a setting has settled it."""
+    adjusted: list[str] = field(default_factory=list)
+    """The assets whose `value` is an adjusted close. In a folder, `kind` is only the first file's."""
     delistings: pd.DataFrame | None = None
     instruments: pd.DataFrame | None = None
     """`asset`, with the `currency` and `calendar` that were set on its file."""
@@ -36,9 +40,24 @@ class FileTable:
     """`end` once a setting or the vendor has settled that each row is dated when it was complete."""
 
     @property
+    def label(self) -> str:
+        return self.source.label
+
+    @property
     def layout(self) -> Layout:
         """The first file's."""
         return self.layouts[0]
+
+    @property
+    def assets(self) -> pd.Index:
+        return self.frame["asset"].cat.categories
+
+    def rename_assets(self, rename: Callable[[pd.Index], pd.Index]) -> None:
+        names = dict(zip(self.assets, rename(self.assets), strict=True))
+        self.frame["asset"] = self.frame["asset"].cat.rename_categories(names)
+        self.adjusted = [names[name] for name in self.adjusted]
+        if self.delistings is not None:
+            self.delistings["asset"] = self.delistings["asset"].astype(str).map(names).astype(str)
 
 
 def _refuse_large(table: FileTable) -> None:
@@ -52,7 +71,7 @@ def _refuse_large(table: FileTable) -> None:
 
 
 def _value_columns(frame: pd.DataFrame) -> list[str]:
-    return [name for name in frame if name not in ("date", "asset", *_TIMING)]
+    return [name for name in frame if name not in ("date", "asset", *TIMING)]
 
 
 def panels(table: FileTable, hint: str = "") -> dict[str, pd.DataFrame]:
@@ -60,14 +79,14 @@ def panels(table: FileTable, hint: str = "") -> dict[str, pd.DataFrame]:
     _refuse_large(table)
     # The main column goes by its meaning while duplicates are checked, for the message's sake.
     name = "the " + (table.kind or table.role.removesuffix("s"))
-    frame = table.frame.drop(columns=list(_TIMING), errors="ignore")
+    frame = table.frame.drop(columns=list(TIMING), errors="ignore")
     found = pivot(frame.rename(columns={"value": name}), table.label, hint)
     return {"value" if column == name else column: panel for column, panel in found.items()}
 
 
 def is_timed(table: FileTable) -> bool:
     """Whether its rows have times of day or an `available_at`, which a panel cannot hold."""
-    return bool(table.frame.columns.isin(_TIMING).any())
+    return bool(table.frame.columns.isin(TIMING).any())
 
 
 def timed_columns(table: FileTable) -> dict[str, pd.DataFrame]:
@@ -80,3 +99,8 @@ def timed_columns(table: FileTable) -> dict[str, pd.DataFrame]:
             # Some files of a folder may have no times.
             keys[name] = frame[stamp].fillna(frame[name].dt.strftime("%Y-%m-%dT00:00:00"))
     return {name: keys.assign(value=frame[name]) for name in _value_columns(frame)}
+
+
+def dated_columns(table: FileTable) -> dict[str, pd.DataFrame]:
+    """Each column as a panel, or as a long table where a panel would lose when its rows became known."""
+    return timed_columns(table) if is_timed(table) else panels(table)

@@ -1,12 +1,14 @@
 """A universe file, in any of its forms, as spells or a mask."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from btfactor.data.clock import DAY, days
 from btfactor.data.files.naming import LOG_OF_CHANGES
 from btfactor.data.files.parsing.dates import STAMPS
-from btfactor.data.files.table import FileTable
+from btfactor.data.files.table import TIMING, FileTable, timed_columns
 from btfactor.data.notes import note
 from btfactor.data.panels import pivot
 from btfactor.data.vendors.layouts import key
@@ -34,8 +36,9 @@ def _ends_are_exclusive(table: FileTable, spells: pd.DataFrame) -> bool:
     return table.layout.end == "exclusive" or bool(np.mean(same_day & ~next_day) > 0.5)
 
 
-def _inclusive(table: FileTable, spells: pd.DataFrame, end: str | None) -> pd.DataFrame:
+def _inclusive(table: FileTable, spells: pd.DataFrame) -> pd.DataFrame:
     """The spells, each ending on its last day as a member."""
+    end = table.source.end
     if end is None and spells["end"].notna().any() and _ends_are_exclusive(table, spells):
         # Under our own name the end is inclusive by definition.
         if key(table.written["end"]) == "end":
@@ -54,8 +57,8 @@ def _inclusive(table: FileTable, spells: pd.DataFrame, end: str | None) -> pd.Da
     return spells[spells["end"] != spells["start"]].assign(end=lambda rows: rows["end"] - DAY)
 
 
-def universe_table(table: FileTable, end: str | None = None) -> pd.DataFrame:
-    """Inclusive spells of `asset, start, end`, or a dates x assets mask. `end` is the file's setting."""
+def universe_table(table: FileTable) -> pd.DataFrame:
+    """Inclusive spells of `asset, start, end`, a dates x assets mask, or rows that say when known."""
     frame = table.frame
     if "members" in frame and "date" in frame:
         names = frame["members"].astype(object).str.findall(r"[^\s,;'\"\[\]]+")
@@ -63,7 +66,7 @@ def universe_table(table: FileTable, end: str | None = None) -> pd.DataFrame:
     if "asset" not in frame:
         raise InputError(f"{table.label} has no asset column. Name it with `columns: {{asset: ...}}`.")
     if "date" in frame and "start" not in frame:
-        flags = frame.columns.difference(["date", "asset", STAMPS["date"]])
+        flags = frame.columns.difference(["date", "asset", *TIMING])
         if len(flags) > 1 and "value" not in flags:
             raise InputError(f"{table.label}: which of {', '.join(flags)} marks a member? Set `column:`.")
         marks = 1.0 if flags.empty else frame["value" if "value" in flags else flags[0]]
@@ -73,6 +76,8 @@ def universe_table(table: FileTable, end: str | None = None) -> pd.DataFrame:
                 f"{table.label}: no member is listed as one on two dates running, so {LOG_OF_CHANGES} If the "
                 "dates are those of joining, set `columns: {start: ...}`."
             )
+        if "available_at" in frame:
+            return timed_columns(replace(table, frame=frame.assign(value=marks)))["value"]
         listed = listed.fillna(0.0)
         if STAMPS["date"] in frame:
             # The time says whether a list came out after the close.
@@ -81,4 +86,4 @@ def universe_table(table: FileTable, end: str | None = None) -> pd.DataFrame:
         return listed
     never = np.datetime64("NaT", "us")
     spells = frame[["asset"]].assign(start=frame.get("start", never), end=frame.get("end", never))
-    return _inclusive(table, spells, end)
+    return _inclusive(table, spells)
