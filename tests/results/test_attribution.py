@@ -140,6 +140,20 @@ def test_a_run_that_never_trades_or_is_ruined_has_every_table(weight):
     assert factor_regression(result) is None and break_even(result)["benchmark"] is None
 
 
+def test_no_table_gives_a_ruined_run_a_sharpe_ratio_or_an_alpha():
+    dates = pd.date_range("2020-01-31", periods=40, freq="ME")
+    returns = pd.DataFrame(np.random.default_rng(0).normal(0.1, 0.01, (40, 2)), dates, ["A", "B"])
+    returns.iloc[-1, 0] = -0.6
+    fields = {"traded_value": returns * 0 + 1e12}
+    market = bf.Market.from_returns(returns, benchmark=returns["B"], fields=fields)
+    result = bf.replay(pd.DataFrame({"A": 2.0}, dates), market, delay=0, costs={"trade_bps": 5})
+    assert result.about["ruined"] and result.returns.mean() > 0.1
+    assert result.tables["bridge"]["sharpe"].isna().all() and result.tables["capacity"]["sharpe"].isna().all()
+    assert factor_regression(result).table["estimate"].isna().tolist() == [True, False]
+    assert np.isnan(bf.compare({"run": result}).sharpe_interval("run")).all()
+    assert "The bridge" in bf.tear_sheet(result).html
+
+
 @pytest.mark.parametrize("fill", ["close", "open"])
 def test_later_data_changes_no_fill(market, fill):
     terms = {"costs": COSTS, "limits": LIMITS, "fill": fill}

@@ -6,7 +6,7 @@ import pandas as pd
 
 from btfactor.analysis.inference import Estimate, newey_west_regression
 from btfactor.ledger.costs import KINDS
-from btfactor.results.metrics import HOLDING_COSTS
+from btfactor.results.metrics import HOLDING_COSTS, is_ruined
 from btfactor.results.result import Result
 
 # Shares of the book. Up to the first it is the same book, and up to the second much the same.
@@ -90,6 +90,8 @@ def factor_regression(result: Result) -> FactorRegression | None:
     factors = result.tables["factor_returns"].reindex(bars.index).dropna(axis=1, how="all")
     fit = newey_west_regression(bars["return"] - bars["risk_free"], factors)
     alpha = Estimate(fit.intercept.value * year, fit.intercept.standard_error * year)
+    if is_ruined(bars["return"]):
+        alpha = Estimate()
     rows = [(term.value, term.standard_error, term.t) for term in (alpha, *fit.slopes)]
     table = pd.DataFrame(rows, ["alpha", *factors.columns], ["estimate", "standard_error", "t"])
     return FactorRegression(table, fit.r_squared, fit.observations)

@@ -18,7 +18,7 @@ from btfactor.analysis.performance import rolling_ratios
 from btfactor.analysis.significance import LEVEL, confidence_set, tested_pairs
 from btfactor.data.clock import DAY, Frequency, days, years_between
 from btfactor.errors import InputError, did_you_mean
-from btfactor.results.metrics import MEASURED_OVER, annual_return, headline_metrics
+from btfactor.results.metrics import MEASURED_OVER, annual_return, headline_metrics, is_ruined
 from btfactor.results.result import Result
 
 _Likeness = Callable[[str, str], bool]
@@ -178,6 +178,8 @@ class ComparisonTables:
     def sharpe_interval(self, name: str) -> tuple[float, float]:
         """The 95% interval of one run's annual Sharpe ratio."""
         run = self.measured[name]
+        if is_ruined(run["return"]):
+            return np.nan, np.nan
         excess = run["return"] - run["risk_free"]
         return sharpe_estimate(excess, self.bars_per_year, self._spills_over[name]).interval()
 

@@ -24,7 +24,7 @@ from btfactor.ledger.futures import has_margins
 from btfactor.ledger.ledger import Ledger
 from btfactor.ledger.limits import Limits
 from btfactor.ledger.varying import is_number
-from btfactor.results.metrics import annual_return, measured_periods, sharpe_ratio
+from btfactor.results.metrics import annual_return, is_ruined, measured_periods, sharpe_ratio
 
 CAPITAL_MULTIPLES = (0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
 # The capacity of a run that sets no impact would be endless, so its curve assumes this.
@@ -104,10 +104,11 @@ class Attribution:
     def _performance(self, returns: np.ndarray) -> dict[str, float]:
         market = self.ledger.market
         excess = returns - market.risk_free[self.measured]
+        sharpe = sharpe_ratio(excess, market.clock.bars_per_year, market.clock.spills_over)
         return {
             "annual_return": annual_return(returns, market.clock.bar_years[self.measured].sum()),
             "total_return": float(np.prod(1 + returns) - 1),
-            "sharpe": sharpe_ratio(excess, market.clock.bars_per_year, market.clock.spills_over),
+            "sharpe": np.nan if is_ruined(returns) else sharpe,
         }
 
     def _paid(self, kind: Cost) -> np.ndarray:

@@ -104,6 +104,11 @@ def sharpe_ratio(excess: np.ndarray, bars_per_year: float, spills_over: bool = F
     return float(np.mean(excess) / deviation * np.sqrt(bars_per_year)) if deviation > _NO_RISK else np.nan
 
 
+def is_ruined(returns: np.ndarray | pd.Series) -> bool:
+    """If so, alpha and ratios to risk are void: large gains and a total loss can have a positive mean."""
+    return bool((returns <= -1).any())
+
+
 def annual_return(returns: np.ndarray, years: float) -> float:
     """The compound annual rate of returns that span so many calendar `years`; -1 after ruin."""
     return float(max(np.prod(1 + returns), 0.0) ** (1 / years) - 1) if len(returns) else np.nan
@@ -193,7 +198,6 @@ def headline_metrics(
             **_against_benchmark(returns, benchmark, risk_free, bars_per_year, spills_over),
             "benchmark_annual_return": annual_return(benchmark, years),
         }
-    if (returns <= -1).any():
-        # Large gains and then the loss of everything can have a positive mean.
+    if is_ruined(returns):
         metrics |= dict.fromkeys(_VOID_AFTER_RUIN, np.nan)
     return {name: float(value) if np.isfinite(value) else None for name, value in metrics.items()}
