@@ -51,6 +51,14 @@ def test_a_short_in_a_self_financing_factor_borrows_nothing():
     assert not cautions(holding({"A0": -1}, market, costs={"trade_bps": 5}))
 
 
+def test_a_slow_launch_counts_the_shorts_that_use_no_cash():
+    returns = PRICES.pct_change().iloc[1:121] * 0 + np.resize([0.006, -0.014], (120, 1))
+    returns.iloc[:25] += 0.02
+    market = bf.Market.from_returns(returns, self_financing=True)
+    result = bf.replay(pd.DataFrame({"A0": -1.0}, returns.index), market, limits={"turnover": 0.04})
+    assert "took until" in cautions(result)["Launch from cash"]
+
+
 def test_a_long_stretch_in_cash_is_told_first():
     weights = pd.DataFrame({"A0": [1, 0, 1]}, PRICES.index[[0, 100, 300]])
     result = bf.replay(weights, bf.Market.from_prices(PRICES), delay=0)

@@ -242,10 +242,8 @@ class Result:
         if self.about["delay"] == 0 and (self.about.get("staggered") or "currency_returns" in self.tables):
             cautions.append(FILLS_IN_THE_PAST)
         if (unfunded := self.about.get("self_financing")) is not None:
-            if unfunded:
-                hedges = self.positions.filter(unfunded).clip(upper=0).sum(axis=1)
-                bars = bars.assign(short=bars["short"] - hedges)
-            before = bars.shift().loc[self.measured.index]
+            unborrowed = self.positions.filter(unfunded).clip(upper=0).sum(axis=1) if unfunded else 0.0
+            before = bars.assign(short=bars["short"] - unborrowed).shift().loc[self.measured.index]
             cautions += unset_costs(self.measured, before, self.config["costs"], self.measure)
         if free := self.about.get("traded_free"):
             cautions.append(traded_free(free))
