@@ -5,9 +5,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from global_markets import staggered_market
 from report_runs import text
 
 import btfactor as bf
+from btfactor.report.sweep_page import notices
+from btfactor.strategies.equal_weight import EqualWeight
 
 FUND = bf.Settings(rebalance="daily", delay=0, limits=bf.Limits(active={"position": 1}))
 PLAIN = bf.Settings(rebalance="daily", delay=0)
@@ -153,3 +156,10 @@ def test_an_information_ratio_needs_a_benchmark():
     market = bf.Market.from_returns(returns_of(0.0))
     with pytest.raises(bf.InputError, match="variant 1 has no benchmark"):
         bf.sweep(Hold(), {"strategy.asset": ["calm"]}, market=market, rank_by="information_ratio", jobs=1)
+
+
+def test_a_ranking_that_leaves_out_the_next_days_risk_says_so():
+    market = staggered_market(3, each=2, bars=500)
+    swept = bf.sweep(EqualWeight(), {"delay": [1, 2]}, market=market, rank_by="sharpe", jobs=1)
+    assert (swept.table["common_sharpe"].abs() > 1.05 * swept.table["sharpe"].abs()).all()
+    assert "Closing hours" in dict(notices(swept))

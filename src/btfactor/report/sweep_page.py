@@ -128,7 +128,7 @@ def _tiles(sweep: SweepTables) -> Tiles:
 def ranked_otherwise(sweep: SweepTables) -> bool:
     """Whether the ranking is by other figures than the variants' headline ratios."""
     other_returns = sweep.dates_differ or sweep.verdict.step > 1 or sweep.rank_by not in HEADLINE
-    return sweep.ranked_together and other_returns
+    return sweep.ranked_together and (other_returns or best_facts(sweep).get("spills_over", False))
 
 
 def _footing(sweep: SweepTables) -> list[Caution]:
@@ -169,6 +169,12 @@ def _footing(sweep: SweepTables) -> list[Caution]:
             verdict.step > 1,
             "Longer periods",
             f"To bound memory, the ranking and the tests use sums of {verdict.step} consecutive returns.",
+        ),
+        (
+            sweep.ranked_together and best_facts(sweep).get("spills_over"),
+            "Closing hours",
+            "The ratios that rank the variants leave out the risk that spills into the next day, so they can "
+            "be higher than each variant's own. Go by the table of variants for their size.",
         ),
         (
             ruined,

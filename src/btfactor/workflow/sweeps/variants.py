@@ -171,6 +171,7 @@ def _attempt(
             "metrics": result.metrics,
             "frequency": result.frequency,
             "ruined": result.about["ruined"],
+            "spills_over": result.spills_over,
             "tracks_benchmark": "forecast_tracking_error" in result.tables or bool(settings.limits.active),
             "synthetic": result.about["synthetic"],
             "notes": result.data_notes,
