@@ -6,7 +6,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,6 @@ class Caution:
 
     def __iter__(self) -> Iterator[str]:
         return iter((self.title, self.text))
-
-
-def those_that_hold(*possible: tuple[Any, ...]) -> list[Caution]:
-    """Cautions from rows of a condition, a title, a text and any figures."""
-    return [Caution(*fields) for holds, *fields in possible if holds]
 
 
 class Listing(NamedTuple):

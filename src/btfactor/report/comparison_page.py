@@ -1,7 +1,7 @@
 """The comparison of several runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
@@ -10,7 +10,7 @@ import pandas as pd
 
 from btfactor.analysis.comparison import ComparisonTables
 from btfactor.analysis.naming import distinct_names
-from btfactor.blocks import Caution, Line, Names, those_that_hold
+from btfactor.blocks import Caution, Line, Names
 from btfactor.errors import InputError
 from btfactor.report.caveats import SAME_CLOSE, caveats
 from btfactor.report.charts import GREY, heat_chart, line_chart
@@ -142,16 +142,6 @@ class Comparison(ComparisonTables, Paged):
             return Line([text, Line([" [all but ", Names(others), "]"], others)], names)
         return Line([text, " [", Names(names), "]"], names)
 
-    def _notice_about(self, names: list[str], title: str, text: str) -> tuple[object, ...]:
-        """A row for `those_that_hold`."""
-        line = self._about(names, text)
-        return names, title, str(line), "", [line]
-
-    def _notice_of_groups(self, groups: list[list[str]], title: str, text: str) -> tuple[object, ...]:
-        """A row for `those_that_hold`, which holds if there are several groups of runs."""
-        line = Line([text, *(Line([" [", Names(group), "]"], group) for group in groups)], groups=groups)
-        return len(groups) > 1, title, str(line), "", [line]
-
     def notices(self) -> list[Caution]:
         """Each caveat once, with the runs that it concerns."""
         return list(self._notices)
@@ -179,13 +169,14 @@ class Comparison(ComparisonTables, Paged):
             sharing.pop(general.removesuffix("."), None)
             lines = [Line([general], names)]
             lines += [Line([Names(runs), f": {figures}."], runs) for figures, runs in sharing.items()]
-        return Caution(title, "\n".join(map(str, lines)), lines=lines)
+        return _caution(title, *lines)
 
-    def _footing(self) -> list[Caution]:
+    def _footing(self) -> Iterator[Caution]:
         """The ways in which the runs were not alike to begin with."""
         year = self.bars_per_year
         cut = []
         merged = []
+        currencies = defaultdict(list)
         for name, result in self.results.items():
             dates = result.measured.index
             shared = int(((dates > self.opening) & (dates <= self.returns.index[-1])).sum())
@@ -193,52 +184,40 @@ class Comparison(ComparisonTables, Paged):
                 cut.append(name)
             if shared > len(self.returns):
                 merged.append(name)
-        rates = self.risk_free_rates
-        currencies = defaultdict(list)
-        for name, result in self.results.items():
-            currencies[result.about.get("currency")].append(name)
-        currencies.pop(None, None)
-        return those_that_hold(
-            self._notice_of_groups(
-                self.by_data,
-                "Different data",
+            if currency := result.about.get("currency"):
+                currencies[currency].append(name)
+        if len(groups := self.by_data) > 1:
+            text = (
                 "The runs' universes earned different returns, so a gap may come from the data, and not the "
-                "strategy. These go together:",
-            ),
-            self._notice_of_groups(
-                list(currencies.values()),
-                "Different currencies",
-                f"Each run's returns are in its own account's currency ({', '.join(map(str, currencies))}):",
-            ),
-            self._notice_about(
-                cut,
-                "Common dates",
-                "Cut to the dates that all share, so figures differ from the tear sheets.",
-            ),
-            (
-                cut and len(self.returns) < year,
-                "Under a year in common",
-                f"Annual figures are scaled up from {counted(len(self.returns), 'shared return')}.",
-            ),
-            self._notice_about(
-                merged,
-                "Common bars",
+                "strategy. These go together:"
+            )
+            yield _caution("Different data", _in_groups(text, groups))
+        if len(currencies) > 1:
+            text = f"Each run's returns are in its own account's currency ({', '.join(currencies)}):"
+            yield _caution("Different currencies", _in_groups(text, list(currencies.values())))
+        if cut:
+            text = "Cut to the dates that all share, so figures differ from the tear sheets."
+            yield _caution("Common dates", self._about(cut, text))
+        if cut and len(self.returns) < year:
+            text = f"Annual figures are scaled up from {counted(len(self.returns), 'shared return')}."
+            yield Caution("Under a year in common", text)
+        if merged:
+            text = (
                 f"Compounded to shared {self.frequency} bars, of which there are {year} a year. "
                 "A fall between two of them is not seen, so drawdowns can look shallower. "
-                "The tests keep each pair's own bars.",
-            ),
-            (
-                max(rates) - min(rates) > 0.001,
+                "The tests keep each pair's own bars."
+            )
+            yield _caution("Common bars", self._about(merged, text))
+        rates = self.risk_free_rates
+        if max(rates) - min(rates) > 0.001:
+            yield Caution(
                 "Different risk-free rates",
                 f"They range from {min(rates):.1%} to {max(rates):.1%} a year. Each Sharpe ratio is over "
                 "its run's own, which favours the lowest.",
-            ),
-            self._notice_of_groups(
-                self.by_benchmark,
-                "Different benchmarks",
-                "Each information ratio is against its run's own, and is ranked only within its group:",
-            ),
-        )
+            )
+        if len(groups := self.by_benchmark) > 1:
+            text = "Each information ratio is against its run's own, and is ranked only within its group:"
+            yield _caution("Different benchmarks", _in_groups(text, groups))
 
     def _charts(self) -> list[Block]:
         lines = self.returns.copy()
@@ -320,3 +299,11 @@ class Comparison(ComparisonTables, Paged):
             for note in result.data_notes:
                 concerned[note].append(name)
         return data_notes([self._about(names, note) for note, names in concerned.items()])
+
+
+def _caution(title: str, *lines: Line) -> Caution:
+    return Caution(title, "\n".join(map(str, lines)), lines=lines)
+
+
+def _in_groups(text: str, groups: list[list[str]]) -> Line:
+    return Line([text, *(Line([" [", Names(group), "]"], group) for group in groups)], groups=groups)

@@ -8,7 +8,7 @@ from btfactor.analysis.factors.measures import FEWEST_SEPARATE_PERIODS
 from btfactor.analysis.factors.multiple_testing import LEVEL
 from btfactor.analysis.factors.study import SUSPECT_RANK_IC, FactorTables
 from btfactor.api.schedule import in_words
-from btfactor.blocks import Caution, those_that_hold
+from btfactor.blocks import Caution
 from btfactor.report.caveats import SAME_CLOSE
 from btfactor.report.charts import bar_chart, line_chart
 from btfactor.report.formats import P_VALUE, show
@@ -95,15 +95,17 @@ def _shown(study: FactorTables) -> list[str]:
 
 
 def notices(study: FactorTables) -> list[Caution]:
-    suspected = (
-        f"A mean rank IC beyond {SUSPECT_RANK_IC} usually means that a score contains the return "
-        f"it is meant to predict. Check the dates of: {', '.join(study.suspects)}."
-    )
-    same_close = "Returns start at the very close that gave the score. Real orders fill later."
-    return those_that_hold(
-        (study.suspects, "Suspected look-ahead", suspected),
-        (study.about["delay"] == 0, SAME_CLOSE.capitalize(), same_close),
-    )
+    found = []
+    if study.suspects:
+        text = (
+            f"A mean rank IC beyond {SUSPECT_RANK_IC} usually means that a score contains the return "
+            f"it is meant to predict. Check the dates of: {', '.join(study.suspects)}."
+        )
+        found.append(Caution("Suspected look-ahead", text))
+    if study.about["delay"] == 0:
+        text = "Returns start at the very close that gave the score. Real orders fill later."
+        found.append(Caution(SAME_CLOSE.capitalize(), text))
+    return found
 
 
 def _return_format(study: FactorTables) -> str:

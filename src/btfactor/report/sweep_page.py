@@ -1,15 +1,16 @@
 """The page of a sweep: whether its best variant is more than luck, and how results vary."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import combinations, islice
 from typing import Any
 
 import pandas as pd
 
+from btfactor.analysis.differences import as_written
 from btfactor.analysis.trials import SweepTables
-from btfactor.blocks import Caution, Listing, those_that_hold
+from btfactor.blocks import Caution, Listing
 from btfactor.report.charts import GREY, bar_chart, histogram
-from btfactor.report.formats import NET_ANNUALISED, bases, setting, show, span
+from btfactor.report.formats import NET_ANNUALISED, bases, show, span
 from btfactor.report.page import Block, Page, Row, Section, Tile, Tiles
 from btfactor.report.tables import Detail, Table
 from btfactor.report.tearsheet.record import data_notes
@@ -91,12 +92,8 @@ def _short(key: str) -> str:
     return key.removeprefix("strategy.")
 
 
-def _value(value: Any) -> str:
-    return "null" if value is None else setting(value)
-
-
 def values_of(sweep: SweepTables, variant: int) -> str:
-    return ", ".join(f"{_short(key)} {_value(sweep.table.at[variant, key])}" for key in sweep.keys)
+    return ", ".join(f"{_short(key)} {as_written(sweep.table.at[variant, key])}" for key in sweep.keys)
 
 
 def _tiles(sweep: SweepTables) -> Tiles:
@@ -131,71 +128,58 @@ def ranked_otherwise(sweep: SweepTables) -> bool:
     return sweep.ranked_together and (other_returns or best_facts(sweep).get("spills_over", False))
 
 
-def _footing(sweep: SweepTables) -> list[Caution]:
-    verdict = sweep.verdict
-    ruined = int(sweep.table["ruined"].eq(True).sum())
-    starts = sweep.table["first_date"].dropna()
-    idle = sweep.table.index[sweep.table["turnover"].eq(0)]
-    ranked = "They are ranked and tested on those that all share."
-    if not sweep.ranked_together:
-        ranked = "They share too few, so each is ranked on its own, which is no fair comparison."
-    latest = f" Variant {starts.idxmax()} begins last, on {show(starts.max())}: drop it, or start then."
-    market = "the benchmark" if sweep.table["tracking_error"].count() else "the universe, equally weighted"
-    return those_that_hold(
-        (
-            sweep.rank_by == "sharpe" and best_facts(sweep)["holds_market"],
+def _footing(sweep: SweepTables) -> Iterator[Caution]:
+    table = sweep.table
+    facts = best_facts(sweep)
+    if sweep.rank_by == "sharpe" and facts["holds_market"]:
+        yield Caution(
             "Tested against cash",
             "The best variant moves with the market, whose return alone may pass the test. To take that out, "
             "set sweep.rank_by to appraisal_ratio.",
-        ),
-        (
-            sweep.rank_by == "appraisal_ratio",
+        )
+    if sweep.rank_by == "appraisal_ratio":
+        market = "the benchmark" if table["tracking_error"].count() else "the universe, equally weighted"
+        yield Caution(
             "Tested against the market",
             f"Variants are judged by their appraisal ratio: alpha over residual risk, against {market}. "
             "The market's own return earns no credit.",
-        ),
-        (
-            sweep.dates_differ and len(verdict.dates),
-            "Common dates",
-            f"The variants trade over different dates. {ranked}{latest if starts.nunique() > 1 else ''}",
-        ),
-        (
-            len(idle),
-            "Idle variants",
-            f"{counted(len(idle), 'variant')} never traded, such as variant {idle.min()}. An idle variant "
-            "counts as a trial, with no rank.",
-        ),
-        (
-            verdict.step > 1,
-            "Longer periods",
-            f"To bound memory, the ranking and the tests use sums of {verdict.step} consecutive returns.",
-        ),
-        (
-            sweep.ranked_together and best_facts(sweep).get("spills_over"),
+        )
+    if sweep.dates_differ and len(sweep.verdict.dates):
+        text = "They are ranked and tested on those that all share."
+        if not sweep.ranked_together:
+            text = "They share too few, so each is ranked on its own, which is no fair comparison."
+        if (first := table["first_date"].dropna()).nunique() > 1:
+            text += f" Variant {first.idxmax()} begins last, on {show(first.max())}: drop it, or start then."
+        yield Caution("Common dates", f"The variants trade over different dates. {text}")
+    if len(idle := table.index[table["turnover"].eq(0)]):
+        text = f"{counted(len(idle), 'variant')} never traded, such as variant {idle.min()}."
+        yield Caution("Idle variants", f"{text} An idle variant counts as a trial, with no rank.")
+    if (step := sweep.verdict.step) > 1:
+        text = f"To bound memory, the ranking and the tests use sums of {step} consecutive returns."
+        yield Caution("Longer periods", text)
+    if sweep.ranked_together and facts.get("spills_over"):
+        yield Caution(
             "Closing hours",
             "The ratios that rank the variants leave out the risk that spills into the next day, so they can "
             "be higher than each variant's own. Go by the table of variants for their size.",
-        ),
-        (
-            ruined,
-            "Ruin",
-            f"{counted(ruined, 'variant')} lost everything. They count as trials, with no rank.",
-        ),
-        (True, "Other trials", "Only this folder's sweeps are counted. Any other attempt raises the bar."),
-    )
+        )
+    if ruined := table["ruined"].eq(True).sum():
+        text = f"{counted(ruined, 'variant')} lost everything. They count as trials, with no rank."
+        yield Caution("Ruin", text)
+    yield Caution("Other trials", "Only this folder's sweeps are counted. Any other attempt raises the bar.")
 
 
 def _levels(column: pd.Series) -> pd.Series:
     """A key's values as ordered labels. Many numbers are gathered into a few ranges."""
     if not pd.api.types.is_numeric_dtype(column):
-        labels = column.map(_value)
+        labels = column.map(as_written)
         return labels.astype(pd.CategoricalDtype(labels.unique(), ordered=True))
     if column.nunique() > MOST_LEVELS:
         members = column.groupby(pd.qcut(column.rank(method="dense"), 8, duplicates="drop"))
         ends = zip(members.transform("min"), members.transform("max"), strict=True)
         labels = pd.Series([f"{low:.4g} to {high:.4g}" for low, high in ends], column.index, name=column.name)
     else:
-        labels = column.map(_value)
+        labels = column.map(as_written)
     return labels.astype(pd.CategoricalDtype(labels[column.sort_values().index].unique(), ordered=True))
 
 
@@ -236,7 +220,7 @@ def _cell_variants(sweep: SweepTables, ratios: pd.Series) -> Detail:
     """`ratios` is by variant, the best first."""
     best = ratios.index[0]
     rows = [
-        (str(variant), show(ratio, ".2f"), *(_value(sweep.table.at[variant, key]) for key in sweep.keys))
+        (str(variant), show(ratio, ".2f"), *(as_written(sweep.table.at[variant, key]) for key in sweep.keys))
         for variant, ratio in ratios.head(MOST_IN_A_CELL).items()
     ]
     note = "Over the common dates, so a full run's own ratio can differ." if ranked_otherwise(sweep) else ""

@@ -14,18 +14,8 @@ from btfactor.blocks import Caution, notebook_html
 from btfactor.data.clock import BARS_PER_YEAR, Frequency
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.decisions import Fill
+from btfactor.results import caveats
 from btfactor.results.benchmark_names import built_label
-from btfactor.results.cautions import (
-    FILLS_IN_THE_PAST,
-    changed_by_limits,
-    estimated_costs,
-    idle_stretches,
-    large_drift,
-    launch,
-    traded_free,
-    unset_costs,
-)
-from btfactor.results.caveats import past_bounds, stale_exits, unpriced_positions, worst_first
 from btfactor.results.curves import return_lines
 from btfactor.results.diagnostics import Diagnostic
 from btfactor.results.metrics import headline_metrics, measured_periods, money_weighted_return, periods
@@ -235,34 +225,35 @@ class Result:
         """What the run's own record says against its figures, each with a title."""
         bars = self.tables["bars"]
         first_decision = pd.Timestamp(self.about["fits"][0]) if self.about["fits"] else bars.index[0]
-        cautions = list(idle_stretches(bars, first_decision))
+        cautions = list(caveats.idle_stretches(bars, first_decision))
         if self.about.get("universe_ended"):
             text = f"The universe has no member after {day(bars.index[-1])}, so the run ends there."
             cautions.append(Caution("Early end", text, f"on {day(bars.index[-1])}"))
         if self.about["delay"] == 0 and (self.about.get("staggered") or "currency_returns" in self.tables):
-            cautions.append(FILLS_IN_THE_PAST)
+            cautions.append(caveats.in_general(caveats.FILLS_IN_THE_PAST))
         if (unfunded := self.about.get("self_financing")) is not None:
             unborrowed = self.positions.filter(unfunded).clip(upper=0).sum(axis=1) if unfunded else 0.0
             before = bars.assign(short=bars["short"] - unborrowed).shift().loc[self.measured.index]
-            cautions += unset_costs(self.measured, before, self.config["costs"], self.measure)
+            cautions += caveats.unset_costs(self.measured, before, self.config["costs"], self.measure)
         if free := self.about.get("traded_free"):
-            cautions.append(traded_free(free))
+            cautions.append(caveats.traded_free(free))
         if deviation := self.about.get("changed_by_limits"):
-            cautions += changed_by_limits(deviation, self.events)
-        cautions += estimated_costs(self.events)
+            cautions += caveats.changed_by_limits(deviation, self.events)
+        cautions += caveats.estimated_costs(self.events)
         if "drift" in self.tables:
-            cautions += large_drift(self.tables["drift"], self.events)
+            cautions += caveats.large_drift(self.tables["drift"], self.events)
         if self.config.get("initial", "cash") == "cash":
-            cautions += launch(self.measured, bars, self.config["limits"], self.frequency, self.measure)
+            limits = self.config["limits"]
+            cautions += caveats.launch(self.measured, bars, limits, self.frequency, self.measure)
         return cautions
 
     @property
     def caveats(self) -> list[Caution]:
         """The `cautions`, with those of the settings and events: each once, and the worst first."""
-        unpriced = unpriced_positions(self.events, self.equity, self.about)
-        stale = stale_exits(unpriced, self.about, self.measured, self.measure)
-        found = [*self.cautions, *past_bounds(self.events), *stale]
-        return worst_first(found, self.about, self.measured, self.bars_per_year)
+        unpriced = caveats.unpriced_positions(self.events, self.equity, self.about)
+        stale = caveats.stale_exits(unpriced, self.about, self.measured, self.measure)
+        found = [*self.cautions, *caveats.past_bounds(self.events), *stale]
+        return caveats.worst_first(found, self.about, self.measured, self.bars_per_year)
 
     @property
     def data_notes(self) -> list[str]:
