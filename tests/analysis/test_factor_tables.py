@@ -7,7 +7,7 @@ import pytest
 import btfactor as bf
 from btfactor.analysis.factors import correlations
 from btfactor.analysis.factors.fama_macbeth import mean_slopes
-from btfactor.analysis.factors.multiple_testing import adjusted_p_values
+from btfactor.analysis.significance import adjusted_p_values
 
 study = bf.factor_study
 MONTHS = pd.date_range("2010-01-31", periods=40, freq="ME")
@@ -277,7 +277,7 @@ def test_scores_go_by_their_date_and_returns_by_their_periods_end(terms, decided
 
 @pytest.mark.parametrize("shared", [0.0, 0.9])
 def test_luck_survives_one_time_in_twenty_however_alike_the_factors(shared, monkeypatch):
-    monkeypatch.setattr("btfactor.analysis.factors.multiple_testing.RESAMPLES", 199)
+    monkeypatch.setattr("btfactor.analysis.significance.RESAMPLES", 199)
     random = np.random.default_rng(0)
     alarms = 0
     for seed in range(600):

@@ -15,14 +15,13 @@ from btfactor.errors import InputError
 from btfactor.report.caveats import SAME_CLOSE, caveats
 from btfactor.report.charts import GREY, heat_chart, line_chart
 from btfactor.report.formats import NET_ANNUALISED, bases, folder_label, interval, setting, show, span
-from btfactor.report.gaps import gap_blocks, reasons
 from btfactor.report.page import Block, Bullets, Choice, Page, Paged, Row, Section
 from btfactor.report.tables import Table
 from btfactor.report.tearsheet.record import data_notes
 from btfactor.report.tearsheet.sections import rolling_window
 from btfactor.report.tearsheet.sheet import require_result
 from btfactor.report.tearsheet.summary import growth_chart
-from btfactor.report.verdicts import MOST_NAMES, verdict, verdict_table
+from btfactor.report.verdicts import MOST_NAMES, gap_blocks, reasons, verdict, verdict_table
 from btfactor.results.caveats import IN_GENERAL, SYNTHETIC, rank
 from btfactor.results.curves import underwater
 from btfactor.results.metrics import HEADLINE, METRICS

@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from btfactor.analysis.factors.measures import FEWEST_SEPARATE_PERIODS
-from btfactor.analysis.factors.multiple_testing import LEVEL
 from btfactor.analysis.factors.study import SUSPECT_RANK_IC, FactorTables
+from btfactor.analysis.significance import LEVEL
 from btfactor.api.schedule import in_words
 from btfactor.blocks import Caution
 from btfactor.report.caveats import SAME_CLOSE

@@ -14,10 +14,10 @@ from btfactor.analysis.factors.correlations import member_ranks, rank_correlatio
 from btfactor.analysis.factors.fama_macbeth import mean_slopes, period_slopes
 from btfactor.analysis.factors.holdings import Holdings
 from btfactor.analysis.factors.measures import describe, measures, overlap_aware_mean
-from btfactor.analysis.factors.multiple_testing import LEVEL, adjusted_p_values
 from btfactor.analysis.factors.options import StudyOptions
 from btfactor.analysis.factors.scores import Factors, factor_scores
 from btfactor.analysis.factors.sorts import Sort, double_sort, fractions, sort_weights
+from btfactor.analysis.significance import LEVEL, adjusted_p_values
 from btfactor.api.schedule import decisions_per_year
 from btfactor.api.settings import Settings, settings_among
 from btfactor.api.strategy import Strategy

@@ -1,13 +1,15 @@
-"""Whether the return survives trading, and where it came from."""
+"""Whether the return survives trading, and where it came from: by side, currency, group and factor."""
 
 import pandas as pd
 
-from btfactor.analysis.attribution import break_even, factor_regression, other_books
+from btfactor.analysis.attribution import break_even, factor_regression, factor_shares, other_books
+from btfactor.analysis.performance import largest_weights
 from btfactor.ledger.costs import KINDS
-from btfactor.report.charts import BLUE, RED, Chart, line_chart, waterfall_chart
+from btfactor.report.charts import BLUE, COLOURS, GREY, RED, Chart, line_chart, waterfall_chart
 from btfactor.report.formats import bases, show, words
 from btfactor.report.page import Block, Row, Section
 from btfactor.report.tables import Table
+from btfactor.report.tearsheet.sections import asset_bars
 from btfactor.results.metrics import METRICS
 from btfactor.results.result import Result
 
@@ -16,6 +18,9 @@ MOST_GROUPS = 20
 UNSEEN_RETURN = 0.5e-4
 OTHER_BOOK = "different book"
 NAMES = {key: name for key, (name, _) in METRICS.items()}
+MOST_ACTIVE_GROUPS = 30
+# On the page, selection is the choice of names within a group.
+SOURCES = {"Selection": "Specific", "Components": "Statistical factors"}
 
 
 def _table(result: Result, name: str) -> pd.DataFrame:
@@ -206,7 +211,7 @@ def _currencies(result: Result) -> Row | None:
     return Row([chart, Table("Return by currency", table, formats, note, totals=["Net"])])
 
 
-def largest_groups(groups: pd.DataFrame, column: str, most: int) -> list[pd.DataFrame]:
+def _largest_groups(groups: pd.DataFrame, column: str, most: int) -> list[pd.DataFrame]:
     """The `most` largest gains or losses in `column`, the best first. Then any others as one row."""
     sizes = groups[column].abs().rank(method="first", ascending=False)
     largest = groups[sizes <= most].sort_values(column, ascending=False)
@@ -226,9 +231,102 @@ def _groups(result: Result) -> list[Table]:
     tables = []
     for grouping, rows in profit.groupby("grouping", sort=False):
         groups = rows.set_index("group")[list(names)].rename_axis(None)
-        parts = [*largest_groups(groups, "annual_return", MOST_GROUPS), groups.sum().to_frame("Total").T]
+        parts = [*_largest_groups(groups, "annual_return", MOST_GROUPS), groups.sum().to_frame("Total").T]
         table = pd.concat(parts).rename(columns=names)
         formats = dict(zip(names.values(), (".2%", ".1%", ".1%"), strict=True))
         note = "Mean profit before interest and costs, over equity and not compounded. Weights are averages."
         tables.append(Table(f"Profit by {grouping}", table, formats, note, totals=["Total"]))
     return tables
+
+
+def active_section(result: Result) -> Section:
+    tables = result.tables
+    blocks: list[Row | Table] = []
+    if "active_share" in tables:
+        blocks.append(Row([_active_share(result), _largest_bets(result)]))
+    if "risk_split" in tables and result.measured["turnover"].any():
+        blocks += _risk_model(result)
+    if "group_attribution" in tables:
+        by_grouping = tables["group_attribution"].groupby("grouping", sort=False)
+        blocks += [_active_groups(str(grouping), rows) for grouping, rows in by_grouping]
+    return Section("Against the benchmark" if "active_share" in tables else "Risk model", blocks)
+
+
+def _active_share(result: Result) -> Chart:
+    share = result.tables["active_share"]["active_share"].rename("Active share")
+    note = f"Half the sum of absolute active weights, cash included. It averaged {share.mean():.0%}."
+    return line_chart(
+        "Active share", share, ".0%", note=note, y_title="Active share, % of equity", height=330
+    )
+
+
+def _largest_bets(result: Result) -> Chart | None:
+    last = result.tables["active_weights"].iloc[-1]
+    shown = largest_weights(last, 12).rename("Active weight")
+    note = "The weight less the benchmark's."
+    return asset_bars(
+        f"Largest active weights on {show(last.name)}", shown, note, "Active weight, % of equity"
+    )
+
+
+def _risk_model(result: Result) -> list[Row | Table]:
+    tracks = "forecast_tracking_error" in result.tables
+    risk = "tracking error" if tracks else "volatility"
+    earned = "Active return" if tracks else "Return"
+    lines = result.tables["forecast_tracking_error" if tracks else "forecast_volatility"].rename(
+        columns=words
+    )
+    realised = result.metrics["tracking_error" if tracks else "annual_volatility"]
+    note = (
+        f"The forecast averaged {show(lines['Forecast'].mean(), '.2%')}, and the whole run realised "
+        f"{show(realised, '.2%')}. The realised line looks back half a year, or 24 bars if that is more."
+    )
+    colours = {"Forecast": GREY, "Realised": BLUE}
+    forecast = line_chart(
+        f"Forecast and realised {risk}",
+        lines,
+        ".2%",
+        note=note,
+        colours=colours,
+        y_title=f"{risk.capitalize()}, annualised",
+    )
+
+    shares, paths = factor_shares(result)
+    colours = {"Specific": BLUE, "Costs": RED, "Interest": GREY, "Factors": COLOURS[1]}
+    colours["Hedging"] = COLOURS[2]
+    split = line_chart(
+        f"{earned} by source",
+        paths.rename(columns=SOURCES),
+        ".1%",
+        note="Summed through time.",
+        colours=colours,
+        y_title=f"Summed {earned.lower()}",
+    )
+    names = {"risk": risk.capitalize(), "share": "Share of risk", "return": f"{earned} a year"}
+    note = (
+        "Averages, not compounded. Risk is the forecast at each month's first trade. Specific is what "
+        "no factor explains."
+    )
+    if "Components" in shares.index:
+        note += (
+            " Statistical factors are the other moves that names share, found anew each month in their "
+            "returns. To name sectors and styles, set the portfolio's risk to {model: fundamental}."
+        )
+    formats = dict(zip(names.values(), (".2%", ".0%", ".2%"), strict=True))
+    shown = shares.rename(index=SOURCES, columns=names)
+    table = Table("Risk and return by factor", shown, formats, note, totals=["Total"])
+    return [Row([forecast, split]), table]
+
+
+def _active_groups(grouping: str, rows: pd.DataFrame) -> Table:
+    table = rows.drop(columns="grouping").set_index("group").rename_axis(None)
+    is_group = table["weight"].notna()
+    parts = _largest_groups(table[is_group], "total", MOST_ACTIVE_GROUPS)
+    parts += [table[~is_group & (table["total"].abs() >= 5e-5)], table.sum().to_frame("Total").T]
+    note = (
+        "The mean active return a year, not compounded. Allocation is the active weight times the group's "
+        "return over the benchmark's. Selection is the choice of names within it."
+    )
+    shown = pd.concat(parts).rename(columns=words)
+    formats = dict.fromkeys(shown, ".2%") | {"Weight": ".1%", "Benchmark weight": ".1%"}
+    return Table(f"Allocation and selection by {grouping}", shown, formats, note, totals=["Total"])

@@ -4,11 +4,9 @@ from btfactor.errors import InputError
 from btfactor.report.caveats import badges
 from btfactor.report.formats import span
 from btfactor.report.page import Page
-from btfactor.report.tearsheet.active import active_section
-from btfactor.report.tearsheet.attribution import attribution_section, paper_to_net_section
+from btfactor.report.tearsheet.attribution import active_section, attribution_section, paper_to_net_section
 from btfactor.report.tearsheet.diagnostics import diagnostics_section
-from btfactor.report.tearsheet.forecast import forecast_section
-from btfactor.report.tearsheet.model import model_section
+from btfactor.report.tearsheet.forecast import forecast_section, model_section
 from btfactor.report.tearsheet.record import assumptions_section, events_section
 from btfactor.report.tearsheet.sections import (
     portfolio_section,
