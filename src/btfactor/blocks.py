@@ -63,26 +63,17 @@ class Listing(NamedTuple):
     has_total: bool = False
 
 
-class Curve(NamedTuple):
-    """A line without axes, through evenly spaced values."""
-
-    label: str
-    values: Sequence[float]
-
-
-def notebook_html(blocks: Iterable[str | Caution | Listing | Curve]) -> str:
+def notebook_html(blocks: Iterable[str | Caution | Listing]) -> str:
     """In the notebook's own style."""
     # The classes keep a notebook from typesetting a name with two dollar signs as maths.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_html, blocks))}</div>'
 
 
-def _html(block: str | Caution | Listing | Curve) -> str:
+def _html(block: str | Caution | Listing) -> str:
     if isinstance(block, Caution):
         return f"<p><b>{escape(block.title)}.</b> {escape(block.text)}</p>"
     if isinstance(block, Listing):
         return _table(block) if block.rows else ""
-    if isinstance(block, Curve):
-        return _svg(block)
     return f"<p>{escape(block)}</p>"
 
 
@@ -94,14 +85,3 @@ def _table(listing: Listing) -> str:
     table = f"<table><thead>{row('th', listing.header)}</thead><tbody>{body}</tbody></table>"
     note = f"<p><small>{escape(listing.note)}</small></p>" if listing.note else ""
     return f"<p><b>{escape(listing.title)}</b></p>{table}{note}"
-
-
-def _svg(curve: Curve) -> str:
-    low = min(curve.values)
-    rise = 110 / (max(curve.values) - low or 1)
-    step = 600 / max(len(curve.values) - 1, 1)
-    points = " ".join(f"{n * step:.1f},{115 - rise * (y - low):.1f}" for n, y in enumerate(curve.values))
-    line = f'<polyline points="{points}" fill="none" stroke="#2b6cb0" stroke-width="1.5"/>'
-    return (
-        f'<svg viewBox="0 0 600 120" width="600" role="img" aria-label="{escape(curve.label)}">{line}</svg>'
-    )

@@ -47,7 +47,7 @@ def factor_page(study: FactorTables) -> Page:
     sections = [
         Section("Verdict", [verdict(study), *notices(study), _headline(study), _rules(study)]),
         Section("Quantiles", _quantiles(study)),
-        Section("Alphas", _alphas(study, _shown(study))),
+        Section("Alphas", _alphas(study)),
         Section("Double sorts", _double_sorts(study)),
         Section("Fama-MacBeth", _regression(study)),
         Section("Information coefficient", _information(study)),
@@ -167,21 +167,22 @@ def _rules(study: FactorTables) -> Bullets:
     about = study.about
     text = (
         f"Members are scored at the close, {in_words(about['rebalance'])}, and bought at the "
-        f"{about['fill']} "
-        "after a delay of "
-        f"{counted(about['delay'], about['frequency'] + ' bar')}. A blocked order waits. A delisting "
-        f"ends a holding at its declared return, or else at {show(about['stale_exit_return'], '.0%')}."
+        f"{about['fill']} after a delay of {counted(about['delay'], about['frequency'] + ' bar')}. "
+        "A blocked order waits. A delisting ends a holding at its declared return, or else at "
+        f"{show(about['stale_exit_return'], '.0%')}."
     )
     if about["neutralise"]:
         text += f" Scores are winsorised and measured from the mean of their {about['neutralise']}."
-    text += (
-        " Quantiles are value-weighted."
-        if about["weighting"] == "value"
-        else " Quantiles are equal-weighted."
-    )
+    text += f" Quantiles are {about['weighting']}-weighted."
     if about["breakpoints"]:
         text += f" Their cuts come from these names only: {about['breakpoints']}."
     return Bullets("Notes", [text, *study.notes])
+
+
+def _with_t(study: FactorTables, table: pd.DataFrame, key: str, spec: str) -> pd.DataFrame:
+    """The factors shown x the second level of the table's index: a figure, with its t in brackets."""
+    cells = table[key].map(show, spec=spec) + " (" + table[f"{key}_t"].map(show, spec=".1f") + ")"
+    return pd.DataFrame({factor: cells[factor] for factor in _shown(study)}).T
 
 
 def _information(study: FactorTables) -> list[Block]:
@@ -191,11 +192,9 @@ def _information(study: FactorTables) -> list[Block]:
     )
     horizons = []
     for key, title in (("rank_ic", "Rank IC"), ("ic", "Pearson IC")):
-        cells = study.by_horizon[key].map(show, spec=".3f") + study.by_horizon[f"{key}_t"].map(
-            lambda t: f" ({show(t, '.1f')})"
-        )
-        table = cells.unstack().loc[_shown(study)].rename(columns=lambda h: counted(h, study.period))
-        horizons.append(_by_factor(f"{title} (t) by holding", table.rename_axis(columns=None), None, note))
+        table = _with_t(study, study.by_horizon, key, ".3f")
+        table.columns = [counted(horizon, study.period) for horizon in table]
+        horizons.append(_by_factor(f"{title} (t) by holding", table.rename_axis("factor"), None, note))
     sums: list[Block | None] = []
     decays = []
     for name, by_date, decay in ("rank IC", study.rank_ic, study.decay), ("IC", study.ic, study.plain_decay):
@@ -277,24 +276,18 @@ def _statistics(study: FactorTables) -> Table:
     )
 
 
-def _alphas(study: FactorTables, factors: list[str]) -> list[Block]:
+def _alphas(study: FactorTables) -> list[Block]:
     if study.alphas.empty:
         return []
-    rows = {}
-    for factor in factors:
-        fits = study.alphas.loc[factor]
-        rows[factor] = {
-            str(label).capitalize(): f"{show(fit['alpha'], '.1%')} ({show(fit['alpha_t'], '.1f')})"
-            for label, fit in fits.iterrows()
-        }
-    spreads = study.alphas.xs("spread", level="quantile").loc[factors]
+    spreads = study.alphas.xs("spread", level="quantile").loc[_shown(study)]
     betas = spreads.filter(regex="^beta_").rename(columns=lambda name: name.removeprefix("beta_"))
     over = "calendar months" if study.about["monthly_alphas"] else "the holding periods"
     note = (
         f"Returns over the risk-free rate, regressed on {', '.join(betas)} over {over}. Errors are "
         "Newey-West's, and these t do not allow for the count of factors."
     )
-    alphas = pd.DataFrame(rows).T
+    alphas = _with_t(study, study.alphas, "alpha", ".1%")
+    alphas.columns = [str(quantile).capitalize() for quantile in alphas]
     units = dict.fromkeys(alphas, "alpha a year")
     count = "Months" if study.about["monthly_alphas"] else "Periods"
     loadings = betas.assign(**{"R²": spreads["r_squared"], count: spreads["periods"]})

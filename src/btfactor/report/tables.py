@@ -36,17 +36,11 @@ class Detail(NamedTuple):
     """Text to copy."""
 
 
-class Heading(NamedTuple):
-    text: str
-    is_words: bool
-    """Whether the column holds words, which are set flush left."""
-    unit: str = ""
-
-
 class Cell(NamedTuple):
     text: str
-    order: float | str
     classes: str
+    """A column of "words" is set flush left."""
+    order: float | str = ""
     shade: str = ""
     unit: str = ""
     flag: str = ""
@@ -88,14 +82,14 @@ class Table:
     role: str = ""
 
     @property
-    def header(self) -> list[Heading]:
+    def header(self) -> list[Cell]:
         columns = [
-            Heading(label(key), any(map(_is_words, column)), self.units.get(key, ""))
+            Cell(label(key), "words" if any(map(_is_words, column)) else "", unit=self.units.get(key, ""))
             for key, column in self.frame.items()
         ]
         names = (self.frame.index.names, self.frame.columns.names)
         corner = " \\ ".join(label(tuple(name)) for name in names if all(name))
-        return [Heading(corner, True), *columns] if self.index else columns
+        return [Cell(corner, "words"), *columns] if self.index else columns
 
     @property
     def rows(self) -> list[list[Cell]]:
@@ -110,7 +104,7 @@ class Table:
         for row, order in zip(self.frame.index, _orders(self.frame.index), strict=True):
             classes = _classes(label(row), True, row in self.totals)
             cells.append(
-                Cell(label(row), order, classes, unit=self.units.get(row, ""), flag=self.flags.get(row, ""))
+                Cell(label(row), classes, order, unit=self.units.get(row, ""), flag=self.flags.get(row, ""))
             )
         return cells
 
@@ -127,7 +121,7 @@ class Table:
             shade = "" if column in self.totals else self._shade(value, reach)
             place = places.get((row, column))
             caption = "" if place is None else self.details[row, column].caption
-            cells.append(Cell(text, order, classes, shade, detail=place, caption=caption))
+            cells.append(Cell(text, classes, order, shade, detail=place, caption=caption))
         return cells
 
     def _reach(self) -> float:

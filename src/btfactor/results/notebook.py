@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from btfactor.blocks import Caution, Curve, Listing
+from btfactor.blocks import Caution, Listing, notebook_html
 from btfactor.results.curves import LINE_COLOURS, growth, suits_a_log_scale, underwater
 from btfactor.results.flags import flags
 from btfactor.results.metrics import HEADLINE, METRICS
@@ -24,7 +24,7 @@ def card(
     metrics: Mapping[str, float | None],
     equity: pd.Series,
     cautions: Sequence[Caution],
-) -> list[Listing | Caution | Curve]:
+) -> str:
     facts = ", ".join(
         [f"{day(equity.index[0])} to {day(equity.index[-1])}", about["frequency"], *flags(about)]
     )
@@ -34,7 +34,17 @@ def card(
     sampled = equity.iloc[np.linspace(0, len(equity) - 1, min(len(equity), 600)).astype(int)]
     figures = Listing(header, [cells], f"{name} \N{MIDDLE DOT} {facts}", basis)
     unsaid = [caution for caution in cautions if caution.figures or caution.title.lower() not in flags(about)]
-    return [figures, *unsaid, Curve("Equity", sampled.tolist())]
+    return notebook_html([figures, *unsaid]) + _curve(sampled.tolist())
+
+
+def _curve(equity: Sequence[float]) -> str:
+    """A line without axes, through evenly spaced values."""
+    low = min(equity)
+    rise = 110 / (max(equity) - low or 1)
+    step = 600 / max(len(equity) - 1, 1)
+    points = " ".join(f"{n * step:.1f},{115 - rise * (y - low):.1f}" for n, y in enumerate(equity))
+    line = f'<polyline points="{points}" fill="none" stroke="#2b6cb0" stroke-width="1.5"/>'
+    return f'<svg viewBox="0 0 600 120" width="600" role="img" aria-label="Equity">{line}</svg>'
 
 
 def plot_growth(

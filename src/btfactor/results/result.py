@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 import pandas as pd
 
-from btfactor.blocks import Caution, notebook_html
+from btfactor.blocks import Caution
 from btfactor.data.clock import BARS_PER_YEAR, Frequency
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.decisions import Fill
@@ -302,4 +302,4 @@ class Result:
 
     def _repr_html_(self) -> str:
         per_unit = self.equity / self.tables["bars"].get("units", 1.0)
-        return notebook_html(card(self.name, self.about, self.metrics, per_unit, self.caveats))
+        return card(self.name, self.about, self.metrics, per_unit, self.caveats)
