@@ -57,16 +57,6 @@ class Active:
         """Measured bars x assets: the weights on which each return was earned."""
         return tables.closing_positions(self.run.detailed())[self._before] / self.run.bases[:, None]
 
-    @cached_property
-    def _other_returns(self) -> dict[str, np.ndarray]:
-        """Per measured bar: what no position earned."""
-        periods = self._periods
-        hedges = {"Hedging": self.run.hedge_returns().sum(axis=1).to_numpy()} if self._ledger.hedges else {}
-        return hedges | {
-            "Interest": periods["interest"].to_numpy() / self.run.bases,
-            "Costs": (periods["return"] - periods["gross_return"]).to_numpy(),
-        }
-
     def active_share(self) -> pd.DataFrame:
         """By date: half the sum of the absolute active weights, cash included."""
         bars = self.run.measured
@@ -109,9 +99,10 @@ class Active:
         benchmark = benchmark_weights(market)[self._before]
         contributions = benchmark * self._own_returns()
         whole = contributions.sum(axis=1)
+        unheld = self.run.other_returns()
         rest = {
-            "Cash": self._other_returns["Interest"] + (carried.sum(axis=1) - benchmark.sum(axis=1)) * whole,
-            **{name: part for name, part in self._other_returns.items() if name != "Interest"},
+            "Cash": unheld.pop("Interest") + (carried.sum(axis=1) - benchmark.sum(axis=1)) * whole,
+            **unheld,
             # The benchmark's own cash, and the settling of its write-offs.
             "Other": whole - self._periods["benchmark"].to_numpy(),
         }
@@ -143,7 +134,7 @@ class Active:
         """By date, per year: the `forecast` for the book held, and the `realised` over the last half year."""
         starts = self._market.dates[np.array(list(self._plans)) + self._ledger.delay + 1]
         forecast = pd.Series([plan.volatility for plan in self._plans.values()], starts)
-        unhedged = self._judged() - self._other_returns.get("Hedging", 0.0)
+        unhedged = self._judged() - self.run.other_returns().get("Hedging", 0.0)
         realised = unhedged.rolling(max(self._year // 2, _FEWEST_BARS), min_periods=_FEWEST_BARS).std()
         table = pd.DataFrame(
             {"forecast": forecast.reindex(realised.index, method="ffill"), "realised": realised}
@@ -189,7 +180,7 @@ class Active:
     def return_split(self) -> pd.DataFrame:
         """Dates x factors, then `Selection`, `Interest` and `Costs`: parts that sum to the return judged."""
         factors = self._splits[1]
-        others = self._other_returns
+        others = self.run.other_returns()
         selection = self._judged() - factors.sum(axis=1) - sum(others.values())
         return factors.assign(Selection=selection, **others)
 

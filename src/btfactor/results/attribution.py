@@ -75,12 +75,13 @@ class Attribution:
         return self._twin[0]
 
     @cached_property
+    def _periods(self) -> pd.DataFrame:
+        return measured_periods(tables.totals(self.ledger), self.ledger.market.frequency, self.ledger.fill)
+
+    @property
     def _origin(self) -> int:
         """The bar before the first measured one."""
-        ledger = self.ledger
-        return ledger.last - len(
-            measured_periods(tables.totals(ledger), ledger.market.frequency, ledger.fill)
-        )
+        return self.ledger.last - len(self._periods)
 
     @property
     def measured(self) -> slice:
@@ -227,6 +228,12 @@ class Attribution:
         profits = tables.hedges(self.ledger, "profit").iloc[self.measured.start - self.ledger.first :]
         return profits.div(self.bases, axis=0)
 
+    def other_returns(self) -> dict[str, pd.Series]:
+        """By date: what no position earned."""
+        hedges = {"Hedging": self.hedge_returns().sum(axis=1)} if self.ledger.hedges else {}
+        costs = self._periods["return"] - self._periods["gross_return"]
+        return hedges | {"Interest": self._periods["interest"] / self.bases, "Costs": costs}
+
     def group_profit(self) -> pd.DataFrame:
         """Each group's part of the mean return per year before interest and costs, and its mean weights."""
         market = self.ledger.market
@@ -253,18 +260,10 @@ class Attribution:
 
     def currency_returns(self) -> pd.DataFrame:
         """Dates x `local`, `currency`, any `hedges`, `interest` and `costs`: the net return's parts."""
-        ledger = self.ledger
         long, short, _ = self._earnings
         currency, _ = self._currency_earnings
-        periods = measured_periods(tables.totals(ledger), ledger.market.frequency, ledger.fill)
-        parts = {
-            "local": long + short - currency,
-            "currency": currency,
-            **({"hedges": self.hedge_returns().sum(axis=1)} if ledger.hedges else {}),
-            "interest": periods["interest"] / self.bases,
-            "costs": periods["return"] - periods["gross_return"],
-        }
-        return pd.DataFrame(parts)
+        parts = {"local": long + short - currency, "currency": currency, **self.other_returns()}
+        return pd.DataFrame(parts).rename(columns={"Hedging": "hedges"}).rename(columns=str.lower)
 
     def currency_profit(self) -> pd.DataFrame:
         """By currency: the `local` and `currency` parts of the mean return per year, and the `net_weight`."""

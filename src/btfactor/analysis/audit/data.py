@@ -53,9 +53,9 @@ def _fields(market: Market, bars: np.ndarray) -> Iterator[tuple[str, np.ndarray]
     for name, values in market.panels.items():
         if name != "local_return":
             yield name, np.where(universe, values[bars], np.nan)
-    for name in () if slow is None else slow.items:
-        assert slow is not None
-        yield name, np.where(universe, slow.panel(name, market.dates[bars], market.assets), np.nan)
+    if slow is not None:
+        for name in slow.items:
+            yield name, np.where(universe, slow.panel(name, market.dates[bars], market.assets), np.nan)
 
 
 def check_coverage(market: Market, first: int, last: int) -> Finding:
@@ -96,8 +96,8 @@ def _unequal_survival(*sides: np.ndarray) -> float:
     return float(fisher_exact([[side.sum(), (~side).sum()] for side in sides]).pvalue)
 
 
-def _foresight(market: Market, settings: Settings) -> dict[str, tuple[float, str]]:
-    """The fields that rank later returns far too well, with the mean rank correlation and what it is of."""
+def _foresight(market: Market, settings: Settings) -> Iterator[tuple[str, str, str, float]]:
+    """The mean rank correlations that are beyond chance, each after its field, its form and its horizon."""
     decisions = settings.decision_bars(market.clock)
     rows = np.unique(np.linspace(0, len(decisions) - 2, min(SAMPLED_DATES, len(decisions) - 1)).astype(int))
     bars = decisions[rows]
@@ -108,7 +108,6 @@ def _foresight(market: Market, settings: Settings) -> dict[str, tuple[float, str
         "the holding period's return": forward_returns(market, bars, decisions[rows + 1], delay)[0],
     }
     ranked = {horizon: Ranks.of(ordered(returns)) for horizon, returns in outcomes.items()}
-    found: dict[str, tuple[float, str]] = {}
     earlier = _fields(market, np.maximum(bars - 1, 0))
     for (name, now), (_, before) in zip(_fields(market, bars), earlier, strict=True):
         if now.dtype == object:
@@ -119,34 +118,27 @@ def _foresight(market: Market, settings: Settings) -> dict[str, tuple[float, str
             ranks = Ranks.of(ordered(values))
             for horizon, outcome in ranked.items():
                 mean = newey_west_mean(rank_correlation(ranks, outcome, 0))
-                size = abs(mean.value)
                 # An exact copy of the future has no spread, and so no t.
-                certain = abs(mean.t) > CORRELATION_T or mean.standard_error == 0
-                if certain and size > found.get(name, (SUSPECT_CORRELATION,))[0]:
-                    found[name] = size, f"{form} has a rank correlation of {mean.value:.2f} with {horizon}."
-    return found
+                if abs(mean.t) > CORRELATION_T or mean.standard_error == 0:
+                    yield name, form, horizon, mean.value
 
 
-def _series_foresight(market: Market, settings: Settings) -> dict[str, tuple[float, str]]:
+def _series_foresight(market: Market, settings: Settings) -> Iterator[tuple[str, str, str, float]]:
     """The same for the market-wide series, through time, against the members' average return."""
     if market.series.empty:
-        return {}
+        return
     average = market.frame("return").where(market.universe).mean(axis=1)
     outcomes = {
         "the members' next return": average.shift(-1),
         "the members' first return after the fill": average.shift(-1 - (settings.delay or 0)),
     }
-    found: dict[str, tuple[float, str]] = {}
     for name, values in market.series.items():
         for form, given in ((f"'{name}'", values), (f"The change in '{name}'", values.diff())):
             for horizon, outcome in outcomes.items():
                 pairs = pd.concat([given, outcome], axis=1).dropna()
                 rank = pairs.corr("spearman").iat[0, 1]
-                size = abs(rank)
-                certain = size * np.sqrt(len(pairs)) > CORRELATION_T
-                if certain and size > found.get(name, (SUSPECT_CORRELATION,))[0]:
-                    found[name] = size, f"{form} has a rank correlation of {rank:.2f} with {horizon}."
-    return found
+                if abs(rank) * np.sqrt(len(pairs)) > CORRELATION_T:
+                    yield name, form, horizon, rank
 
 
 def check_foresight(
@@ -156,10 +148,13 @@ def check_foresight(
 
     It is a leak if that is beyond doubt and the strategy `reads` the field.
     """
-    found = {
-        name: (size > IMPOSSIBLE_CORRELATION, fact)
-        for name, (size, fact) in (_foresight(market, settings) | _series_foresight(market, settings)).items()
-    }
+    found = {}
+    strongest: dict[str, float] = {}
+    for name, form, horizon, rank in (*_foresight(market, settings), *_series_foresight(market, settings)):
+        if abs(rank) > strongest.get(name, SUSPECT_CORRELATION):
+            strongest[name] = abs(rank)
+            fact = f"{form} has a rank correlation of {rank:.2f} with {horizon}."
+            found[name] = abs(rank) > IMPOSSIBLE_CORRELATION, fact
     for name, values in market.panels.items():
         if name not in found and values.dtype.kind == "f" and (mark := whole_sample_mark(values)):
             # A vendor's own caps can look like winsorising.
