@@ -18,7 +18,6 @@ FEWEST_SPARE_PERIODS = 8
 COLUMNS = ("alpha", "alpha_error", "alpha_t", "r_squared", "periods")
 
 
-@dataclass(frozen=True, eq=False)
 class _Months:
     """Where month ends cut the holdings, so that returns are measured over the very months of the factors.
 
@@ -26,19 +25,15 @@ class _Months:
     so_far: month ends x assets, that holding's return up to there.
     """
 
-    rows: np.ndarray
-    so_far: np.ndarray
-
-    @classmethod
-    def of(cls, holdings: Holdings, ends: np.ndarray) -> Self:
+    def __init__(self, holdings: Holdings, ends: np.ndarray) -> None:
         market = holdings.market
-        rows = np.maximum(np.searchsorted(holdings.fills, ends) - 1, 0)
+        self.rows = rows = np.maximum(np.searchsorted(holdings.fills, ends) - 1, 0)
         index = total_return_index(market.returns, np.ones_like(market.quoted))
         with np.errstate(divide="ignore", invalid="ignore"):
             marked = index[ends] / index[holdings.fills[rows]] - 1
         whole = holdings.returns[rows]
         over = (holdings.ended[rows] <= ends[:, None]) | (holdings.fills[rows + 1] == ends)[:, None]
-        return cls(rows, np.where(over | np.isnan(whole), whole, marked))
+        self.so_far = np.where(over | np.isnan(whole), whole, marked)
 
     def returns(self, sort: Sort, score: Ordered, means: np.ndarray) -> np.ndarray:
         """Months x quantiles, from the holdings' `means`."""
@@ -79,7 +74,7 @@ class FactorModel:
             returns = monthly.reindex(returns.index).join(returns)
         funded = market.funded.any()
         cash = funded * _compounded(market.risk_free[:, None], edges + 1)
-        months = None if monthly is None else _Months.of(holdings, edges)
+        months = None if monthly is None else _Months(holdings, edges)
         return cls(returns.dropna(axis=1, how="all"), cash, per_year, months)
 
     def alphas(self, sort: Sort, score: Ordered, means: np.ndarray, lags: int | None) -> pd.DataFrame:

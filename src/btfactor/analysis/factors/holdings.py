@@ -1,9 +1,6 @@
 """The holding periods of a study: when they run, what they earned, and the dates that they go by."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -21,59 +18,34 @@ HORIZONS = {150: (1, 5, 21), 20: (1, 4, 13), 8: (1, 3, 6, 12), 2: (1, 2, 4), 0: 
 MOST_HORIZONS = 50
 
 
-@dataclass(frozen=True, eq=False)
 class Holdings:
     """A period runs from one rebalance to the next.
 
-    due: the bars of the decisions, and then that on which the last one is sold.
+    due: the bars of the decisions, and then that on which the last one is sold. bars: those of the decisions.
+    fills: for each of `due`, the last close before its holding starts to earn.
+    members, returns: decisions x assets, the universe and what it earned over one period.
     earned, ranks: by horizon, decisions x assets returns and their ranks. A longer horizon lacks the last
     decisions. ended: decisions x assets, the bar on which a holding of one period ended, or -1.
     """
 
-    market: Market
-    settings: Settings
-    due: np.ndarray
-    earned: dict[int, np.ndarray]
-    ranks: dict[int, Ranks]
-    ended: np.ndarray
-
-    @classmethod
-    def of(cls, market: Market, settings: Settings, horizons: Sequence[int] | None) -> Self:
+    def __init__(self, market: Market, settings: Settings, horizons: Sequence[int] | None) -> None:
+        self.market = market
+        self.settings = settings
         first, last = settings.span(market.clock)
         delay = settings.delay or 0
         # A run's opening stub is left out, so that every observation spans a whole period.
         due = first + np.flatnonzero(scheduled(settings.rebalance, market.clock, first)[first : last + 1])
-        due = due[due + delay <= last]
+        self.due = due = due[due + delay <= last]
+        self.bars = due[:-1]
+        self.fills = due + delay - (settings.fill == "open")
+        self.members = market.universe[self.bars]
         earned = {}
         rule = (delay, settings.stale_exit_return, last, settings.fill)
         for horizon in reversed(_checked_horizons(horizons, market, settings, len(due))):
-            earned[horizon], ended = forward_returns(market, due[:-horizon], due[horizon:], *rule)
-        ranks = {horizon: Ranks.of(ordered(returns)) for horizon, returns in earned.items()}
-        return cls(market, settings, due, dict(sorted(earned.items())), ranks, ended)
-
-    @property
-    def bars(self) -> np.ndarray:
-        """Of the decisions."""
-        return self.due[:-1]
-
-    @cached_property
-    def members(self) -> np.ndarray:
-        """Decisions x assets: the universe."""
-        return self.market.universe[self.bars]
-
-    @property
-    def returns(self) -> np.ndarray:
-        """Decisions x assets, over one period."""
-        return self.earned[1]
-
-    @property
-    def fills(self) -> np.ndarray:
-        """For each of `due`, the last close before its holding starts to earn."""
-        return self.due + (self.settings.delay or 0) - (self.settings.fill == "open")
-
-    @property
-    def decided(self) -> pd.DatetimeIndex:
-        return self.market.dates[self.bars]
+            earned[horizon], self.ended = forward_returns(market, due[:-horizon], due[horizon:], *rule)
+        self.earned = dict(sorted(earned.items()))
+        self.ranks = {horizon: Ranks.of(ordered(returns)) for horizon, returns in earned.items()}
+        self.returns = earned[1]
 
     @property
     def period_ends(self) -> pd.DatetimeIndex:
@@ -86,12 +58,10 @@ class Holdings:
         for unit in ("monthly", "weekly"):
             if unit == clock.frequency or isinstance(self.settings.rebalance, int):
                 break
+            half = clock.bars_per_year / BARS_PER_YEAR[unit] / 2
             for late in (0, 1):
                 on_ends = self.due[0] >= late and clock.period_ends(unit)[self.due - late].all()
-                if (
-                    on_ends
-                    and (self.settings.delay or 0) + late < clock.bars_per_year / BARS_PER_YEAR[unit] / 2
-                ):
+                if on_ends and (self.settings.delay or 0) + late < half:
                     ends = days(clock.dates[self.due[1:] - late])
                     return as_dates(month_ends(ends) if unit == "monthly" else ends)
         return clock.dates[self.fills[1:]]

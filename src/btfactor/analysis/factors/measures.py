@@ -43,7 +43,7 @@ def measures(
 
     `over_mean` is dates x quantiles: their returns less the mean of all the names that were sorted.
     """
-    dates = holdings.decided
+    dates = holdings.market.dates[holdings.bars]
     series: dict[str, dict[int, np.ndarray]] = {"ic": {}, "rank_ic": {}}
     by_horizon: dict[int, dict[str, float]] = {horizon: {} for horizon in holdings.earned}
     ranks = Ranks.of(score)

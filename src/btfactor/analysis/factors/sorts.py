@@ -61,13 +61,9 @@ class Sort:
     def count(self) -> int:
         return len(self.fractions) + 1
 
-    def groups(self, score: Ordered) -> np.ndarray:
-        """Dates x assets: each name's quantile from 0, or -1."""
-        return assigned(score, self.weights, self.setters, self.fractions)
-
     def returns(self, score: Ordered, returns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Dates x quantiles mean returns, and by date the turnover of the top less the bottom."""
-        given = SHARED if self.shared else self.groups(score)
+        given = SHARED if self.shared else assigned(score, self.weights, self.setters, self.fractions)
         return quantile_returns(score, self.weights, returns, self.count, given)
 
     def mean_return(self, score: Ordered, returns: np.ndarray) -> np.ndarray:

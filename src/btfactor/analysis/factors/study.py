@@ -186,7 +186,7 @@ def _measure(factors: Factors | Strategy, market: Market, study: Study) -> Facto
     if study.lags is not None:
         require_count(study.lags, "lags", 0)
     groups = None if study.neutralise is None else cross_section.grouping(market.groups, study.neutralise)
-    holdings = Holdings.of(market, terms, study.horizons)
+    holdings = Holdings(market, terms, study.horizons)
     members = holdings.members
     runner = Runner(terms, Cache(), None)
     scored = partial(factor_scores, market=market, strategy=strategy, bars=holdings.bars, runner=runner)
