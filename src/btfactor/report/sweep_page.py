@@ -14,7 +14,7 @@ from btfactor.report.formats import NET_ANNUALISED, bases, show, span
 from btfactor.report.page import Block, Page, Row, Section, Tile, Tiles
 from btfactor.report.tables import Detail, Table
 from btfactor.report.tearsheet.record import data_notes
-from btfactor.report.tearsheet.summary import drawdown_dates, growth_chart
+from btfactor.report.tearsheet.summary import growth_chart, headline_tiles
 from btfactor.results.caveats import SYNTHETIC
 from btfactor.results.metrics import HEADLINE, METRICS
 from btfactor.words import MISSING, counted
@@ -269,10 +269,6 @@ def _walk_forward(sweep: SweepTables) -> list[Block]:
         lines[f"Variant {sweep.best}, chosen in hindsight"] = hindsight.fillna(0.0)
     if sweep.rank_by == "information_ratio":
         lines["Benchmark"] = result.measured["benchmark"]
-    basis = bases(result.frequency)
-    basis[METRICS["max_drawdown"][0]] += drawdown_dates(result)
-    figures = {METRICS[key][0]: show(result.metrics[key], METRICS[key][1]) for key in HEADLINE}
-    tiles = Tiles([Tile(name, value, basis.get(name, "")) for name, value in figures.items()])
     text = (
         "Out of sample: each choice used only earlier returns, and switching pays its costs. "
         "The full tear sheet is in the folder walk_forward."
@@ -285,7 +281,7 @@ def _walk_forward(sweep: SweepTables) -> list[Block]:
     growth = growth_chart(lines, result.opening, "", {"Benchmark": GREY})
     return [
         text,
-        tiles,
+        headline_tiles(result),
         growth,
         Table("Switches", table.tail(MOST_ROWS), formats, units={before: NET_ANNUALISED}),
     ]

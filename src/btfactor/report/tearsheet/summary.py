@@ -38,10 +38,10 @@ def summary_section(result: Result) -> Section:
         return_lines(result.measured, result.about), result.opening, note, LINE_COLOURS, linked=True
     )
     tables = Row([_performance(result), _against_benchmark(result) if benchmark else None])
-    return Section("Summary", [_tiles(result), *caveats(result), chart, tables])
+    return Section("Summary", [headline_tiles(result), *caveats(result), chart, tables])
 
 
-def drawdown_dates(result: Result) -> str:
+def _drawdown_dates(result: Result) -> str:
     """Of the deepest, as further lines of its tile."""
     depths = underwater(result.measured[["return"]], result.opening)["return"]
     for spell in worst_drawdowns(depths, 1).itertuples():
@@ -50,7 +50,7 @@ def drawdown_dates(result: Result) -> str:
     return ""
 
 
-def _tiles(result: Result) -> Tiles:
+def headline_tiles(result: Result) -> Tiles:
     about = result.about
     measured = result.measured
     metrics = result.metrics
@@ -87,7 +87,7 @@ def _tiles(result: Result) -> Tiles:
             ),
             tile("annual_return", gross),
             tile("annual_volatility", f"of {result.frequency} returns{spilt}"),
-            tile("max_drawdown", f"net, at {result.frequency} closes{drawdown_dates(result)}"),
+            tile("max_drawdown", f"net, at {result.frequency} closes{_drawdown_dates(result)}"),
             tile("turnover", cost),
         ]
     )
