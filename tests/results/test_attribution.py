@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from full_market import COSTS, LIMITS, full_market
+from report_runs import block, text
 
 import btfactor as bf
 from btfactor.analysis.attribution import break_even, factor_regression, other_books
@@ -151,7 +152,9 @@ def test_no_table_gives_a_ruined_run_a_sharpe_ratio_or_an_alpha():
     assert result.tables["bridge"]["sharpe"].isna().all() and result.tables["capacity"]["sharpe"].isna().all()
     assert factor_regression(result).table["estimate"].isna().tolist() == [True, False]
     assert np.isnan(bf.compare({"run": result}).sharpe_interval("run")).all()
-    assert "The bridge" in bf.tear_sheet(result).html
+    page = bf.tear_sheet(result)
+    assert list(block(page, "The bridge").frame.index) == ["Paper", "Interaction", "Commission", "Net"]
+    assert "Break-even" not in text(page)
 
 
 @pytest.mark.parametrize("fill", ["close", "open"])

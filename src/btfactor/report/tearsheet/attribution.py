@@ -37,7 +37,8 @@ def _bridge(result: Result) -> Block | None:
     steps = _table(result, "bridge")
     if steps.empty:
         return None
-    if "interaction" in steps.index and abs(steps.at["interaction", "annual_return"]) < UNSEEN_RETURN:
+    # After ruin every step's annual return is 0, which tells neither its size nor the largest cost.
+    if abs(steps["annual_return"].get("interaction", 1.0)) < UNSEEN_RETURN and not result.about["ruined"]:
         largest = steps.loc[[kind.name for kind in KINDS], "annual_return"].idxmin()
         steps = (
             steps.rename(index={"interaction": largest})
@@ -66,7 +67,7 @@ def _bridge(result: Result) -> Block | None:
 
 def _break_even(result: Result) -> str | None:
     costs = break_even(result)
-    if costs["paid"] is None:
+    if costs["paid"] is None or result.about["ruined"]:
         return None
     limits = [
         f"against {rival}, "
