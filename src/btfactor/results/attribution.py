@@ -24,7 +24,7 @@ from btfactor.ledger.futures import has_margins
 from btfactor.ledger.ledger import Ledger
 from btfactor.ledger.limits import Limits
 from btfactor.ledger.varying import is_number
-from btfactor.results.metrics import annual_return, measured_periods, sharpe_ratio
+from btfactor.results.metrics import annual_return, is_ruined, measured_periods, sharpe_ratio
 
 CAPITAL_MULTIPLES = (0.1, 1.0, 10.0, 100.0, 1000.0, 10000.0)
 # The capacity of a run that sets no impact would be endless, so its curve assumes this.
@@ -75,12 +75,13 @@ class Attribution:
         return self._twin[0]
 
     @cached_property
+    def _periods(self) -> pd.DataFrame:
+        return measured_periods(tables.totals(self.ledger), self.ledger.market.frequency, self.ledger.fill)
+
+    @property
     def _origin(self) -> int:
         """The bar before the first measured one."""
-        ledger = self.ledger
-        return ledger.last - len(
-            measured_periods(tables.totals(ledger), ledger.market.frequency, ledger.fill)
-        )
+        return self.ledger.last - len(self._periods)
 
     @property
     def measured(self) -> slice:
@@ -104,10 +105,11 @@ class Attribution:
     def _performance(self, returns: np.ndarray) -> dict[str, float]:
         market = self.ledger.market
         excess = returns - market.risk_free[self.measured]
+        sharpe = sharpe_ratio(excess, market.clock.bars_per_year, market.clock.spills_over)
         return {
             "annual_return": annual_return(returns, market.clock.bar_years[self.measured].sum()),
             "total_return": float(np.prod(1 + returns) - 1),
-            "sharpe": sharpe_ratio(excess, market.clock.bars_per_year, market.clock.spills_over),
+            "sharpe": np.nan if is_ruined(returns) else sharpe,
         }
 
     def _paid(self, kind: Cost) -> np.ndarray:
@@ -226,6 +228,12 @@ class Attribution:
         profits = tables.hedges(self.ledger, "profit").iloc[self.measured.start - self.ledger.first :]
         return profits.div(self.bases, axis=0)
 
+    def other_returns(self) -> dict[str, pd.Series]:
+        """By date: what no position earned."""
+        hedges = {"Hedging": self.hedge_returns().sum(axis=1)} if self.ledger.hedges else {}
+        costs = self._periods["return"] - self._periods["gross_return"]
+        return hedges | {"Interest": self._periods["interest"] / self.bases, "Costs": costs}
+
     def group_profit(self) -> pd.DataFrame:
         """Each group's part of the mean return per year before interest and costs, and its mean weights."""
         market = self.ledger.market
@@ -252,18 +260,10 @@ class Attribution:
 
     def currency_returns(self) -> pd.DataFrame:
         """Dates x `local`, `currency`, any `hedges`, `interest` and `costs`: the net return's parts."""
-        ledger = self.ledger
         long, short, _ = self._earnings
         currency, _ = self._currency_earnings
-        periods = measured_periods(tables.totals(ledger), ledger.market.frequency, ledger.fill)
-        parts = {
-            "local": long + short - currency,
-            "currency": currency,
-            **({"hedges": self.hedge_returns().sum(axis=1)} if ledger.hedges else {}),
-            "interest": periods["interest"] / self.bases,
-            "costs": periods["return"] - periods["gross_return"],
-        }
-        return pd.DataFrame(parts)
+        parts = {"local": long + short - currency, "currency": currency, **self.other_returns()}
+        return pd.DataFrame(parts).rename(columns={"Hedging": "hedges"}).rename(columns=str.lower)
 
     def currency_profit(self) -> pd.DataFrame:
         """By currency: the `local` and `currency` parts of the mean return per year, and the `net_weight`."""

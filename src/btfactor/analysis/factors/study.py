@@ -14,10 +14,10 @@ from btfactor.analysis.factors.correlations import member_ranks, rank_correlatio
 from btfactor.analysis.factors.fama_macbeth import mean_slopes, period_slopes
 from btfactor.analysis.factors.holdings import Holdings
 from btfactor.analysis.factors.measures import describe, measures, overlap_aware_mean
-from btfactor.analysis.factors.multiple_testing import LEVEL, adjusted_p_values
 from btfactor.analysis.factors.options import StudyOptions
 from btfactor.analysis.factors.scores import Factors, factor_scores
 from btfactor.analysis.factors.sorts import Sort, double_sort, fractions, sort_weights
+from btfactor.analysis.significance import LEVEL, adjusted_p_values
 from btfactor.api.schedule import decisions_per_year
 from btfactor.api.settings import Settings, settings_among
 from btfactor.api.strategy import Strategy
@@ -186,7 +186,7 @@ def _measure(factors: Factors | Strategy, market: Market, study: Study) -> Facto
     if study.lags is not None:
         require_count(study.lags, "lags", 0)
     groups = None if study.neutralise is None else cross_section.grouping(market.groups, study.neutralise)
-    holdings = Holdings.of(market, terms, study.horizons)
+    holdings = Holdings(market, terms, study.horizons)
     members = holdings.members
     runner = Runner(terms, Cache(), None)
     scored = partial(factor_scores, market=market, strategy=strategy, bars=holdings.bars, runner=runner)
