@@ -16,6 +16,7 @@ from btfactor.analysis.significance import (
     probabilistic_sharpe,
     sharpe_differences,
 )
+from btfactor.analysis.significance import tested_pairs as pairs_test
 from btfactor.errors import InputError
 
 
@@ -241,3 +242,29 @@ def test_leverage_and_copies_win_nothing_and_cash_has_no_ratio():
 def test_too_little_to_test_is_refused(excess, message):
     with pytest.raises(InputError, match=message):
         deflated_sharpe(excess, 12)
+
+
+def spilling_and_not(seed, ratio_of_second):
+    """The first has an annual ratio of 1.5, but half of each move comes a day late, so its days show 2.1."""
+    random = np.random.default_rng(seed)
+    moves = random.normal([1.5 / 252**0.5, ratio_of_second / 252**0.5], 1, (2521, 2))
+    return pd.DataFrame({"global": (moves[1:, 0] + moves[:-1, 0]) / 2, "local": moves[1:, 1]})
+
+
+@pytest.mark.parametrize(("second", "fewest", "most"), [(1.5, 0.0, 0.08), (0.25, 0.65, 0.9)])
+def test_a_move_that_spills_into_the_next_day_gives_no_lead(second, fewest, most):
+    """The gap's standard error is sqrt(2 / 10), so one of 1.25 is found in 80% of samples."""
+    tests = [
+        pairs_test(spilling_and_not(seed, second), 252, ["global"], 1, 0, ["global"]) for seed in range(200)
+    ]
+    pairs = pd.concat(tests)
+    leads = pairs["difference"].where(pairs["higher"] == "global", -pairs["difference"])
+    assert leads.mean() == pytest.approx(1.5 - second, abs=0.1)
+    assert fewest <= (pairs["adjusted_p_value"] < 0.05).mean() <= most
+
+
+def test_the_deflated_ratio_of_a_book_that_spills_over_is_lower_and_as_certain():
+    excess = spilling_and_not(0, 0.0)
+    plain, spilt = (deflated_sharpe(excess, 252, spills_over=flag) for flag in (False, True))
+    assert spilt.sharpe == pytest.approx(plain.sharpe / 2**0.5, rel=0.03)
+    assert spilt.probability == plain.probability

@@ -9,7 +9,6 @@ from global_markets import staggered_market
 from report_runs import text
 
 import btfactor as bf
-from btfactor.report.sweep_page import notices
 from btfactor.strategies.equal_weight import EqualWeight
 
 FUND = bf.Settings(rebalance="daily", delay=0, limits=bf.Limits(active={"position": 1}))
@@ -158,8 +157,22 @@ def test_an_information_ratio_needs_a_benchmark():
         bf.sweep(Hold(), {"strategy.asset": ["calm"]}, market=market, rank_by="information_ratio", jobs=1)
 
 
-def test_a_ranking_that_leaves_out_the_next_days_risk_says_so():
-    market = staggered_market(3, each=2, bars=500)
-    swept = bf.sweep(EqualWeight(), {"delay": [1, 2]}, market=market, rank_by="sharpe", jobs=1)
-    assert (swept.table["common_sharpe"].abs() > 1.05 * swept.table["sharpe"].abs()).all()
-    assert "Closing hours" in dict(notices(swept))
+@pytest.mark.parametrize("ratio", ["sharpe", "appraisal_ratio"])
+def test_where_exchanges_close_apart_a_variant_is_ranked_by_its_own_runs_ratio(ratio):
+    market = staggered_market(3, each=2, bars=500).replace(benchmark="equal_weight")
+    assets = list(market.assets[[0, -1]])
+    swept = bf.sweep(Hold(), {"strategy.asset": assets}, market=market, rank_by=ratio, jobs=1)
+    own = [bf.backtest(Hold(asset=asset), market).metrics[ratio] for asset in assets]
+    assert swept.table[f"common_{ratio}"].tolist() == pytest.approx(own)
+    assert swept.deflated.sharpe == pytest.approx(max(own))
+
+
+def test_a_global_books_ratio_in_a_sweep_includes_the_next_days_risk():
+    swept = bf.sweep(EqualWeight(), {"seed": [1, 2]}, market=staggered_market(3, each=2, bars=500), jobs=1)
+    returns = swept.returns(1)
+    excess = returns["return"] - returns["risk_free"]
+    variance = excess.var() + 2 * excess.cov(excess.shift())
+    assert variance > 1.1 * excess.var()
+    assert swept.table.at[1, "common_sharpe"] == pytest.approx(
+        excess.mean() * (252 / variance) ** 0.5, rel=0.03
+    )

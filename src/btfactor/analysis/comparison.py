@@ -228,8 +228,9 @@ class ComparisonTables:
             if not share:
                 continue
             shared = self._among(names)
+            spilling = [name for name in names if shared._spills_over[name]]
             try:
-                test = tested_pairs(shared.excess(metric), shared.bars_per_year, coarsest, share)
+                test = tested_pairs(shared.excess(metric), shared.bars_per_year, coarsest, share, 0, spilling)
             except InputError as error:
                 refusals.append(error)
                 continue

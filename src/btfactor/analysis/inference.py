@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike
 
-from btfactor.results.metrics import sharpe_ratio
+from btfactor.results.metrics import sharpe_ratio, spill_multiple
 
 NORMAL = NormalDist()
 # A spread this small beside the values themselves is rounding error, and a ratio over it means nothing.
@@ -129,8 +129,8 @@ def sharpe_estimate(
     scores = standardised(returns[:, None])
     through_risk = risk_effects(returns[:, None])
     error = math.sqrt(ratio_variance(scores, through_risk).item() * periods_per_year)
-    if spills_over and ratio:
-        error *= ratio / sharpe_ratio(returns, periods_per_year)
+    if spills_over:
+        error /= spill_multiple(returns)
     # Satterthwaite's rule: the more of an error that comes from a few periods, the noisier it is.
     squares = (scores + through_risk) ** 2
     degrees = 2 * len(returns) * squares.mean() ** 2 / max(squares.var(), ROUNDING)

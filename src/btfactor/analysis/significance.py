@@ -21,7 +21,7 @@ from btfactor.analysis.inference import (
     standardised,
 )
 from btfactor.errors import InputError
-from btfactor.results.metrics import sharpe_ratio
+from btfactor.results.metrics import sharpe_ratio, spill_multiple
 
 LEVEL = 0.05
 FEWEST_PERIODS = 24
@@ -65,19 +65,24 @@ def tested_pairs(
     involving: Collection[Hashable],
     share: float,
     seed: int = 0,
+    spilling: Collection[Hashable] = (),
 ) -> pd.DataFrame:
     """`sharpe_differences` for the pairs with a column among `involving`.
 
     They get `share` of the 5% of false alarms. The rest is for pairs that are tested on other bars.
+    The risk of the `spilling` columns includes what spills into the next bar.
     """
     from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
     usable = _testable(excess)
     names = usable.columns
     returns = usable.to_numpy()
-    ratios = returns.mean(axis=0) / returns.std(axis=0, ddof=1)
+    multiples = _spill_multiples(usable, spilling).to_numpy()
+    ratios = returns.mean(axis=0) / returns.std(axis=0, ddof=1) / multiples
     scores = standardised(returns)
-    through_risk = risk_effects(returns)
+    squares = scores**2
+    scores /= multiples
+    through_risk = risk_effects(returns) / multiples
     pairs = np.argsort(-ratios, kind="stable")[np.array(np.triu_indices(len(names), 1))]
     first, second = pairs[:, names.isin(involving)[pairs].any(axis=0)]
     difference = ratios[first] - ratios[second]
@@ -89,7 +94,7 @@ def tested_pairs(
         other = second[some]
         through_mean = scores[:, one] - scores[:, other]
         # The test takes the ratios to be equal. A large one brings a large error, which would hide its lead.
-        if_equal = (ratios[one] + ratios[other]) / 4 * (scores[:, other] ** 2 - scores[:, one] ** 2)
+        if_equal = (ratios[one] + ratios[other]) / 4 * (squares[:, other] - squares[:, one])
         null_error[some] = _error(through_mean, if_equal)
         error[some] = _error(through_mean, through_risk[:, one] - through_risk[:, other])
     # Errors are themselves noisy, so t is Student's. The bootstrap works on the normal scale.
@@ -113,6 +118,11 @@ def tested_pairs(
             "adjusted_p_value": adjusted,
         }
     )
+
+
+def _spill_multiples(excess: pd.DataFrame, spilling: Collection[Hashable]) -> pd.Series:
+    multiples = [spill_multiple(own.to_numpy()) if name in spilling else 1.0 for name, own in excess.items()]
+    return pd.Series(multiples, excess.columns)
 
 
 def _error(through_mean: np.ndarray, through_risk: np.ndarray) -> np.ndarray:
@@ -169,16 +179,19 @@ def deflated_sharpe(
     trials: int | None = None,
     *,
     earlier: pd.DataFrame | None = None,
+    spills_over: bool = False,
 ) -> DeflatedSharpe:
     """Judge the best column against the number tried (Bailey and Lopez de Prado, 2014).
 
     The hurdle is the best that the trials would be expected to reach if all were worthless. It depends on
     how alike they are, and not on how they did. `earlier` has the excess returns of earlier trials, by the
     same dates. `trials` also counts those without returns, such as failures, which are taken to be unrelated.
+    `spills_over` is for daily closes at different hours, which spread one move over two bars.
     """
     usable = _testable(excess)
     ratios = usable.mean() / usable.std()
-    best = ratios.idxmax()
+    multiples = _spill_multiples(usable, usable.columns if spills_over else ())
+    best = (ratios / multiples).idxmax()
     earlier = pd.DataFrame() if earlier is None else earlier
     seen = np.column_stack([usable, _with_a_ratio(earlier.reindex(usable.index))])
     trials = max(trials or 0, excess.shape[1] + earlier.shape[1])
@@ -186,7 +199,8 @@ def deflated_sharpe(
     periods = max(len(scores) / float(autocorrelation_factor(scores)), 2)
     hurdle = _luckiest_t(seen, trials - seen.shape[1]) / math.sqrt(periods - 1)
     probability = probabilistic_sharpe(ratios[best], hurdle, periods, np.mean(scores**3), np.mean(scores**4))
-    scale = math.sqrt(periods_per_year)
+    # The probability has allowed for the spill already, by counting fewer periods.
+    scale = math.sqrt(periods_per_year) / float(multiples[best])
     return DeflatedSharpe(best, float(ratios[best]) * scale, hurdle * scale, probability, trials)
 
 

@@ -113,6 +113,7 @@ def judge(
     bars_per_year: int,
     trials: int,
     earlier: Callable[[pd.DatetimeIndex], Iterable[np.ndarray]],
+    spills_over: bool = False,
 ) -> Verdict:
     """Test the best of `variants`. `excess(variant, dates)` reads one's excess returns.
 
@@ -125,12 +126,12 @@ def judge(
         sums[:, column] = excess(variant, dates).reshape(-1, step).sum(axis=1)
     table = pd.DataFrame(sums, columns=variants, copy=False)
     year = bars_per_year / step
-    sharpe = pd.Series([sharpe_ratio(column, year) for column in sums.T], variants, dtype=float)
+    sharpe = pd.Series([sharpe_ratio(column, year, spills_over) for column in sums.T], variants, dtype=float)
     try:
         # The best was chosen from the earlier trials too. Among its near copies alone, it would always win.
         kept = islice(earlier(dates), MAX_CELLS // max(len(sums), 1))
         rivals = pd.DataFrame({row: each.reshape(-1, step).sum(axis=1) for row, each in enumerate(kept)})
-        deflated = deflated_sharpe(table, year, trials, earlier=rivals)
+        deflated = deflated_sharpe(table, year, trials, earlier=rivals, spills_over=spills_over)
         overfitting = overfitting_probability(pd.concat([table, rivals], axis=1, ignore_index=True))
         return Verdict(sharpe, dates, step, deflated, overfitting)
     except InputError as error:

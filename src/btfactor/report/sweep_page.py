@@ -125,7 +125,7 @@ def _tiles(sweep: SweepTables) -> Tiles:
 def ranked_otherwise(sweep: SweepTables) -> bool:
     """Whether the ranking is by other figures than the variants' headline ratios."""
     other_returns = sweep.dates_differ or sweep.verdict.step > 1 or sweep.rank_by not in HEADLINE
-    return sweep.ranked_together and (other_returns or best_facts(sweep).get("spills_over", False))
+    return sweep.ranked_together and other_returns
 
 
 def _footing(sweep: SweepTables) -> Iterator[Caution]:
@@ -157,12 +157,6 @@ def _footing(sweep: SweepTables) -> Iterator[Caution]:
     if (step := sweep.verdict.step) > 1:
         text = f"To bound memory, the ranking and the tests use sums of {step} consecutive returns."
         yield Caution("Longer periods", text)
-    if sweep.ranked_together and facts.get("spills_over"):
-        yield Caution(
-            "Closing hours",
-            "The ratios that rank the variants leave out the risk that spills into the next day, so they can "
-            "be higher than each variant's own. Go by the table of variants for their size.",
-        )
     if ruined := table["ruined"].eq(True).sum():
         text = f"{counted(ruined, 'variant')} lost everything. They count as trials, with no rank."
         yield Caution("Ruin", text)

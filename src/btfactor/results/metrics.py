@@ -95,6 +95,25 @@ def _deviation(returns: np.ndarray, spills_over: bool = False) -> float:
     return float(np.sqrt(deviation**2 + max(_spilt(returns, returns), 0.0))) if spills_over else deviation
 
 
+def spill_multiple(returns: np.ndarray) -> float:
+    """How many times larger their risk is with what spills into the next bar. At least 1."""
+    plain = _deviation(returns)
+    return max(_deviation(returns, True) / plain, 1.0) if plain > 0 else 1.0
+
+
+def beta_to(market: np.ndarray, excess: np.ndarray, spills_over: bool) -> float:
+    """NaN unless the market's excess returns vary."""
+    if not (len(market) > 2 and _deviation(market) > _NO_RISK):
+        return np.nan
+    covariance = np.cov(excess, market)[0, 1]
+    variance = np.var(market, ddof=1)
+    # Dimson's beta. A short sample can leave it no variance to divide by.
+    if spills_over and _spilt(market, market) > -variance / 2:
+        covariance += _spilt(excess, market)
+        variance += _spilt(market, market)
+    return float(covariance / variance)
+
+
 def sharpe_ratio(excess: np.ndarray, bars_per_year: float, spills_over: bool = False) -> float:
     """Mean over sample standard deviation, annualised; NaN without variation.
 
@@ -149,23 +168,14 @@ def _against_benchmark(
 ) -> dict[str, float]:
     excess = returns - risk_free
     market = benchmark - risk_free
-    beta = alpha = appraisal = np.nan
-    if len(returns) > 2 and _deviation(market) > _NO_RISK:
-        covariance = np.cov(excess, market)[0, 1]
-        variance = np.var(market, ddof=1)
-        # Dimson's beta. A short sample can leave it no variance to divide by.
-        if spills_over and _spilt(market, market) > -variance / 2:
-            covariance += _spilt(excess, market)
-            variance += _spilt(market, market)
-        beta = covariance / variance
-        alpha = np.mean(excess - beta * market) * year
-        appraisal = sharpe_ratio(excess - beta * market, year, spills_over)
+    beta = beta_to(market, excess, spills_over)
+    residual = excess - beta * market
     return {
         "information_ratio": sharpe_ratio(returns - benchmark, year, spills_over),
         "tracking_error": _deviation(returns - benchmark, spills_over) * np.sqrt(year),
         "beta": beta,
-        "alpha": alpha,
-        "appraisal_ratio": appraisal,
+        "alpha": np.mean(residual) * year if len(residual) else np.nan,
+        "appraisal_ratio": sharpe_ratio(residual, year, spills_over),
     }
 
 
@@ -179,8 +189,8 @@ def headline_metrics(
         excess = returns - risk_free
         years = measured["years"].sum()
         downside = np.sqrt(np.sum(np.minimum(excess, 0) ** 2) / len(excess) * bars_per_year)
-        if spills_over and len(excess) > 1:
-            downside *= np.fmax(np.divide(_deviation(excess, True), _deviation(excess)), 1.0)
+        if spills_over:
+            downside *= spill_multiple(excess)
         growth = annual_return(returns, years)
         deepest = drawdowns(returns).min(initial=0.0)
         metrics = {

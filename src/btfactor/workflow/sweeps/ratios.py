@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.errors import InputError
-from btfactor.results.metrics import MEASURED_OVER, Ratio
+from btfactor.results.metrics import MEASURED_OVER, Ratio, beta_to
 from btfactor.results.result import Result
 
 # A Sharpe ratio includes the market's times their correlation. From this size up, that could pass for skill.
@@ -25,7 +25,8 @@ def kept_returns(result: Result) -> pd.DataFrame:
 
 def holds_market(returns: pd.DataFrame) -> bool:
     """Whether a variant moves with its market, or against it. Leverage makes no difference."""
-    own, market = _centred(legs(returns, "appraisal_ratio"))
+    both = legs(returns, "appraisal_ratio")
+    own, market = (both - both.mean(axis=0)).T
     return bool(abs(own @ market) > MARKET_CORRELATION * np.linalg.norm(own) * np.linalg.norm(market))
 
 
@@ -50,8 +51,8 @@ def is_idle(facts: Mapping[Any, Any]) -> bool:
 
 
 def excess_returns(returns: pd.DataFrame, ratio: Ratio) -> np.ndarray:
-    """Those of a stored variant whose mean over standard deviation is `ratio`."""
-    return hedged(legs(returns, ratio))
+    """Those of a stored variant whose mean over their risk is `ratio`."""
+    return hedged(legs(returns, ratio), returns.attrs.get("spills_over", False))
 
 
 def legs(returns: pd.DataFrame, ratio: Ratio) -> np.ndarray:
@@ -66,12 +67,7 @@ def legs(returns: pd.DataFrame, ratio: Ratio) -> np.ndarray:
     return np.column_stack([returns["return"].to_numpy() - over, hedge])
 
 
-def hedged(both: np.ndarray) -> np.ndarray:
+def hedged(both: np.ndarray, spills_over: bool) -> np.ndarray:
     """Of some rows of `legs`: the first less the second times its beta over those rows alone."""
-    own, hedge = _centred(both)
-    beta = own @ hedge / (hedge @ hedge) if hedge.any() else 0.0
-    return both[:, 0] - beta * both[:, 1]
-
-
-def _centred(both: np.ndarray) -> np.ndarray:
-    return (both - both.mean(axis=0)).T
+    own, hedge = both.T
+    return own - np.nan_to_num(beta_to(hedge, own, spills_over)) * hedge

@@ -44,7 +44,7 @@ def choose(variants: Sequence[Variant], store: VariantStore, rule: Selection, ra
             end = bar + 1 - own
             if begin < 0 or end > len(returns):
                 continue
-            window = hedged(both[0 if rule.expanding else begin : end])
+            window = hedged(both[0 if rule.expanding else begin : end], market.clock.spills_over)
             score = sharpe_ratio(window, market.clock.bars_per_year, market.clock.spills_over)
             if score > best[row]:
                 best[row] = score

@@ -164,6 +164,7 @@ class Sweep(SweepTables, Paged):
         solvent = []
         years: dict[str, int] = {}
         dates = None
+        spills_over = False
         for number in self._finished:
             returns = self.returns(number)
             facts = returns.attrs
@@ -171,6 +172,7 @@ class Sweep(SweepTables, Paged):
             own = returns.index
             rows[number] = facts["metrics"] | {"first_date": own[0], "last_date": own[-1]}
             rows[number]["ruined"] = facts["ruined"]
+            spills_over |= facts["spills_over"]
             year = facts["bars_per_year"]
             years[facts["frequency"]] = min(year, years.get(facts["frequency"], year))
             # A ruined variant ends early, and would cut every other one short.
@@ -183,7 +185,10 @@ class Sweep(SweepTables, Paged):
             if self.rank_by == "appraisal_ratio" and rows[number]["tracking_error"] is None:
                 returns = self.returns(number)
                 hedged = excess_returns(returns, self.rank_by)
-                rows[number][self.rank_by] = sharpe_ratio(hedged, returns.attrs["bars_per_year"])
+                facts = returns.attrs
+                rows[number][self.rank_by] = sharpe_ratio(
+                    hedged, facts["bars_per_year"], facts["spills_over"]
+                )
         if dates is None or len(years) > 1:
             reason = "Every variant was ruined." if dates is None else "The variants' bars differ in length."
             self.verdict = Verdict(pd.Series(dtype=float), pd.DatetimeIndex([]), untested=reason)
@@ -192,11 +197,12 @@ class Sweep(SweepTables, Paged):
             frequency, year = years.popitem()
             rivals = partial(self._store.excess, earlier, frequency, self.rank_by)
             excess = partial(self._excess, self.rank_by)
-            self.verdict = judge(excess, solvent, dates, year, self.trials, rivals)
+            self.verdict = judge(excess, solvent, dates, year, self.trials, rivals, spills_over)
             common = {self.common_column: self.verdict.sharpe}
             if self.rank_by != "sharpe":
                 over_cash = (self._excess("sharpe", number, dates) for number in solvent)
-                common["common_sharpe"] = pd.Series([sharpe_ratio(each, year) for each in over_cash], solvent)
+                ratios = [sharpe_ratio(each, year, spills_over) for each in over_cash]
+                common["common_sharpe"] = pd.Series(ratios, solvent)
         varied = {key: _column([own[key] for own in self._values.values()]) for key in self.keys}
         self.table = (
             pd.DataFrame(varied)
