@@ -140,7 +140,7 @@ GOOD = contracts_of(m03=[100, 101, 102], m06=[100, 101, 102])
             None,
             r"CL 2024-03 has two prices on 2024-02-01 \(100 and 5\)",
         ),
-        (GOOD.drop(columns="contract"), None, "give a table with rows of date, asset, contract, close"),
+        (GOOD.drop(columns="contract"), None, "give a table with the columns date, asset, contract, close"),
         (GOOD.assign(close="high"), None, "row 1 has a close of high"),
         (GOOD, rolled_on(0), "CL 2024-03 and CL 2024-06 are both held from 2024-02-01"),
         (GOOD, rolled_on(1).assign(asset="WTI"), "has rolls of WTI, and the contracts are of CL"),

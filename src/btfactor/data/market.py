@@ -14,7 +14,7 @@ import pandas as pd
 from btfactor.data.assembly.assemble import Assembly
 from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.assembly.inputs import Inputs
-from btfactor.data.assembly.instruments import venues_of
+from btfactor.data.assembly.instruments import FUNDED, FUTURE, LONG_SHORT, venues_of
 from btfactor.data.assembly.records import listed_names, membership
 from btfactor.data.assembly.roster import entry_bars, entry_order
 from btfactor.data.assembly.tables import Kind
@@ -23,7 +23,6 @@ from btfactor.data.currencies import GLOBAL_FIELDS, SYNCHRONISED, converted_amou
 from btfactor.data.exits import Exits, find_exits
 from btfactor.data.fundamentals.published import Fundamentals
 from btfactor.data.futures.bars import NO_DUE_ROLLS, NO_ROLLS, PRICE, rolls_until
-from btfactor.data.kinds import FUNDED, FUTURE, LONG_SHORT
 from btfactor.data.notes import collecting
 from btfactor.data.resampling import resampled
 from btfactor.data.restated import from_common_base

@@ -32,13 +32,13 @@ def spelt_as(names: pd.Index, assets: pd.Index) -> pd.Index:
     return names if found.empty else names.where(~_among(names, found.index), names.map(found))
 
 
-def require_match(names: pd.Index, assets: pd.Index, source: str) -> None:
-    """Stop at a table that has none of the market's names."""
+def require_match(names: pd.Index, assets: pd.Index, source: str, hint: str = "") -> None:
+    """Stop at a table that has none of the market's names. `hint` ends the error."""
     if not _among(assets, names).any():
         theirs = f"It has {names[0]}" if len(names) else "It is empty"
         raise InputError(
             f"{source} has none of the market's assets. {theirs}, and the market has {assets[0]}. Use the "
-            "same names in both."
+            f"same names in both.{hint}"
         )
 
 

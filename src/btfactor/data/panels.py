@@ -48,8 +48,9 @@ def _level_names(table: pd.DataFrame) -> list[Any] | None:
     return ["asset", "date"] if dated else ["date", "asset"]
 
 
-def with_keys(table: pd.DataFrame) -> pd.DataFrame:
+def with_keys(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     """`table` with its date and asset columns, in any letter case or in a MultiIndex, so named."""
+    table = table.to_frame() if isinstance(table, pd.Series) else table
     if isinstance(table.index, pd.MultiIndex):
         table = table.reset_index(names=_level_names(table))
     if table.shape[1] > _MOST_LONG_COLUMNS and table.index.dtype.kind == "M" and table.index.is_unique:
@@ -63,6 +64,15 @@ def with_keys(table: pd.DataFrame) -> pd.DataFrame:
     if "asset" in names.values() and "date" not in names.values() and table.index.dtype.kind == "M":
         table = table.reset_index(names="date")
     return table
+
+
+def with_columns(table: Any, names: tuple[str, ...], source: str) -> pd.DataFrame:
+    """`table` with its columns in lower case. They must include `names`."""
+    if isinstance(table, pd.DataFrame):
+        table = with_keys(table).rename(columns=lambda name: str(name).lower())
+        if set(names) <= set(table.columns):
+            return table
+    raise InputError(f"{source}: give a table with the columns {', '.join(names)}.")
 
 
 def pivot(long: pd.DataFrame, source: str, hint: str = "") -> dict[str, pd.DataFrame]:
@@ -118,7 +128,7 @@ def tidy_panel(wide: pd.DataFrame | pd.Series, source: str) -> pd.DataFrame:
     """A dates x assets table with sorted, distinct dates and distinct text labels. Repeats must agree."""
     if not isinstance(wide, pd.DataFrame | pd.Series):
         raise InputError(f"{source}: got a {type(wide).__name__}. Give a DataFrame of dates by assets.")
-    wide = with_keys(wide.to_frame() if isinstance(wide, pd.Series) else wide)
+    wide = with_keys(wide)
     if isinstance(wide.columns, pd.MultiIndex):
         raise InputError(
             f"{source}: its columns have several levels. Choose one, such as table['Adj Close']."

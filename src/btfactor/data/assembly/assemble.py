@@ -7,44 +7,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btfactor.data.assembly import futures, market_wide, records, series
-from btfactor.data.assembly.bars import bars_of
+from btfactor.data.assembly import records
+from btfactor.data.assembly.bars import Bars
 from btfactor.data.assembly.columns import RESERVED_FIELDS
 from btfactor.data.assembly.fields import aligned_field, forget_unreported_volume
 from btfactor.data.assembly.inputs import Inputs
-from btfactor.data.assembly.instruments import REPORTING_CURRENCY, instruments_of
+from btfactor.data.assembly.instruments import FUNDED, FUTURE, LONG_SHORT, REPORTING_CURRENCY, Instruments
+from btfactor.data.assembly.market_wide import aligned_series
 from btfactor.data.assembly.moves import moves_of
 from btfactor.data.assembly.pence import refuse_mixed_units
 from btfactor.data.assembly.rates import Pair, asset_rates, currency_pairs
-from btfactor.data.assembly.roster import roster_of
-from btfactor.data.assembly.tables import Kind, tables_of
-from btfactor.data.clock import Clock, days
+from btfactor.data.assembly.roster import Roster
+from btfactor.data.assembly.series import benchmark_returns, risk_free_returns
+from btfactor.data.assembly.tables import Kind, Tables
+from btfactor.data.clock import days
 from btfactor.data.currencies import currency_code, major_unit
 from btfactor.data.fundamentals.published import Fundamentals
-from btfactor.data.futures.bars import rolls_on_bars
+from btfactor.data.futures.bars import add_fields, rolls_on_bars
 from btfactor.data.futures.held import due_rolls
-from btfactor.data.kinds import FUNDED, FUTURE, LONG_SHORT
-from btfactor.data.notes import note
 from btfactor.data.restated import undo_restatement
 from btfactor.errors import InputError, did_you_mean
 
 BUILT_BENCHMARKS = ("equal_weight", "cap_weight")
 
 
-def _benchmark(benchmark: Any, clock: Clock, panels: Mapping[str, np.ndarray], source: str) -> Any:
-    if not isinstance(benchmark, str):
-        return None if benchmark is None else series.benchmark_returns(benchmark, clock, source)
-    if benchmark not in BUILT_BENCHMARKS:
-        raise InputError(f"benchmark: '{benchmark}' is unknown. {did_you_mean(benchmark, BUILT_BENCHMARKS)}")
-    if benchmark == "cap_weight" and "market_cap" not in panels:
-        raise InputError("benchmark: cap_weight needs a market_cap field. Add one, or use equal_weight.")
-    return benchmark
-
-
 class Assembly:
     """The steps from a table of prices or returns, and its `Inputs`, to the attributes of a Market.
 
-    Making one settles the `tables`, `bars`, `roster`, `instruments` and `moves`.
+    Making one settles the `tables`, `bars`, `roster`, `instruments` and `returns`.
     """
 
     def __init__(self, table: pd.DataFrame | None, kind: Kind, inputs: Inputs) -> None:
@@ -52,28 +42,22 @@ class Assembly:
         self.inputs = inputs
         self.futures_only = table is None
         table = pd.DataFrame(index=pd.DatetimeIndex([])) if table is None else table
-        self.tables = tables = tables_of(table, kind, inputs)
+        self.tables = tables = Tables(table, kind, inputs)
         self.sources = tables.sources
-        self.bars = bars_of(table, tables, inputs)
+        self.bars = Bars(table, tables, inputs)
         self.clock = self.bars.clock
-        self.roster = roster = roster_of(tables, self.bars, inputs)
+        self.roster = roster = Roster(tables, self.bars, inputs)
         self.assets = roster.assets
-        others = LONG_SHORT if tables.self_financing else FUNDED
-        kinds = np.select([roster.is_factor, self.assets.isin(tables.roots)], [LONG_SHORT, FUTURE], others)
-        self.instruments = instruments_of(
-            tables.instruments,
-            self.assets,
-            roster.is_factor,
-            kinds,
-            inputs.currency,
-            inputs.calendar,
-            self.sources["instruments"],
-        )
-        self.moves = moves_of(tables, self.bars, roster)
+        kinds = pd.Series(LONG_SHORT if tables.self_financing else FUNDED, self.assets)
+        kinds = kinds.mask(self.assets.isin(tables.roots), FUTURE).mask(roster.is_factor, LONG_SHORT)
+        origin = self.sources["instruments"]
+        self.instruments = Instruments(tables.instruments, kinds, roster.is_factor, inputs, origin)
+        self.returns, self.quoted, self.first_prices = moves_of(tables, self.bars, roster)
 
     def attributes(self) -> dict[str, Any]:
         """Those of the Market, with returns and amounts still in each asset's own currency."""
         roster = self.roster
+        tables = self.tables
         panels, restated = self.panels()
         groups = self.groups()
         fundamentals = self.fundamentals(panels)
@@ -82,19 +66,19 @@ class Assembly:
             "assets": roster.assets,
             "instruments": self.instruments.terms,
             "currency": self.instruments.currency,
-            "returns": self.moves.returns,
-            "quoted": self.moves.quoted,
+            "returns": self.returns,
+            "quoted": self.quoted,
             "member": roster.member,
             "is_factor": roster.is_factor,
             **self.rolls(),
             "futures_only": self.futures_only,
             "benchmark": self.benchmark(panels),
             "benchmark_rows": roster.benchmark_rows,
-            "risk_free": self.risk_free(),
-            "series": self.series(),
+            "risk_free": risk_free_returns(self.inputs.risk_free, self.clock, self.sources["risk_free"]),
+            "series": aligned_series(tables.series, self.clock, self.sources["series"], tables.stamped),
             "monthly_factors": roster.monthly_factors,
             "panels": panels,
-            "first_prices": self.moves.first_prices,
+            "first_prices": self.first_prices,
             "restated": restated,
             "delistings": roster.delistings,
             "groups": groups,
@@ -116,33 +100,31 @@ class Assembly:
     def panels(self) -> tuple[dict[str, np.ndarray], frozenset[str]]:
         """The fields, signals and instruments' numbers as bars x assets, and those that stay restated."""
         tables = self.tables
+        members = self.roster.members
         panels = {}
         for name, table in (*tables.fields.items(), *tables.signals.items()):
             if name in panels:
                 raise InputError(
                     f"{self.sources['signals']}: '{name}' is also a column of {tables.source}. Rename one."
                 )
-            panels[name] = self._aligned(name, table, carry=name not in tables.fields)
+            carry = name not in tables.fields
+            origin = self.sources["signals"] if carry else tables.source
+            side = tables.stamped.get(name)
+            panels[name] = aligned_field(name, table, self.clock, self.assets, origin, carry, side, members)
         for name, values in self.instruments.fields.items():
             if name in (*panels, *tables.series, *RESERVED_FIELDS):
                 raise InputError(f"{self.sources['instruments']}: '{name}' is a field already. Rename one.")
             panels[str(name)] = np.tile(values.to_numpy(), (len(self.clock), 1))
-        forget_unreported_volume(panels, self.moves.returns, self.assets, tables.source)
+        forget_unreported_volume(panels, self.returns, self.assets, tables.source)
         restated = undo_restatement(panels, tables.restated, tables.source)
-        refuse_mixed_units(panels, self.moves.returns, self.instruments.terms, self.clock, tables.source)
+        refuse_mixed_units(panels, self.returns, self.instruments.terms, self.clock, tables.source)
         if tables.held is not None:
-            futures.add_fields(panels, tables.held, self.bars.dates, self.assets, self.sources["fields"])
-            forget_unreported_volume(panels, self.moves.returns, self.assets, tables.source)
+            add_fields(panels, tables.held, self.bars.dates, self.assets, self.sources["fields"])
+            forget_unreported_volume(panels, self.returns, self.assets, tables.source)
         # A strategy may ask for a field as its user spelt it.
         respelt = {name: ours for name, ours in tables.respelt.items() if ours != "volume" and ours in panels}
         panels |= {name: panels[ours] for name, ours in respelt.items()}
         return panels, restated | {name for name, ours in respelt.items() if ours in restated}
-
-    def _aligned(self, name: str, table: pd.DataFrame, carry: bool) -> np.ndarray:
-        origin = self.sources["signals"] if carry else self.tables.source
-        side = self.tables.stamped.get(name)
-        members = self.roster.members
-        return aligned_field(name, table, self.clock, self.assets, origin, carry, side, members)
 
     def groups(self) -> pd.DataFrame | None:
         """Those given as such, and the instruments' columns of text."""
@@ -159,13 +141,13 @@ class Assembly:
         if (accounts := self.inputs.fundamentals) is None:
             return None
         accounts = records.matched_accounts(accounts, self.assets, self.roster.members)
-        accounts = accounts.with_splits(self.clock.dates, self.assets, self.moves.returns, panels)
+        accounts = accounts.with_splits(self.clock.dates, self.assets, self.returns, panels)
         if (account := self.instruments.currency) is None:
             return accounts
         currencies = self._reporting_currencies()
         if (currencies == account).all():
             return accounts
-        rates = self._rates(currencies, self.moves.quoted)
+        rates = self._rates(currencies, self.quoted)
         return accounts.converted(pd.DataFrame(rates, self.clock.dates, self.assets), currencies)
 
     def _reporting_currencies(self) -> pd.Series:
@@ -176,9 +158,16 @@ class Assembly:
         return given.map(lambda code: major_unit(currency_code(code, place))[0])
 
     def benchmark(self, panels: Mapping[str, np.ndarray]) -> np.ndarray | str | None:
+        benchmark = self.inputs.benchmark
         if self.roster.benchmark_rows is not None:
             return "given_weights"
-        benchmark = _benchmark(self.inputs.benchmark, self.clock, panels, self.sources["benchmark"])
+        if not isinstance(benchmark, str | None):
+            benchmark = benchmark_returns(benchmark, self.clock, self.sources["benchmark"])
+        elif benchmark not in (None, *BUILT_BENCHMARKS):
+            hint = did_you_mean(benchmark, BUILT_BENCHMARKS)
+            raise InputError(f"benchmark: '{benchmark}' is unknown. {hint}")
+        elif benchmark == "cap_weight" and "market_cap" not in panels:
+            raise InputError("benchmark: cap_weight needs a market_cap field. Add one, or use equal_weight.")
         if self.inputs.benchmark_currency is None:
             return benchmark
         if not isinstance(benchmark, np.ndarray) or self.instruments.currency is None:
@@ -190,15 +179,6 @@ class Assembly:
         rates = self._rates(pd.Series({"the benchmark": code}), ~np.isnan(benchmark)[:, None])[:, 0]
         moves = np.nan_to_num(np.append(0.0, rates[1:] / rates[:-1] - 1))
         return benchmark + moves * (1 + benchmark)
-
-    def risk_free(self) -> np.ndarray:
-        if (rate := self.inputs.risk_free) is None:
-            note("No risk-free rate was given: cash earns nothing, and the Sharpe ratio is over zero.")
-        return series.risk_free_returns(0.0 if rate is None else rate, self.clock, self.sources["risk_free"])
-
-    def series(self) -> pd.DataFrame:
-        origin = self.sources["series"]
-        return market_wide.aligned_series(self.tables.series, self.clock, origin, self.tables.stamped)
 
     def fx(self) -> np.ndarray | None:
         """Bars x assets: the account's currency for one unit of each asset's. None if none is foreign."""
@@ -213,7 +193,7 @@ class Assembly:
             )
         if account is None or (currencies == account).all():
             return None
-        return self._rates(currencies, self.moves.quoted)
+        return self._rates(currencies, self.quoted)
 
     @cached_property
     def _pairs(self) -> list[Pair]:

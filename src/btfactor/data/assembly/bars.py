@@ -1,15 +1,15 @@
 """Which rows of the main table are a market's bars, and their clock."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from btfactor.data.assembly import sessions
 from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.assembly.inputs import Inputs
 from btfactor.data.assembly.instruments import Venues, declared_venues
+from btfactor.data.assembly.sessions import by_venue
 from btfactor.data.assembly.tables import Tables
 from btfactor.data.clock import BARS_PER_YEAR, Clock, Stamps, finished_bars, infer_frequency, period_stamps
 from btfactor.data.exchanges import close_apart, is_joint, joint_code
@@ -19,16 +19,29 @@ from btfactor.data.stamps import read_stamps
 from btfactor.errors import InputError, did_you_mean
 
 
-class Bars(NamedTuple):
-    clock: Clock
-    rows: np.ndarray
-    """Per bar: its row in the main table."""
-    dates: pd.DatetimeIndex
-    """Per bar: its date in the main table."""
-    quoted: np.ndarray
-    """Bars x the main table's columns."""
-    sessions: list[sessions.Sessions]
-    """Of each exchange."""
+class Bars:
+    """`table` is the main one, as it was given."""
+
+    def __init__(self, table: pd.DataFrame, tables: Tables, inputs: Inputs) -> None:
+        panel = tables.panel
+        volume = None
+        if name := next((name for name in VOLUME_FIELDS if name in tables.fields), ""):
+            volume = tables.fields[name] = tidy_panel(tables.fields[name], tables.source)
+        quoted = ~np.isnan(panel.to_numpy())
+        origin = tables.sources["instruments"]
+        venues = declared_venues(tables.instruments, panel.columns, inputs.calendar, origin)
+        self.sessions = by_venue(tables, quoted, volume, venues)
+        """Of each exchange."""
+        rows = np.unique(np.concatenate([each.rows for each in self.sessions]))
+        clock = _clock(panel.index[rows], venues.calendar, inputs, tables.source)
+        stamps = _timed_stamps(table, tables.source)
+        self.clock = replace(clock, stamps=stamps, staggered=_staggered(venues, clock))
+        self.rows = rows[: len(clock)]
+        """Per bar: its row in the main table."""
+        self.dates = panel.index[self.rows]
+        """Per bar: its date in the main table."""
+        self.quoted = quoted if len(clock) == len(quoted) else quoted[self.rows]
+        """Bars x the main table's columns."""
 
 
 def _clock(dates: pd.DatetimeIndex, calendar: str | None, inputs: Inputs, source: str) -> Clock:
@@ -62,7 +75,7 @@ def _staggered(venues: Venues, clock: Clock) -> bool:
 
 def _timed_stamps(table: Any, source: str) -> Stamps | None:
     """The distinct stamps of the main table, if they have a zone or times of day."""
-    table = with_keys(table.to_frame() if isinstance(table, pd.Series) else table)
+    table = with_keys(table)
     dates = pd.Index(table["date"]) if "date" in table else table.index
     if isinstance(dates, pd.RangeIndex) or dates.dtype.kind in "iu":
         return None
@@ -71,22 +84,3 @@ def _timed_stamps(table: Any, source: str) -> Stamps | None:
     if first.zone is None and not first.have_times:
         return None
     return read_stamps(dates.dropna().unique(), source)
-
-
-def bars_of(table: pd.DataFrame, tables: Tables, inputs: Inputs) -> Bars:
-    """`table` is the main one, as it was given."""
-    panel = tables.panel
-    values = tables.values
-    fields = tables.fields
-    volume = None
-    if name := next((name for name in VOLUME_FIELDS if name in fields), ""):
-        volume = fields[name] = tidy_panel(fields[name], tables.source)
-    quoted = ~np.isnan(values)
-    origin = tables.sources["instruments"]
-    venues = declared_venues(tables.instruments, panel.columns, inputs.calendar, origin)
-    found = sessions.by_venue(panel, values, quoted, volume, tables.kind, venues, tables.source)
-    rows = np.unique(np.concatenate([each.rows for each in found]))
-    clock = _clock(panel.index[rows], venues.calendar, inputs, tables.source)
-    clock = replace(clock, stamps=_timed_stamps(table, tables.source), staggered=_staggered(venues, clock))
-    rows = rows[: len(clock)]
-    return Bars(clock, rows, panel.index[rows], quoted if len(rows) == len(quoted) else quoted[rows], found)

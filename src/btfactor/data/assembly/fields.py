@@ -55,12 +55,9 @@ def aligned_field(
     panel = panel.set_axis(spelt_as(panel.columns, assets), axis=1)
     names = panel.columns if len(panel) else panel.columns[:0]
     check_coverage(names, assets, assets if members is None else members, label)
-    carry = carry or published or typical_gap_days(panel.index) > 2 * 365 / BARS_PER_YEAR[clock.frequency]
-    return (
-        held_on_clock(panel, clock, assets, source)
-        if carry
-        else on_clock(panel, clock, assets, source, False)
-    )
+    if carry or published or typical_gap_days(panel.index) > 2 * 365 / BARS_PER_YEAR[clock.frequency]:
+        return held_on_clock(panel, clock, assets, source)
+    return on_clock(panel, clock, assets, source, carry=False)
 
 
 def held_on_clock(panel: pd.DataFrame, clock: Clock, assets: pd.Index, source: str) -> np.ndarray:

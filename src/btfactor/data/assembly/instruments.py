@@ -1,4 +1,11 @@
-"""The table of instruments: each asset's currency, multiplier and calendar, and other facts about it."""
+"""The table of instruments: each asset's currency, multiplier and calendar, and other facts about it.
+
+| Its `kind` | Uses cash | Between trades, a position keeps its |
+|---|---|---|
+| `funded` | yes | shares |
+| `future` | no | contracts |
+| `long_short` | no | notional value |
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from btfactor.data.assembly.inputs import Inputs
 from btfactor.data.currencies import currency_code, major_unit
 from btfactor.data.exchanges import joint_code, require_exchange
 from btfactor.data.names import require_match, spelt_as
@@ -13,21 +21,41 @@ from btfactor.data.panels import as_names, with_keys
 from btfactor.errors import InputError
 from btfactor.words import counted
 
+FUNDED = "funded"
+FUTURE = "future"
+LONG_SHORT = "long_short"
 _TERMS = ("currency", "multiplier", "calendar")
 REPORTING_CURRENCY = "reporting_currency"
 
 
-class Instruments(NamedTuple):
-    """Each table is indexed by the market's assets."""
+class Instruments:
+    """`table`, from `by_asset`, for the assets whose `kinds` are given. Each part is indexed by those."""
 
-    terms: pd.DataFrame
-    """`kind`, `currency`, `multiplier`, `calendar` and `has_multiplier`."""
-    currency: str | None
-    """The account's."""
-    fields: pd.DataFrame
-    """The other columns that hold numbers."""
-    groups: pd.DataFrame
-    """The other columns that hold text."""
+    def __init__(
+        self, table: pd.DataFrame, kinds: pd.Series, is_factor: np.ndarray, inputs: Inputs, source: str
+    ) -> None:
+        rows = table.reindex(kinds.index)
+        codes = _codes(rows, source)
+        unstated = rows.index[pd.isna(codes) & ~is_factor]
+        if "currency" in rows and len(unstated):
+            raise InputError(
+                f"{source} has no currency for {counted(len(unstated), 'asset')}, such as {unstated[0]}. "
+                "Give one for every asset."
+            )
+        self.currency = _account_currency(codes, inputs.currency, source)
+        terms = {
+            "kind": kinds,
+            "currency": pd.Series([code or self.currency for code in codes], rows.index, dtype=object),
+            "multiplier": _multipliers(rows, source),
+            "calendar": _calendars(rows, inputs.calendar, source),
+            "has_multiplier": rows["multiplier"].notna() if "multiplier" in rows else False,
+        }
+        self.terms = pd.DataFrame(terms, kinds.index)
+        numeric = table.select_dtypes(["number", "bool"]).columns.difference(_TERMS, sort=False)
+        self.fields = rows[numeric].astype(float)
+        """The other columns that hold numbers."""
+        self.groups = rows.drop(columns=[*_TERMS, *numeric], errors="ignore")
+        """The other columns that hold text."""
 
 
 def by_asset(given: Any, assets: pd.Index, source: str) -> pd.DataFrame:
@@ -84,30 +112,6 @@ def with_stated(table: pd.DataFrame, stated: pd.DataFrame | None, source: str) -
     return table.astype(dict.fromkeys(table.select_dtypes("category"), object)).combine_first(stated)
 
 
-def instruments_of(
-    table: pd.DataFrame,
-    assets: pd.Index,
-    is_factor: np.ndarray,
-    kinds: np.ndarray,
-    currency: str | None,
-    calendar: str | None,
-    source: str,
-) -> Instruments:
-    """`table`, from `by_asset`, for `assets`. `currency` is the account's, and `calendar` the default."""
-    numeric = table.select_dtypes(["number", "bool"]).columns.difference(_TERMS, sort=False)
-    rows = table.reindex(assets)
-    currencies, currency = _currencies(rows, is_factor, currency, source)
-    terms = {
-        "kind": kinds,
-        "currency": currencies,
-        "multiplier": _multipliers(rows, source),
-        "calendar": _calendars(rows, calendar, source),
-        "has_multiplier": rows["multiplier"].notna() if "multiplier" in rows else False,
-    }
-    groups = rows.drop(columns=[*_TERMS, *numeric], errors="ignore")
-    return Instruments(pd.DataFrame(terms, assets), currency, rows[numeric].astype(float), groups)
-
-
 def _texts(rows: pd.DataFrame, column: str) -> list[str | None]:
     if column not in rows:
         return [None] * len(rows)
@@ -121,28 +125,17 @@ def _codes(rows: pd.DataFrame, source: str) -> list[str | None]:
     ]
 
 
-def _currencies(
-    rows: pd.DataFrame, is_factor: np.ndarray, account: str | None, source: str
-) -> tuple[pd.Series, str | None]:
-    """Each asset's currency, and the account's."""
-    codes = _codes(rows, source)
-    unstated = rows.index[np.array([code is None for code in codes]) & ~is_factor]
-    if "currency" in rows and len(unstated):
-        raise InputError(
-            f"{source} has no currency for {counted(len(unstated), 'asset')}, such as {unstated[0]}. Give "
-            "one for every asset."
-        )
+def _account_currency(codes: list[str | None], declared: str | None, source: str) -> str | None:
+    """The `declared` one, or else that of the assets."""
+    if declared is not None:
+        return currency_code(declared, "currency")
     majors = sorted({major_unit(code)[0] for code in codes if code})
-    if account is not None:
-        account = currency_code(account, "currency")
-    elif len(majors) > 1:
+    if len(majors) > 1:
         raise InputError(
             f"{source}: the assets are in {', '.join(majors)}. Set `currency` to the account's, and give "
             "the exchange rates as `fx`."
         )
-    elif majors:
-        account = majors[0]
-    return pd.Series([code or account for code in codes], rows.index, dtype=object), account
+    return majors[0] if majors else None
 
 
 def _multipliers(rows: pd.DataFrame, source: str) -> pd.Series:

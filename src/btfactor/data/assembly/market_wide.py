@@ -121,11 +121,8 @@ def benchmark_rows(
     """
     panel = known_panel(table, clock, source, stamped)
     panel = panel.set_axis(spelt_as(panel.columns, first_quotes.index), axis=1)
-    remedy = "Give one column of levels or returns, or a weight for each asset."
-    try:
-        require_match(panel.columns, first_quotes.index, source)
-    except InputError as error:
-        raise InputError(f"{error} {remedy}") from None
+    hint = " Give one column of levels or returns, or a weight for each asset."
+    require_match(panel.columns, first_quotes.index, source, hint)
     values = numbers(panel, source)
     refuse((values < 0) | np.isinf(values), panel, source, "weight", "A benchmark's weights are 0 or more.")
     weights = pd.DataFrame(np.nan_to_num(values), panel.index, panel.columns)

@@ -10,17 +10,9 @@ from btfactor.data.clock import DAY, Clock, days
 from btfactor.data.fundamentals.published import Fundamentals
 from btfactor.data.names import check_coverage, check_listed, require_match, spelt_as
 from btfactor.data.notes import note
-from btfactor.data.panels import as_names, on_clock, with_keys
+from btfactor.data.panels import as_names, on_clock, with_columns, with_keys
 from btfactor.data.stamps import to_days
 from btfactor.errors import InputError
-
-
-def _columns(table: Any, names: tuple[str, ...], source: str) -> pd.DataFrame:
-    if isinstance(table, pd.DataFrame):
-        table = with_keys(table).rename(columns=lambda name: str(name).lower()).dropna(how="all")
-        if set(names) <= set(table.columns):
-            return table
-    raise InputError(f"{source}: give a table with the columns {', '.join(names)}.")
 
 
 def listed_names(universe: pd.DataFrame) -> pd.Index:
@@ -66,7 +58,7 @@ def membership(universe: Any, clock: Clock, assets: pd.Index, source: str) -> np
         return np.tile(assets.isin(universe), (len(clock), 1))
     if "asset" not in universe:
         return on_clock(universe, clock, assets, source, carry=True) > 0
-    spells = _columns(universe, ("asset", "start", "end"), source)
+    spells = with_columns(universe, ("asset", "start", "end"), source).dropna(how="all")
     names = as_names(spells["asset"])
     starts = to_days(spells["start"], source)
     ends = to_days(spells["end"], source)
@@ -87,7 +79,7 @@ def membership(universe: Any, clock: Clock, assets: pd.Index, source: str) -> np
 
 def declared_delistings(table: pd.DataFrame, clock: Clock, assets: pd.Index, source: str) -> pd.DataFrame:
     """`bar` and `return` by asset, for the delistings of `assets` that fall on or before the last bar."""
-    table = _columns(table, ("asset", "date"), source)
+    table = with_columns(table, ("asset", "date"), source).dropna(how="all")
     others = table.drop(columns=["asset", "date"]).select_dtypes("number").columns
     if "return" not in table and len(others):
         raise InputError(

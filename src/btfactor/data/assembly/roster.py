@@ -1,7 +1,5 @@
 """A market's assets in order of entry, and when each may be held."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
@@ -15,25 +13,43 @@ from btfactor.data.panels import first_bars, tidy_panel
 from btfactor.errors import InputError
 
 
-class Roster(NamedTuple):
-    """The assets in order of entry, and when each may be held."""
+class Roster:
+    def __init__(self, tables: Tables, bars: Bars, inputs: Inputs) -> None:
+        clock = bars.clock
+        sources = tables.sources
+        assets = tables.panel.columns
+        quoted = bars.quoted
+        member, self.listed = _membership(tables, bars, inputs)
+        if (gone := tables.delistings) is not None:
+            gone = records.declared_delistings(gone, clock, assets, sources["delistings"])
+            for column, bar in zip(assets.get_indexer(gone.index), gone["bar"], strict=True):
+                member[bar:, column] = False
+        self.delistings = gone
+        own = len(assets)
+        hedges, self.monthly_factors = _factors(inputs.factors, clock, assets, sources["factors"])
+        if len(hedges.columns):
+            quoted = np.hstack([quoted, hedges.notna().to_numpy()])
+            member = np.hstack([member, np.zeros(hedges.shape, bool)])
+            assets = assets.append(hedges.columns)
+        if (weights := tables.weights) is not None:
+            firsts = pd.Series(first_bars(quoted), assets)
+            side = tables.stamped.get("benchmark")
+            weights = market_wide.benchmark_rows(weights, clock, firsts, sources["benchmark"], side)
+        self.benchmark_rows = weights
 
-    assets: pd.Index
-    columns: np.ndarray
-    """Per asset: its column in the main table, or -1 for a hedge."""
-    member: np.ndarray
-    members: pd.Index
-    """The names that can ever be held, but no future beside stocks. Tables' coverage is judged on them."""
-    listed: pd.DataFrame | None
-    delistings: pd.DataFrame | None
-    hedges: np.ndarray
-    """Bars x hedges: their returns."""
-    monthly_factors: pd.DataFrame | None
-    benchmark_rows: pd.DataFrame | None
-
-    @property
-    def is_factor(self) -> np.ndarray:
-        return self.columns < 0
+        holdable = member | (np.arange(len(assets)) >= own)
+        order = entry_order(entry_bars(quoted, holdable, assets, weights), assets)
+        self.assets = assets[order]
+        self.is_factor = order >= own
+        self.columns = np.where(self.is_factor, -1, order)
+        """Per asset: its column in the main table, or -1 for a hedge."""
+        self.hedges = hedges.to_numpy()[:, order[self.is_factor] - own]
+        """Bars x hedges: their returns."""
+        self.member = member if member.all() else member.take(order, axis=1)
+        members = self.assets[(quoted & member).any(axis=0)[order]]
+        others = members.difference(tables.roots, sort=False)
+        self.members = others if len(others) else members
+        """The names that can ever be held, but no future beside stocks. Coverage is judged on them."""
 
 
 def entry_bars(
@@ -99,40 +115,3 @@ def _membership(tables: Tables, bars: Bars, inputs: Inputs) -> tuple[np.ndarray,
     if is_future.any() and not member[:, is_future].any():
         member = member | is_future
     return member, universe if isinstance(universe, pd.DataFrame) else None
-
-
-def roster_of(tables: Tables, bars: Bars, inputs: Inputs) -> Roster:
-    clock = bars.clock
-    sources = tables.sources
-    assets = tables.panel.columns
-    quoted = bars.quoted
-    member, listed = _membership(tables, bars, inputs)
-    if (gone := tables.delistings) is not None:
-        gone = records.declared_delistings(gone, clock, assets, sources["delistings"])
-        for column, bar in zip(assets.get_indexer(gone.index), gone["bar"], strict=True):
-            member[bar:, column] = False
-    own = len(assets)
-    hedges, monthly_factors = _factors(inputs.factors, clock, assets, sources["factors"])
-    if len(hedges.columns):
-        quoted = np.hstack([quoted, hedges.notna().to_numpy()])
-        member = np.hstack([member, np.zeros(hedges.shape, bool)])
-        assets = assets.append(hedges.columns)
-    if (weights := tables.weights) is not None:
-        firsts = pd.Series(first_bars(quoted), assets)
-        side = tables.stamped.get("benchmark")
-        weights = market_wide.benchmark_rows(weights, clock, firsts, sources["benchmark"], side)
-    holdable = member | (np.arange(len(assets)) >= own)
-    order = entry_order(entry_bars(quoted, holdable, assets, weights), assets)
-    members = assets[order][(quoted & member).any(axis=0)[order]]
-    others = members.difference(tables.roots, sort=False)
-    return Roster(
-        assets=assets[order],
-        columns=np.where(order >= own, -1, order),
-        member=member if member.all() else member.take(order, axis=1),
-        members=others if len(others) else members,
-        listed=listed,
-        delistings=gone,
-        hedges=hedges.to_numpy()[:, order[order >= own] - own],
-        monthly_factors=monthly_factors,
-        benchmark_rows=weights,
-    )

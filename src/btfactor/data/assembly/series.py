@@ -151,8 +151,11 @@ def factor_returns(panel: pd.DataFrame, clock: Clock, source: str) -> np.ndarray
     return returns
 
 
-def risk_free_returns(rate: pd.Series | pd.DataFrame | float, clock: Clock, source: str) -> np.ndarray:
+def risk_free_returns(rate: pd.Series | pd.DataFrame | float | None, clock: Clock, source: str) -> np.ndarray:
     """Per-bar interest from one annual rate, or from a series of per-period decimal returns."""
+    if rate is None:
+        note("No risk-free rate was given: cash earns nothing, and the Sharpe ratio is over zero.")
+        return np.zeros(len(clock))
     if isinstance(rate, int | float):
         if not -0.2 < rate < 1:
             raise InputError(f"{source}: {rate} is not an annual rate. Write 4% as 0.04.")

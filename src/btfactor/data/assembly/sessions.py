@@ -1,4 +1,4 @@
-"""Which of a table's dates are sessions, and where the moves of the others are booked."""
+"""Which of a table's dates are sessions."""
 
 from statistics import median
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.assembly.instruments import Venues
+from btfactor.data.assembly.tables import Kind, Tables
 from btfactor.data.clock import DAY, days, period_stamps, typical_gap_days
 from btfactor.data.exchanges import exchange
 from btfactor.data.notes import note
@@ -29,62 +30,39 @@ class Sessions(NamedTuple):
     rows: np.ndarray
     columns: np.ndarray
 
-    def roll_forward(
-        self, returns: np.ndarray, values: np.ndarray, rows: np.ndarray, columns: np.ndarray, kind: str
-    ) -> None:
-        """`roll_forward` to these sessions, in `returns` that have other exchanges' bars and assets too."""
-        if len(self.columns) == values.shape[1]:
-            roll_forward(returns, values, rows, columns, kind)
-            return
-        is_open = np.isin(rows, self.rows)
-        own = np.isin(columns, self.columns)
-        if is_open.any():
-            part = returns[np.ix_(is_open, own)]
-            roll_forward(part, values, rows[is_open], columns[own], kind)
-            returns[np.ix_(is_open, own)] = part
-
 
 def by_venue(
-    panel: pd.DataFrame,
-    values: np.ndarray,
-    quoted: np.ndarray,
-    volume: pd.DataFrame | None,
-    kind: str,
-    venues: Venues,
-    source: str,
+    tables: Tables, quoted: np.ndarray, volume: pd.DataFrame | None, venues: Venues
 ) -> list[Sessions]:
-    """`session_rows` for each exchange by itself. In place, a quote on any other row stops being `quoted`."""
+    """`_session_rows` for each exchange by itself. In place, a quote on another row stops being `quoted`."""
+    panel = tables.panel
     if len(venues.columns) == 1 or typical_gap_days(panel.index) >= 5:
-        rows = session_rows(panel, values, quoted, volume, kind, venues.calendar, source)
-        return [Sessions(rows, np.arange(values.shape[1]))]
+        rows = _session_rows(panel, quoted, volume, tables.kind, venues.calendar, tables.source)
+        return [Sessions(rows, np.arange(panel.shape[1]))]
     found = []
     for calendar, name, columns in venues.columns:
         own = panel.iloc[:, columns]
         traded = None if volume is None else volume.reindex(columns=own.columns)
-        label = source if calendar else f"{source}, for the assets in {name}"
-        rows = session_rows(own, values[:, columns], quoted.take(columns, 1), traded, kind, calendar, label)
+        label = tables.source if calendar else f"{tables.source}, for the assets in {name}"
+        rows = _session_rows(own, quoted.take(columns, 1), traded, tables.kind, calendar, label)
         quoted[np.ix_(np.setdiff1d(np.arange(len(panel)), rows), columns)] = False
         found.append(Sessions(rows, columns))
     return found
 
 
-def session_rows(
+def _session_rows(
     panel: pd.DataFrame,
-    values: np.ndarray,
     quoted: np.ndarray,
     volume: pd.DataFrame | None,
-    kind: str,
+    kind: Kind,
     calendar: str | None,
     source: str,
 ) -> np.ndarray:
-    """The rows of a tidy `panel` that are sessions.
-
-    `values` and `quoted` are the panel's numbers and where it has them. `kind` is "prices" or "returns".
-    """
+    """The rows of a tidy `panel` that are sessions. It has numbers where it is `quoted`."""
     # Summing bytes into a narrow integer is several times faster than count_nonzero.
     counts = quoted.view(np.uint8).sum(axis=1, dtype=np.uint32).astype(np.int64)
     rows = np.flatnonzero(counts)
-    if (filled := _filled_days(panel.index, values, kind)[rows]).any():
+    if (filled := _filled_days(panel, kind)[rows]).any():
         note(f"{source}: {filled.sum():,} weekend days and holidays, filled forward, are left out.")
         rows = rows[~filled]
     if len(rows) < 3:
@@ -120,17 +98,16 @@ def session_rows(
     return rows[~(stray | closed)]
 
 
-def _filled_days(dates: pd.DatetimeIndex, values: np.ndarray, kind: str) -> np.ndarray:
+def _filled_days(panel: pd.DataFrame, kind: Kind) -> np.ndarray:
     """A mask of the closed days in a table that was filled forward over every calendar day.
 
     Kept as bars, they would let Friday's decision fill on Saturday at Friday's price, and stretch the year.
     """
-    weekend = ~np.is_busday(days(dates))
-    none = np.zeros(len(dates), bool)
-    if len(dates) < _DAYS_THAT_SHOW_FILLING or not 0.2 < weekend.mean() < 0.4:
+    weekend = ~np.is_busday(days(panel.index))
+    none = np.zeros(len(panel), bool)
+    if len(panel) < _DAYS_THAT_SHOW_FILLING or not 0.2 < weekend.mean() < 0.4:
         return none
-    table = pd.DataFrame(values)
-    changes = table if kind == "returns" else table.ffill().diff().where(table.notna())
+    changes = panel if kind == "returns" else panel.ffill().diff().where(panel.notna())
     still = (changes.fillna(0) == 0).all(axis=1).to_numpy()
     # Made-up prices that hardly ever move say nothing about which days were open.
     if not still[weekend].all() or still[~weekend].mean() > 0.5:
@@ -189,32 +166,3 @@ def _stray_in_period(dates: np.ndarray, quoted: np.ndarray, gap: float) -> np.nd
         extra = ~(quoted[rows] & ~quoted[fullest]).any(axis=1)
         stray[rows] = extra & (counts[rows] <= _STRAY_SHARE * counts[fullest])
     return stray
-
-
-def roll_forward(
-    returns: np.ndarray, values: np.ndarray, rows: np.ndarray, columns: np.ndarray, kind: str
-) -> None:
-    """In place: book the moves of the rows of `values` that are no bars on the bar that follows each.
-
-    `returns` is bars x assets, made from `values[rows][:, columns]` alone; a column of -1 is not in
-    `values`. A name with no quote on that bar still gets its return there, so that a last move is not lost.
-    """
-    if rows[-1] - rows[0] < len(rows):
-        return
-    skipped = np.setdiff1d(np.arange(rows[0], rows[-1]), rows, assume_unique=True)
-    moves = np.where(columns >= 0, values[skipped][:, columns], np.nan)
-    bars = np.searchsorted(rows, skipped)
-    if kind == "returns":
-        for bar, move in zip(bars, moves, strict=True):
-            given = np.flatnonzero(~np.isnan(move))
-            own = np.nan_to_num(returns[bar, given])
-            returns[bar, given] = own + move[given] * (1 + own)
-        return
-    # A price on the next bar already includes the move.
-    unbooked = ~np.isnan(moves) & np.isnan(values[rows[bars]][:, columns])
-    for column in np.flatnonzero(unbooked.any(axis=0)):
-        prices = values[rows, columns[column]]
-        first_quote = np.isnan(prices).argmin() if np.isfinite(prices).any() else len(prices)
-        for row in np.flatnonzero(unbooked[:, column] & (bars > first_quote)):
-            prices[bars[row]] = moves[row, column]
-        returns[:, column] = prices / pd.Series(prices).ffill().shift().to_numpy() - 1

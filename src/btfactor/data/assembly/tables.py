@@ -1,18 +1,17 @@
 """A user's tables, told apart and checked."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from btfactor.data.assembly import futures, market_wide, series
+from btfactor.data.assembly import market_wide, series
 from btfactor.data.assembly.columns import field_name, holds_factors, split_columns, without_back_adjusted
 from btfactor.data.assembly.fields import named_tables
 from btfactor.data.assembly.inputs import Inputs
 from btfactor.data.assembly.instruments import by_asset, stated_currencies, with_stated
-from btfactor.data.assembly.timing import Stamped
-from btfactor.data.futures.held import Held
+from btfactor.data.futures.bars import held_of, with_roots
 from btfactor.data.notes import note
 from btfactor.data.panels import checked_prices, with_keys
 from btfactor.data.restated import SPLIT_FIELDS
@@ -21,39 +20,46 @@ from btfactor.errors import InputError, did_you_mean
 Kind = Literal["prices", "returns"]
 
 
-class Tables(NamedTuple):
-    """The user's tables, told apart and checked, but not yet aligned."""
+class Tables:
+    """The user's tables, told apart and checked, but not yet aligned. `table` is the main one, of `kind`."""
 
-    kind: Kind
-    """Of the main table."""
-    panel: pd.DataFrame
-    """The tidy prices or returns."""
-    values: np.ndarray
-    fields: dict[str, Any]
-    signals: dict[str, Any]
-    series: dict[str, pd.DataFrame]
-    instruments: pd.DataFrame
-    weights: pd.DataFrame | None
-    """The benchmark's."""
-    delistings: pd.DataFrame | None
-    restated: frozenset[str]
-    respelt: dict[str, str]
-    """Our name for each field, by the user's."""
-    self_financing: bool
-    """Whether the instruments that are no futures are long-short returns."""
-    held: Held | None
-    sources: dict[str, str]
-    """By role: what messages call its table."""
-    stamped: Mapping[str, Stamped]
-
-    @property
-    def source(self) -> str:
-        return self.sources[self.kind]
-
-    @property
-    def roots(self) -> pd.Index:
+    def __init__(self, table: pd.DataFrame, kind: Kind, inputs: Inputs) -> None:
+        self.kind = kind
+        self.sources = sources = {role: role for role in (kind, *vars(inputs))} | dict(inputs.sources or {})
+        """By role: what messages call its table."""
+        self.source = source = sources[kind]
+        self.stamped = inputs.stamped or {}
+        self.held = held_of(inputs.futures, sources)
+        self.roots = pd.Index([], dtype=str) if self.held is None else self.held.prices.columns
         """The futures."""
-        return pd.Index([], dtype=str) if self.held is None else self.held.prices.columns
+        panel, fields, delistings, vendor_restates = split_columns(table, kind, source)
+        self.delistings = delistings if inputs.delistings is None else inputs.delistings
+        self.restated = _restated(inputs.restated, ["prices", *fields] if vendor_restates else [])
+
+        given = named_tables(without_back_adjusted(inputs.fields, sources["fields"]), "fields")
+        self.respelt = {name: field_name(name) for name in given if field_name(name) not in given}
+        """Our name for each field, by the user's."""
+        self.fields = fields | {self.respelt.get(name, name): each for name, each in given.items()}
+        self.signals = named_tables(inputs.signals, "signals")
+        self.series = market_wide.named_series(inputs.series, sources["series"])
+        if shared := self.series.keys() & {*self.fields, *self.signals}:
+            raise InputError(f"{sources['series']}: '{min(shared)}' is also a field or a signal. Rename one.")
+        self.weights = market_wide.table_of_weights(inputs.benchmark)
+        """The benchmark's."""
+        dated = ["universe", "fx", *self.fields, *self.signals, *self.series]
+        _check_stamped(self.stamped, dated if self.weights is None else [*dated, "benchmark"])
+
+        self.self_financing = _self_financing(panel, kind, inputs, source)
+        """Whether the instruments that are no futures are long-short returns."""
+        if "RF" in panel and self.self_financing:
+            panel = panel.drop(columns="RF")
+        panel = pd.DataFrame(_checked(panel, kind, source), panel.index, panel.columns, copy=False)
+        self.panel = panel if self.held is None else with_roots(panel, self.held, kind, source)
+        """The tidy prices or returns, as numbers."""
+        self.instruments = by_asset(inputs.instruments, self.panel.columns, sources["instruments"])
+        if "currency" in map(str.lower, self.fields) and isinstance(table, pd.DataFrame):
+            stated = stated_currencies(with_keys(table), source)
+            self.instruments = with_stated(self.instruments, stated, sources["instruments"])
 
 
 def _check_stamped(stamped: Mapping[str, str], tables: Sequence[str]) -> None:
@@ -90,51 +96,3 @@ def _checked(panel: pd.DataFrame, kind: Kind, source: str) -> np.ndarray:
     values = series.checked_returns(panel, source)
     series.refuse_levels(values, source)
     return values
-
-
-def tables_of(table: pd.DataFrame, kind: Kind, inputs: Inputs) -> Tables:
-    sources = {role: role for role in (kind, *vars(inputs))} | dict(inputs.sources or {})
-    source = sources[kind]
-    stamped = inputs.stamped or {}
-    held = futures.held_of(inputs.futures, sources)
-    panel, fields, delistings, vendor_restates = split_columns(table, kind, source)
-    restated = _restated(inputs.restated, ["prices", *fields] if vendor_restates else [])
-    given = named_tables(without_back_adjusted(inputs.fields, sources["fields"]), "fields")
-    respelt = {name: field_name(name) for name in given if field_name(name) not in given}
-    fields |= {respelt.get(name, name): each for name, each in given.items()}
-    signals = named_tables(inputs.signals, "signals")
-    wide = market_wide.named_series(inputs.series, sources["series"])
-    if shared := wide.keys() & {*fields, *signals}:
-        raise InputError(f"{sources['series']}: '{min(shared)}' is also a field or a signal. Rename one.")
-    weights = market_wide.table_of_weights(inputs.benchmark)
-    dated = ["universe", "fx", *fields, *signals, *wide]
-    _check_stamped(stamped, dated if weights is None else [*dated, "benchmark"])
-    self_financing = _self_financing(panel, kind, inputs, source)
-    if "RF" in panel and self_financing:
-        panel = panel.drop(columns="RF")
-    values = _checked(panel, kind, source)
-    if held is not None:
-        panel = pd.DataFrame(values, panel.index, panel.columns, copy=False)
-        panel = futures.with_roots(panel, held, kind, source)
-        values = panel.to_numpy()
-    instruments = by_asset(inputs.instruments, panel.columns, sources["instruments"])
-    if "currency" in map(str.lower, fields) and isinstance(table, pd.DataFrame):
-        stated = stated_currencies(with_keys(table), source)
-        instruments = with_stated(instruments, stated, sources["instruments"])
-    return Tables(
-        kind=kind,
-        panel=panel,
-        values=values,
-        fields=fields,
-        signals=signals,
-        series=wide,
-        instruments=instruments,
-        weights=weights,
-        delistings=delistings if inputs.delistings is None else inputs.delistings,
-        restated=restated,
-        respelt=respelt,
-        self_financing=self_financing,
-        held=held,
-        sources=sources,
-        stamped=stamped,
-    )

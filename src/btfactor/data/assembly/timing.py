@@ -52,7 +52,7 @@ def known_panel(
     """
     if not isinstance(table, pd.DataFrame | pd.Series):
         return tidy_panel(table, source)
-    table = with_keys(table.to_frame() if isinstance(table, pd.Series) else table)
+    table = with_keys(table)
     if "asset" in table and "date" not in table and "available_at" in table:
         table = table.rename(columns={"available_at": "date"})
         stamped = "end"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from btfactor.data.panels import as_names, with_keys
+from btfactor.data.panels import as_names, with_columns
 from btfactor.data.stamps import to_days
 from btfactor.errors import InputError
 
@@ -54,6 +54,8 @@ def contract_month(label: Any, source: str) -> int:
 
 
 def _sorted_rows(table: pd.DataFrame, numbers: list[str], source: str) -> Rows:
+    if table.empty:
+        raise InputError(f"{source} has no rows. Fill it in, or leave it out.")
     codes = {}
     labels = {}
     for name in ("date", "asset", "contract"):
@@ -63,9 +65,8 @@ def _sorted_rows(table: pd.DataFrame, numbers: list[str], source: str) -> Rows:
     by_name, names = pd.factorize(as_names(np.asarray(labels["asset"])), sort=True)
     roots = by_name[codes["asset"]]
     dates = to_days(labels["date"], source)[codes["date"]]
-    months = np.array([contract_month(label, source) for label in labels["contract"]], np.int64)[
-        codes["contract"]
-    ]
+    distinct = [contract_month(label, source) for label in labels["contract"]]
+    months = np.array(distinct, np.int64)[codes["contract"]]
     order = np.argsort(contract_days(root_days(roots, dates), months), kind="stable")
     values = {name: table[name].to_numpy(float, na_value=np.nan)[order] for name in numbers}
     return Rows(as_names(names), roots[order], dates[order], months[order], values)
@@ -81,18 +82,9 @@ def contract_days(days: np.ndarray, months: np.ndarray) -> np.ndarray:
     return (days << 16) + months
 
 
-def _with_columns(table: Any, names: tuple[str, ...], source: str) -> pd.DataFrame:
-    if isinstance(table, pd.DataFrame):
-        table = with_keys(table)
-        table = table.rename(columns={column: str(column).lower() for column in table.columns})
-    if not isinstance(table, pd.DataFrame) or not set(names) <= set(table.columns) or table.empty:
-        raise InputError(f"{source}: give a table with rows of {', '.join(names)}.")
-    return table
-
-
 def contract_rows(table: pd.DataFrame, source: str) -> Rows:
     """The rows that have a close. Their other columns of numbers are kept."""
-    table = _with_columns(table, ("date", "asset", "contract", "close"), source)
+    table = with_columns(table, ("date", "asset", "contract", "close"), source)
     closes = pd.to_numeric(table["close"], errors="coerce")
     if (bad := (table["close"].notna() & ~np.isfinite(closes.astype(float))).to_numpy()).any():
         raise InputError(
@@ -118,7 +110,7 @@ def contract_rows(table: pd.DataFrame, source: str) -> Rows:
 
 
 def roll_rows(table: pd.DataFrame, source: str) -> Rows:
-    rows = _sorted_rows(_with_columns(table, ("date", "asset", "contract"), source), [], source)
+    rows = _sorted_rows(with_columns(table, ("date", "asset", "contract"), source), [], source)
     if (conflicts := (np.diff(root_days(rows.roots, rows.dates)) == 0) & (np.diff(rows.months) != 0)).any():
         row = int(conflicts.argmax())
         raise InputError(
