@@ -1,15 +1,15 @@
 """Daily bars as weekly or monthly ones, each of which knows only what its last session's close knew."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from btfactor.data.arrays import MarketArrays
 from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.clock import DAY, Clock, Frequency, days, month_ends, weekdays
-from btfactor.data.exits import find_exits
+from btfactor.data.exits import Exits, find_exits
 from btfactor.data.fundamentals.published import Fundamentals
 from btfactor.data.panels import first_bars, positive
 from btfactor.errors import InputError
@@ -59,18 +59,18 @@ class _Periods:
         return np.where(bars < 0, self.ends[:, None], bars)
 
 
-def _panels(
-    daily: Mapping[str, np.ndarray], index: np.ndarray, quoted: np.ndarray, periods: _Periods
-) -> dict[str, np.ndarray]:
-    last_quotes = periods.last_bars(quoted)
+def _panels(daily: MarketArrays, periods: _Periods) -> dict[str, np.ndarray]:
+    given = daily.panels
+    index = daily.local_index
+    last_quotes = periods.last_bars(daily.quoted)
     # An open from before a split or a dividend is put on the close's basis, or a fill there would earn it.
     basis: Any = 1.0
-    if "close" in daily and daily["close"].dtype != object and daily.keys() & {"open", "high", "low"}:
-        shares = pd.DataFrame(positive(index) / positive(daily["close"])).ffill().to_numpy()
+    if "close" in given and given["close"].dtype != object and given.keys() & {"open", "high", "low"}:
+        shares = pd.DataFrame(positive(index) / positive(given["close"])).ffill().to_numpy()
         own_end = periods.ends[periods.of(np.arange(len(index))).clip(max=len(periods.ends) - 1)]
         basis = np.nan_to_num(shares / shares[own_end], nan=1.0)
     panels = {}
-    for name, values in daily.items():
+    for name, values in given.items():
         kind = None if values.dtype == object else name
         if kind in _SUMMED:
             panels[name] = periods.total(np.add, values)
@@ -87,29 +87,29 @@ def _panels(
 
 
 def _returns(
-    returns: np.ndarray, contract_values: np.ndarray, daily: Mapping[str, Any], periods: _Periods
+    returns: np.ndarray, contract_values: np.ndarray, daily: MarketArrays, periods: _Periods
 ) -> np.ndarray:
     """A future's is that of one contract held throughout. `contract_values` are in the returns' currency."""
     growth = 1 + returns
-    if (gone := daily["delistings"]) is not None:
+    if (gone := daily.delistings) is not None:
         # The position is closed on that day, whatever is quoted in the rest of its period.
-        for column, bar in zip(daily["assets"].get_indexer(gone.index), gone["bar"], strict=True):
+        for column, bar in zip(daily.assets.get_indexer(gone.index), gone["bar"], strict=True):
             if bar < periods.ends[-1]:
                 growth[bar + 1 : periods.ends[periods.of(bar)] + 1, column] = np.nan
     compounded = periods.total(np.multiply, growth) - 1
-    futures = daily["is_future"]
+    futures = daily.is_future
     before = np.vstack([np.full(futures.sum(), np.nan), contract_values[:-1]])
     compounded[:, futures] = periods.total(np.add, (growth[:, futures] - 1) * before) / before[periods.starts]
     return compounded
 
 
-def _rolls(daily: Mapping[str, Any], periods: _Periods) -> pd.DataFrame:
+def _rolls(daily: MarketArrays, periods: _Periods) -> pd.DataFrame:
     """Each is paid for at its period's close, at the values of its own day."""
-    rolls = daily["rolls"][daily["rolls"]["bar"] <= periods.ends[-1]]
+    rolls = daily.rolls[daily.rolls["bar"] <= periods.ends[-1]]
     bars = rolls["bar"].to_numpy()
     ends = periods.ends[periods.of(bars)]
-    columns = daily["assets"][daily["is_future"]].get_indexer(rolls["asset"])
-    scale = daily["contract_values"][bars, columns] / daily["contract_values"][ends, columns]
+    columns = daily.assets[daily.is_future].get_indexer(rolls["asset"])
+    scale = daily.contract_values[bars, columns] / daily.contract_values[ends, columns]
     return rolls.assign(
         bar=periods.of(bars),
         sold=rolls["sold"] * scale,
@@ -118,31 +118,27 @@ def _rolls(daily: Mapping[str, Any], periods: _Periods) -> pd.DataFrame:
     )
 
 
-def _defer_written_off(returns: np.ndarray, bars: Mapping[str, Any], assets: pd.Index) -> None:
+def _defer_written_off(returns: np.ndarray, exits: Exits) -> None:
     """In place: a name that was written off may move between closes. Its settlement must have that move."""
-    exits = find_exits(bars["clock"], bars["quoted"], bars["delistings"], assets)
     for bar, column in zip(exits.bars[exits.provisional], exits.assets[exits.provisional], strict=True):
         settled = exits.bars[(exits.assets == column) & (exits.bars > bar)].min(initial=len(returns))
         if not np.isnan(returns[bar + 1 : settled, column]).all():
-            returns[settled : settled + 1, column] = (
-                np.nanprod(1 + returns[bar + 1 : settled + 1, column]) - 1
-            )
+            growth = np.nanprod(1 + returns[bar + 1 : settled + 1, column])
+            returns[settled : settled + 1, column] = growth - 1
             returns[bar + 1 : settled, column] = np.nan
 
 
-def _benchmark_rows(daily: Mapping[str, Any], periods: _Periods) -> pd.DataFrame:
+def _benchmark_rows(rows: pd.DataFrame, daily: MarketArrays, periods: _Periods) -> pd.DataFrame:
     """The last row that each period knew, drifted to its close."""
-    rows = daily["benchmark_rows"]
     bars = periods.of(rows.index.get_level_values("bar"))
     latest = (bars < len(periods.ends)) & ~pd.Index(bars).duplicated(keep="last")
     bars = bars[latest]
-    columns = daily["assets"].get_indexer(rows.columns)
+    columns = daily.assets.get_indexer(rows.columns)
     weights = rows.to_numpy()[latest]
     for row, dated in enumerate(rows.index.get_level_values("dated")[latest]):
-        weights[row] *= np.nanprod(1 + daily["returns"][dated + 1 : periods.ends[bars[row]] + 1, columns], 0)
-    return pd.DataFrame(
-        weights, pd.MultiIndex.from_arrays([bars, bars], names=rows.index.names), rows.columns
-    )
+        weights[row] *= np.nanprod(1 + daily.returns[dated + 1 : periods.ends[bars[row]] + 1, columns], 0)
+    index = pd.MultiIndex.from_arrays([bars, bars], names=rows.index.names)
+    return pd.DataFrame(weights, index, rows.columns)
 
 
 def _accounts(accounts: Fundamentals, periods: _Periods) -> Fundamentals:
@@ -155,11 +151,9 @@ def _accounts(accounts: Fundamentals, periods: _Periods) -> Fundamentals:
     return accounts.with_table(accounts.table.assign(available_at=waited))
 
 
-def resampled(
-    daily: Mapping[str, Any], tradable: np.ndarray, shut: np.ndarray, index: np.ndarray, frequency: Frequency
-) -> dict[str, Any]:
-    """The attributes of a daily Market that change with its bars. `index` is its `local_index`."""
-    clock = daily["clock"]
+def resampled(daily: MarketArrays, frequency: Frequency) -> dict[str, Any]:
+    """The attributes of a daily Market that change with its bars."""
+    clock = daily.clock
     if frequency not in ("weekly", "monthly") or clock.frequency != "daily":
         raise InputError(
             f"resample is {frequency!r}, and the data is {clock.frequency}. Only daily bars can be "
@@ -168,47 +162,47 @@ def resampled(
     periods = _Periods(clock, frequency)
     ends = periods.ends
     # Fills are at the last close, so a name that stopped trading before it has no price to fill at.
-    closes = periods.last_bars(~shut) if shut.any() else ends[:, None], np.arange(shut.shape[1])
-    quoted = daily["quoted"][closes] & (tradable[closes] | ~periods.reduce(np.logical_or, tradable))
+    last_sessions = periods.last_bars(~daily.shut) if daily.shut.any() else ends[:, None]
+    closes = last_sessions, np.arange(len(daily.assets))
+    quoted = daily.quoted[closes] & (daily.tradable[closes] | ~periods.reduce(np.logical_or, daily.tradable))
     notes = [f"The daily data is run as {frequency} bars."]
     if ends[-1] < len(clock) - 1:
         notes.append(
             f"The last {frequency} bar, up to {clock.dates[-1]:%Y-%m-%d}, was unfinished and is left out."
         )
-    if (gone := daily["delistings"]) is not None:
+    if (gone := daily.delistings) is not None:
         gone = gone[gone["bar"] <= ends[-1]]
         gone = gone.assign(bar=periods.of(gone["bar"]))
-    bars = {
+    bars: dict[str, Any] = {
         "clock": periods.clock,
-        "returns": _returns(daily["returns"], daily["contract_values"], daily, periods),
+        "returns": _returns(daily.returns, daily.contract_values, daily, periods),
         "rolls": _rolls(daily, periods),
-        "due_rolls": daily["due_rolls"].iloc[:0],
+        "due_rolls": daily.due_rolls.iloc[:0],
         "quoted": quoted,
-        "member": daily["member"][ends],
-        "risk_free": periods.reduce(np.multiply, 1 + daily["risk_free"]) - 1,
-        "panels": _panels(daily["panels"], index, daily["quoted"], periods),
-        "series": daily["series"].reindex(clock.dates[ends]).set_axis(periods.clock.dates),
+        "member": daily.member[ends],
+        "risk_free": periods.reduce(np.multiply, 1 + daily.risk_free) - 1,
+        "panels": _panels(daily, periods),
+        "series": daily.series.reindex(clock.dates[ends]).set_axis(periods.clock.dates),
         "delistings": gone,
-        "notes": (*daily["notes"], *notes),
+        "notes": (*daily.notes, *notes),
     }
     moves = [bars["returns"]]
-    if "local_return" in daily["panels"]:
-        local_values = daily["contract_values"] / daily["panels"]["fx"][:, daily["is_future"]]
-        bars["panels"]["local_return"] = _returns(
-            daily["panels"]["local_return"], local_values, daily, periods
-        )
+    if "local_return" in daily.panels:
+        local_values = daily.contract_values / daily.panels["fx"][:, daily.is_future]
+        bars["panels"]["local_return"] = _returns(daily.panels["local_return"], local_values, daily, periods)
         moves.append(bars["panels"]["local_return"])
-    if (prices := daily["first_prices"]) is not None:
+    if (prices := daily.first_prices) is not None:
         first = first_bars(quoted)
         for returns in moves:
-            returns[(np.arange(len(ends))[:, None] <= first) & ~daily["is_factor"]] = np.nan
-        bars["first_prices"] = prices * index[closes][first % len(ends), np.arange(len(prices))]
+            returns[(np.arange(len(ends))[:, None] <= first) & ~daily.is_factor] = np.nan
+        bars["first_prices"] = prices * daily.local_index[closes][first % len(ends), np.arange(len(prices))]
+    exits = find_exits(periods.clock, quoted, gone, daily.assets)
     for returns in moves:
-        _defer_written_off(returns, bars, daily["assets"])
-    if isinstance(daily["benchmark"], np.ndarray):
-        bars["benchmark"] = periods.reduce(np.multiply, 1 + daily["benchmark"]) - 1
-    if daily["benchmark_rows"] is not None:
-        bars["benchmark_rows"] = _benchmark_rows(daily, periods)
-    if daily["fundamentals"] is not None:
-        bars["fundamentals"] = _accounts(daily["fundamentals"], periods)
+        _defer_written_off(returns, exits)
+    if isinstance(daily.benchmark, np.ndarray):
+        bars["benchmark"] = periods.reduce(np.multiply, 1 + daily.benchmark) - 1
+    if daily.benchmark_rows is not None:
+        bars["benchmark_rows"] = _benchmark_rows(daily.benchmark_rows, daily, periods)
+    if daily.fundamentals is not None:
+        bars["fundamentals"] = _accounts(daily.fundamentals, periods)
     return bars

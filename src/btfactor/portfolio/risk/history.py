@@ -4,8 +4,8 @@ import numpy as np
 
 from btfactor.api.view import View
 from btfactor.compiled import kernel
+from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.currencies import SYNCHRONISED
-from btfactor.data.market import VOLUME_FIELDS
 
 # A stale price still moves by this much when a vendor rounds its adjustments.
 _ROUNDING = 1e-6

@@ -11,8 +11,8 @@ from pydantic import Field
 
 from btfactor.api.feature import Feature
 from btfactor.api.view import View
+from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.currencies import SYNCHRONISED
-from btfactor.data.market import VOLUME_FIELDS
 from btfactor.errors import InputError, did_you_mean
 from btfactor.features import cross_section, library
 from btfactor.portfolio.risk.estimation import (

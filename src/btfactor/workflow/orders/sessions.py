@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.clock import DAY, as_date, as_dates, days
 from btfactor.data.exchanges import exchange
-from btfactor.data.market import VOLUME_FIELDS, Market
+from btfactor.data.market import Market
 from btfactor.data.panels import last_bars
 from btfactor.errors import InputError
 
