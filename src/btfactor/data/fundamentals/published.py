@@ -11,7 +11,7 @@ import pandas as pd
 from btfactor.compiled import kernel
 from btfactor.data.clock import days
 from btfactor.data.fundamentals import splits
-from btfactor.data.fundamentals.accounts import UNKNOWN_MONTHS, Accounts, months_after
+from btfactor.data.fundamentals.accounts import KEYS, UNKNOWN_MONTHS, checked_accounts, months_after
 from btfactor.data.fundamentals.trailing import replay
 from btfactor.data.notes import Note, collecting
 from btfactor.data.panels import as_names
@@ -108,23 +108,20 @@ class Fundamentals:
         self.source = source
         self.max_age_months = max_age_months
         with collecting() as notes:
-            accounts = Accounts(table, lag_months, period_months, source)
-        self.table = accounts.table
-        self.items = accounts.items
+            self.table = checked_accounts(table, lag_months, period_months, source)
+        self.rates: pd.DataFrame | None = None
+        """Dates x currencies: the account's currency for one unit of each, if a firm reports in another."""
+        self.currencies = pd.Series(dtype=object)
+        """By firm: its column of `rates`."""
+        self._index()
         for name in amounts or ():
             if name not in self.items:
                 raise InputError(
                     f"{source}: '{name}', under amounts, is no item. {did_you_mean(name, self.items)}"
                 )
         self.amounts = None if amounts is None else frozenset(amounts)
-        self.rates: pd.DataFrame | None = None
-        """Dates x currencies: the account's currency for one unit of each, if a firm reports in another."""
-        self.currencies = pd.Series(dtype=object)
-        """By firm: its column of `rates`."""
         self._spans_known = bool((self.table["period_months"] != UNKNOWN_MONTHS).any())
-        self._fields = _fields(self.items)
         self.notes = [Note(note, fields=self.names) for note in notes]
-        self._index()
 
     def __repr__(self) -> str:
         return f"Fundamentals({len(self.table):,} rows, {len(self.assets):,} assets, {len(self.items)} items)"
@@ -213,14 +210,11 @@ class Fundamentals:
         if "shares" not in self.items or splits.SPLIT_INDEX in self.items:
             return self
         index = splits.from_market(self.table, dates, assets, returns, panels)
-        if index is None:
-            return self
-        other = self.with_table(self.table.assign(**{splits.SPLIT_INDEX: index}))
-        other.items = (*self.items, splits.SPLIT_INDEX)
-        other._fields = _fields(other.items)
-        return other
+        return self if index is None else self.with_table(self.table.assign(**{splits.SPLIT_INDEX: index}))
 
     def _index(self) -> None:
+        self.items: tuple[str, ...] = tuple(self.table.columns.drop(KEYS))
+        self._fields = _fields(self.items)
         self._codes, self.assets = pd.factorize(self.table["asset"], sort=True)
         self._steps: dict[str, _Steps] = {}
         vars(self).pop("_days", None)
