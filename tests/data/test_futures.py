@@ -196,3 +196,10 @@ def test_the_real_futures_roll_as_their_table_says():
     carry = market.frame("carry").mean()
     # Gold costs interest to hold, VIX futures decay, and the peso pays more than the dollar.
     assert carry["VIX"] < carry["GOLD"] < 0 < carry["MXP"]
+
+
+def test_a_column_of_the_contracts_hides_no_built_in_field():
+    contracts = contracts_of(m06=[100, 110, 99]).reset_index().assign(adj_close=5.0)
+    market = bf.Market.from_futures(contracts)
+    assert field(market, "index") == pytest.approx([1, 1.1, 0.99])
+    assert "adj_close" not in market.fields

@@ -13,6 +13,8 @@ from btfactor.errors import InputError
 _MONTH = re.compile(r"((?:19|20|21)\d\d)[-/]?(0[1-9]|1[0-2])(?:[-/]?\d\d(?:[ T]00:00:00)?)?(?:\.0)?")
 # Only a close is filled at, and a day's range would not be that of the contract held overnight.
 _UNUSED_COLUMNS = ("open", "high", "low")
+# As beside a stock's prices: they would hide a built-in field, or have a level that reveals later rolls.
+_NOT_FIELDS = ("return", "index", "universe", "adj_close")
 
 
 class Rows(NamedTuple):
@@ -94,7 +96,9 @@ def contract_rows(table: pd.DataFrame, source: str) -> Rows:
     table = table.assign(close=closes).dropna(subset="close")
     if table.empty:
         raise InputError(f"{source}: no row has a close. Check the table.")
-    others = table.drop(columns=["date", "asset", "contract", *_UNUSED_COLUMNS], errors="ignore")
+    others = table.drop(
+        columns=["date", "asset", "contract", *_UNUSED_COLUMNS, *_NOT_FIELDS], errors="ignore"
+    )
     rows = _sorted_rows(table, list(others.select_dtypes("number")), source)
     closes = rows.values["close"]
     repeats = (np.diff(root_days(rows.roots, rows.dates)) == 0) & (np.diff(rows.months) == 0)
