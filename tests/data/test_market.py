@@ -238,3 +238,11 @@ def test_a_market_made_from_frames_has_its_flaws_in_the_notes_the_page_and_the_r
     folder = bf.save(result, tmp_path / "run")
     for text in (str(result.notes), str(bf.load(folder).notes), (folder / "report.html").read_text("utf-8")):
         assert "a split not adjusted for" in text and "absent for 1 member" in text
+
+
+def test_a_monthly_rate_is_spread_over_the_weeks_that_the_data_has_yet_to_reach():
+    prices = table("2020-01-03", "W-FRI", A=range(1, 41))
+    rates = pd.Series(0.004, pd.date_range("2020-01-31", "2020-12-31", freq="ME"))
+    market = bf.Market.from_prices(prices, risk_free=rates)
+    assert market.dates[-1] == pd.Timestamp("2020-10-02")
+    assert (1 + market.risk_free[-1]) ** 5 == pytest.approx(1.004)

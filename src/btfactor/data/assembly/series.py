@@ -172,7 +172,11 @@ def risk_free_returns(rate: pd.Series | pd.DataFrame | float | None, clock: Cloc
     if BARS_PER_YEAR[frequency] >= BARS_PER_YEAR[clock.frequency]:
         return _compound(dates, values, frequency, clock)
     # A bill's yield is known when its period starts, so spreading it over the period reveals nothing.
-    periods = period_numbers(clock.calendar, frequency)
+    calendar = clock.calendar
+    if clock.frequency == "weekly":
+        # It has one week to come, and the last month's rate is shared with all that are left.
+        calendar = np.append(calendar, calendar[-1] + np.arange(1, 4) * 7 * DAY)
+    periods = period_numbers(calendar, frequency)
     shares = np.bincount(periods - periods[0]).astype(float)
     shares[0] = max(shares[0], clock.bars_per_year / BARS_PER_YEAR[frequency])
     periods = periods[: len(clock)]
