@@ -134,3 +134,14 @@ def test_it_is_a_setting_of_the_data(tmp_path):
     assert any("up to 2020-12-16, was unfinished" in note for note in market.notes)
     with pytest.raises(InputError, match="Only daily bars"):
         market.resample("monthly")
+
+
+def test_a_field_is_the_same_under_the_users_spelling():
+    prices = CLOSE.copy()
+    prices.iloc[100, 0] = np.nan
+    spellings = {"Open": "open", "High": "high", "Traded Value": "traded_value"}
+    market = bf.Market.from_prices(prices, fields=dict.fromkeys(spellings, prices))
+    monthly = market.resample("monthly")
+    for theirs, ours in spellings.items():
+        np.testing.assert_array_equal(market.bridged(theirs), market.bridged(ours))
+        np.testing.assert_array_equal(monthly.field(theirs), monthly.field(ours))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.arrays import MarketArrays
+from btfactor.data.assembly.columns import field_name
 from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.clock import DAY, Clock, Frequency, days, month_ends, weekdays
 from btfactor.data.exits import Exits, find_exits
@@ -71,7 +72,7 @@ def _panels(daily: MarketArrays, periods: _Periods) -> dict[str, np.ndarray]:
         basis = np.nan_to_num(shares / shares[own_end], nan=1.0)
     panels = {}
     for name, values in given.items():
-        kind = None if values.dtype == object else name
+        kind = None if values.dtype == object else field_name(name)
         if kind in _SUMMED:
             panels[name] = periods.total(np.add, values)
         elif kind == "split_ratio":
