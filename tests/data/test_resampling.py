@@ -145,3 +145,15 @@ def test_a_field_is_the_same_under_the_users_spelling():
     for theirs, ours in spellings.items():
         np.testing.assert_array_equal(market.bridged(theirs), market.bridged(ours))
         np.testing.assert_array_equal(monthly.field(theirs), monthly.field(ours))
+
+
+@pytest.mark.parametrize("ratio", [10, 0.1])
+def test_a_split_within_a_period_does_not_change_the_value_traded(ratio):
+    prices = pd.DataFrame({"A": 50.0}, DATES)
+    close = prices.copy()
+    close.loc["2020-02-27":] /= ratio
+    market = bf.Market.from_prices(prices, fields={"close": close, "volume": 1000 / close}).resample(
+        "monthly"
+    )
+    traded = market.frame("volume") * market.frame("close")
+    assert traded.loc["2020-02-29", "A"] == pytest.approx(20 * 1000)

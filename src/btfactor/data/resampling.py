@@ -8,7 +8,6 @@ import pandas as pd
 
 from btfactor.data.arrays import MarketArrays
 from btfactor.data.assembly.columns import field_name
-from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.clock import DAY, Clock, Frequency, days, month_ends, weekdays
 from btfactor.data.exits import Exits, find_exits
 from btfactor.data.fundamentals.published import Fundamentals
@@ -16,7 +15,9 @@ from btfactor.data.panels import first_bars, positive
 from btfactor.errors import InputError
 
 _FRIDAY = 4
-_SUMMED = (*VOLUME_FIELDS, "dividend")
+_SUMMED = ("traded_value", "dividend")
+# A smaller step between the close and the total return may be a cash dividend.
+_SPLIT = 1.2
 
 
 class _Periods:
@@ -66,14 +67,22 @@ def _panels(daily: MarketArrays, periods: _Periods) -> dict[str, np.ndarray]:
     last_quotes = periods.last_bars(daily.quoted)
     # An open from before a split or a dividend is put on the close's basis, or a fill there would earn it.
     basis: Any = 1.0
-    if "close" in given and given["close"].dtype != object and given.keys() & {"open", "high", "low"}:
+    if (
+        "close" in given
+        and given["close"].dtype != object
+        and given.keys() & {"open", "high", "low", "volume"}
+    ):
         shares = pd.DataFrame(positive(index) / positive(given["close"])).ffill().to_numpy()
         own_end = periods.ends[periods.of(np.arange(len(index))).clip(max=len(periods.ends) - 1)]
         basis = np.nan_to_num(shares / shares[own_end], nan=1.0)
     panels = {}
     for name, values in given.items():
         kind = None if values.dtype == object else field_name(name)
-        if kind in _SUMMED:
+        if kind == "volume":
+            # In the shares of the period's close, or its price would value those from before a split.
+            is_split = ((basis > _SPLIT) | (basis < 1 / _SPLIT)) & daily.funded
+            panels[name] = periods.total(np.add, values / np.where(is_split, basis, 1.0))
+        elif kind in _SUMMED:
             panels[name] = periods.total(np.add, values)
         elif kind == "split_ratio":
             panels[name] = periods.total(np.multiply, positive(values))
