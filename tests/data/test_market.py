@@ -246,3 +246,9 @@ def test_a_monthly_rate_is_spread_over_the_weeks_that_the_data_has_yet_to_reach(
     market = bf.Market.from_prices(prices, risk_free=rates)
     assert market.dates[-1] == pd.Timestamp("2020-10-02")
     assert (1 + market.risk_free[-1]) ** 5 == pytest.approx(1.004)
+
+
+def test_a_benchmark_of_weights_takes_no_currency():
+    prices = table(A=[1, 2, 3], B=[1, 2, 3])
+    with pytest.raises(bf.InputError, match="The benchmark has a currency"):
+        bf.Market.from_prices(prices, benchmark=prices * 0 + 0.5, currency="USD", benchmark_currency="EUR")

@@ -160,8 +160,8 @@ class Assembly:
     def benchmark(self, panels: Mapping[str, np.ndarray]) -> np.ndarray | str | None:
         benchmark = self.inputs.benchmark
         if self.roster.benchmark_rows is not None:
-            return "given_weights"
-        if not isinstance(benchmark, str | None):
+            benchmark = "given_weights"
+        elif not isinstance(benchmark, str | None):
             benchmark = benchmark_returns(benchmark, self.clock, self.sources["benchmark"])
         elif benchmark not in (None, *BUILT_BENCHMARKS):
             hint = did_you_mean(benchmark, BUILT_BENCHMARKS)
