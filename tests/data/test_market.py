@@ -252,3 +252,10 @@ def test_a_benchmark_of_weights_takes_no_currency():
     prices = table(A=[1, 2, 3], B=[1, 2, 3])
     with pytest.raises(bf.InputError, match="The benchmark has a currency"):
         bf.Market.from_prices(prices, benchmark=prices * 0 + 0.5, currency="USD", benchmark_currency="EUR")
+
+
+def test_a_volume_waits_for_its_available_at():
+    prices = table(A=[1, 2, 3])
+    rows = {"date": prices.index[:2], "asset": "A", "available_at": prices.index[1:], "volume": [10, 20]}
+    market = bf.Market.from_prices(prices, fields=pd.DataFrame(rows))
+    np.testing.assert_array_equal(market.field("volume")[:, 0], [np.nan, 10, 20])

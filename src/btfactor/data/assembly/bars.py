@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btfactor.data.assembly.fields import VOLUME_FIELDS
+from btfactor.data.assembly.fields import VOLUME_FIELDS, is_published
 from btfactor.data.assembly.inputs import Inputs
 from btfactor.data.assembly.instruments import Venues, declared_venues
 from btfactor.data.assembly.sessions import by_venue
@@ -25,7 +25,8 @@ class Bars:
     def __init__(self, table: pd.DataFrame, tables: Tables, inputs: Inputs) -> None:
         panel = tables.panel
         volume = None
-        if name := next((name for name in VOLUME_FIELDS if name in tables.fields), ""):
+        name = next((name for name in VOLUME_FIELDS if name in tables.fields), "")
+        if name and not is_published(tables.fields[name]):
             volume = tables.fields[name] = tidy_panel(tables.fields[name], tables.source)
         quoted = ~np.isnan(panel.to_numpy())
         origin = tables.sources["instruments"]

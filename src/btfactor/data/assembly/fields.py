@@ -31,6 +31,11 @@ def named_tables(tables: Mapping[str, Any] | pd.DataFrame | None, option: str) -
     return {str(name): table[[*keys, name]] for name in table.columns.drop(keys)}
 
 
+def is_published(table: Any) -> bool:
+    """Whether a column says when each row became known."""
+    return isinstance(table, pd.DataFrame) and availability_column(with_keys(table)) is not None
+
+
 def aligned_field(
     name: str,
     table: pd.DataFrame,
@@ -48,7 +53,7 @@ def aligned_field(
     if name in RESERVED_FIELDS:
         raise InputError(f"{source}: '{name}' is a built-in field. Give yours another name.")
     label = f"'{name}' in {source}"
-    published = isinstance(table, pd.DataFrame) and availability_column(with_keys(table)) is not None
+    published = is_published(table)
     if name in _OF_THE_SESSION and not carry and not published:
         table = tidy_panel(table, source)
     panel = known_panel(table, clock, label, stamped, bar_data=not carry)
