@@ -259,3 +259,19 @@ def test_a_volume_waits_for_its_available_at():
     rows = {"date": prices.index[:2], "asset": "A", "available_at": prices.index[1:], "volume": [10, 20]}
     market = bf.Market.from_prices(prices, fields=pd.DataFrame(rows))
     np.testing.assert_array_equal(market.field("volume")[:, 0], [np.nan, 10, 20])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        (
+            {"fields": {"volume": table(A=[1, 2]).map("{:.0f},000".format)}},
+            "'volume' in prices: A has a value of 1,000",
+        ),
+        ({"fundamentals": table(A=[1, 2])}, r"Give bf.Fundamentals\(table\)"),
+        ({"universe": "AAPL"}, "universe is 'AAPL'. Give a list"),
+    ],
+)
+def test_an_input_of_the_wrong_type_gets_a_remedy(inputs, message):
+    with pytest.raises(bf.InputError, match=message):
+        bf.Market.from_prices(table(A=[1, 2]), **inputs)

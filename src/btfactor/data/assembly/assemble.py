@@ -140,6 +140,8 @@ class Assembly:
     def fundamentals(self, panels: Mapping[str, np.ndarray]) -> Fundamentals | None:
         if (accounts := self.inputs.fundamentals) is None:
             return None
+        if not isinstance(accounts, Fundamentals):
+            raise InputError(f"fundamentals: got a {type(accounts).__name__}. Give bf.Fundamentals(table).")
         accounts = records.matched_accounts(accounts, self.assets, self.roster.members)
         accounts = accounts.with_splits(self.clock.dates, self.assets, self.returns, panels)
         if (account := self.instruments.currency) is None:

@@ -11,7 +11,7 @@ from btfactor.data.assembly.timing import Stamped, known_panel
 from btfactor.data.clock import BARS_PER_YEAR, DAY, Clock, days, typical_gap_days
 from btfactor.data.names import check_coverage, spelt_as
 from btfactor.data.notes import note
-from btfactor.data.panels import on_clock, tidy_panel, with_keys
+from btfactor.data.panels import numbers, on_clock, tidy_panel, with_keys
 from btfactor.errors import InputError
 from btfactor.words import first_few
 
@@ -57,6 +57,8 @@ def aligned_field(
     if name in _OF_THE_SESSION and not carry and not published:
         table = tidy_panel(table, source)
     panel = known_panel(table, clock, label, stamped, bar_data=not carry)
+    if name in VOLUME_FIELDS:
+        panel = pd.DataFrame(numbers(panel, label), panel.index, panel.columns, copy=False)
     panel = panel.set_axis(spelt_as(panel.columns, assets), axis=1)
     names = panel.columns if len(panel) else panel.columns[:0]
     check_coverage(names, assets, assets if members is None else members, label)

@@ -24,6 +24,8 @@ def universe_as_known(
     universe: Any, clock: Clock, assets: pd.Index, source: str, stamped: Stamped | None
 ) -> pd.DataFrame | pd.Index:
     """Spells, a mask dated when it was known, or names: in each case spelt as the market's `assets`."""
+    if isinstance(universe, str):
+        raise InputError(f"{source} is '{universe}'. Give a list, or read a file with bf.read_market.")
     if not isinstance(universe, pd.DataFrame):
         names = spelt_as(as_names(list(universe)), assets)
         check_listed(names, assets, source)
