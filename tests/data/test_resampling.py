@@ -157,3 +157,8 @@ def test_a_split_within_a_period_does_not_change_the_value_traded(ratio):
     )
     traded = market.frame("volume") * market.frame("close")
     assert traded.loc["2020-02-29", "A"] == pytest.approx(20 * 1000)
+
+
+def test_a_signal_called_high_is_no_price():
+    monthly = bf.Market.from_prices(CLOSE, signals={"High": -SCORE}).resample("monthly")
+    assert monthly.frame("High").loc["2020-06-30", "A"] == -SCORE.loc["2020-06-30", "A"]

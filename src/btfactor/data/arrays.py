@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btfactor.data.assembly.columns import field_name
+from btfactor.data.assembly.columns import stands_for
 from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.assembly.instruments import FUNDED, FUTURE, venues_of
 from btfactor.data.assembly.roster import entry_bars
@@ -264,7 +264,7 @@ class MarketArrays:
             self._bridged[name] = bridged(name, index, *self._gaps, copy=False)
         else:
             values = from_common_base(name, self.panels) if name in self.restated else self.field(name)
-            self._bridged[name] = bridged(field_name(name), values, *self._gaps)
+            self._bridged[name] = bridged(stands_for(name, self.panels), values, *self._gaps)
         return self._bridged[name]
 
     def frame(self, name: str) -> pd.DataFrame:

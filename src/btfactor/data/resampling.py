@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from btfactor.data.arrays import MarketArrays
-from btfactor.data.assembly.columns import field_name
+from btfactor.data.assembly.columns import stands_for
 from btfactor.data.clock import DAY, Clock, Frequency, days, month_ends, weekdays
 from btfactor.data.exits import Exits, find_exits
 from btfactor.data.fundamentals.published import Fundamentals
@@ -77,7 +77,7 @@ def _panels(daily: MarketArrays, periods: _Periods) -> dict[str, np.ndarray]:
         basis = np.nan_to_num(shares / shares[own_end], nan=1.0)
     panels = {}
     for name, values in given.items():
-        kind = None if values.dtype == object else field_name(name)
+        kind = None if values.dtype == object else stands_for(name, given)
         if kind == "volume":
             # In the shares of the period's close, or its price would value those from before a split.
             is_split = ((basis > _SPLIT) | (basis < 1 / _SPLIT)) & daily.funded

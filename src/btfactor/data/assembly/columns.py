@@ -1,7 +1,7 @@
 """What the columns of a DataFrame are, by the names and layouts that files are read with."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -48,6 +48,11 @@ class Columns(NamedTuple):
 def field_name(name: Any) -> Any:
     """Our spelling of a field that the ledger reads, so that `Volume` still silences a bar."""
     return next((ours for ours in _LEDGER_FIELDS if key(ours) == key(str(name))), name)
+
+
+def stands_for(name: str, panels: Collection[str]) -> str:
+    """The field among a market's `panels` that `name` is the user's spelling of, or else `name`."""
+    return field_name(name) if field_name(name) in panels else name
 
 
 def without_back_adjusted(table: Any, source: str) -> Any:
