@@ -8,6 +8,7 @@ import pandas as pd
 
 from btfactor.data.arrays import MarketArrays
 from btfactor.data.assembly.columns import stands_for
+from btfactor.data.assembly.fields import VOLUME_FIELDS
 from btfactor.data.clock import DAY, Clock, Frequency, days, month_ends, weekdays
 from btfactor.data.exits import Exits, find_exits
 from btfactor.data.fundamentals.published import Fundamentals
@@ -15,9 +16,9 @@ from btfactor.data.panels import first_bars, positive
 from btfactor.errors import InputError
 
 _FRIDAY = 4
-_SUMMED = ("traded_value", "dividend")
+_SUMMED = (*VOLUME_FIELDS, "dividend")
 # A smaller step between the close and the total return may be a cash dividend.
-_SPLIT = 1.2
+_SPLIT = np.log(1.2)
 
 
 class _Periods:
@@ -61,27 +62,42 @@ class _Periods:
         return np.where(bars < 0, self.ends[:, None], bars)
 
 
+def _volumes(
+    volume: np.ndarray, daily: MarketArrays, periods: _Periods, last_quotes: np.ndarray
+) -> np.ndarray:
+    """In the shares of each period's close, or its price would value those from before a split."""
+    index = daily.local_index
+    close = daily.panels["close"]
+    totals = periods.total(np.add, volume)
+    at_close = positive(np.take_along_axis(index, last_quotes, 0))
+    at_close /= positive(np.take_along_axis(close, last_quotes, 0))
+    steady = np.abs(np.diff(np.log(at_close), axis=0, prepend=np.nan)) <= _SPLIT
+    suspects = ~steady & ~np.isnan(at_close + totals) & daily.funded
+    for period in np.flatnonzero(suspects.any(axis=1)):
+        own = suspects[period]
+        cells = slice(periods.starts[period], periods.ends[period] + 1), own
+        basis = positive(index[cells]) / positive(close[cells]) / at_close[period, own]
+        shares = volume[cells] / np.where(np.abs(np.log(basis)) > _SPLIT, basis, 1.0)
+        totals[period, own] += np.nansum(shares - volume[cells], axis=0)
+    return totals
+
+
 def _panels(daily: MarketArrays, periods: _Periods) -> dict[str, np.ndarray]:
     given = daily.panels
     index = daily.local_index
     last_quotes = periods.last_bars(daily.quoted)
     # An open from before a split or a dividend is put on the close's basis, or a fill there would earn it.
     basis: Any = 1.0
-    if (
-        "close" in given
-        and given["close"].dtype != object
-        and given.keys() & {"open", "high", "low", "volume"}
-    ):
+    has_close = "close" in given and given["close"].dtype != object
+    if has_close and given.keys() & {"open", "high", "low"}:
         shares = pd.DataFrame(positive(index) / positive(given["close"])).ffill().to_numpy()
         own_end = periods.ends[periods.of(np.arange(len(index))).clip(max=len(periods.ends) - 1)]
         basis = np.nan_to_num(shares / shares[own_end], nan=1.0)
     panels = {}
     for name, values in given.items():
         kind = None if values.dtype == object else stands_for(name, given)
-        if kind == "volume":
-            # In the shares of the period's close, or its price would value those from before a split.
-            is_split = ((basis > _SPLIT) | (basis < 1 / _SPLIT)) & daily.funded
-            panels[name] = periods.total(np.add, values / np.where(is_split, basis, 1.0))
+        if kind == "volume" and has_close:
+            panels[name] = _volumes(values, daily, periods, last_quotes)
         elif kind in _SUMMED:
             panels[name] = periods.total(np.add, values)
         elif kind == "split_ratio":
