@@ -140,7 +140,7 @@ GOOD = contracts_of(m03=[100, 101, 102], m06=[100, 101, 102])
             None,
             r"CL 2024-03 has two prices on 2024-02-01 \(100 and 5\)",
         ),
-        (GOOD.drop(columns="contract"), None, "give a table with rows of date, asset, contract, close"),
+        (GOOD.drop(columns="contract"), None, "give a table with the columns date, asset, contract, close"),
         (GOOD.assign(close="high"), None, "row 1 has a close of high"),
         (GOOD, rolled_on(0), "CL 2024-03 and CL 2024-06 are both held from 2024-02-01"),
         (GOOD, rolled_on(1).assign(asset="WTI"), "has rolls of WTI, and the contracts are of CL"),
@@ -196,3 +196,10 @@ def test_the_real_futures_roll_as_their_table_says():
     carry = market.frame("carry").mean()
     # Gold costs interest to hold, VIX futures decay, and the peso pays more than the dollar.
     assert carry["VIX"] < carry["GOLD"] < 0 < carry["MXP"]
+
+
+def test_a_column_of_the_contracts_hides_no_built_in_field():
+    contracts = contracts_of(m06=[100, 110, 99]).reset_index().assign(adj_close=5.0)
+    market = bf.Market.from_futures(contracts)
+    assert field(market, "index") == pytest.approx([1, 1.1, 0.99])
+    assert "adj_close" not in market.fields

@@ -238,3 +238,40 @@ def test_a_market_made_from_frames_has_its_flaws_in_the_notes_the_page_and_the_r
     folder = bf.save(result, tmp_path / "run")
     for text in (str(result.notes), str(bf.load(folder).notes), (folder / "report.html").read_text("utf-8")):
         assert "a split not adjusted for" in text and "absent for 1 member" in text
+
+
+def test_a_monthly_rate_is_spread_over_the_weeks_that_the_data_has_yet_to_reach():
+    prices = table("2020-01-03", "W-FRI", A=range(1, 41))
+    rates = pd.Series(0.004, pd.date_range("2020-01-31", "2020-12-31", freq="ME"))
+    market = bf.Market.from_prices(prices, risk_free=rates)
+    assert market.dates[-1] == pd.Timestamp("2020-10-02")
+    assert (1 + market.risk_free[-1]) ** 5 == pytest.approx(1.004)
+
+
+def test_a_benchmark_of_weights_takes_no_currency():
+    prices = table(A=[1, 2, 3], B=[1, 2, 3])
+    with pytest.raises(bf.InputError, match="The benchmark has a currency"):
+        bf.Market.from_prices(prices, benchmark=prices * 0 + 0.5, currency="USD", benchmark_currency="EUR")
+
+
+def test_a_volume_waits_for_its_available_at():
+    prices = table(A=[1, 2, 3])
+    rows = {"date": prices.index[:2], "asset": "A", "available_at": prices.index[1:], "volume": [10, 20]}
+    market = bf.Market.from_prices(prices, fields=pd.DataFrame(rows))
+    np.testing.assert_array_equal(market.field("volume")[:, 0], [np.nan, 10, 20])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        (
+            {"fields": {"volume": table(A=[1, 2]).map("{:.0f},000".format)}},
+            "'volume' in prices: A has a value of 1,000",
+        ),
+        ({"fundamentals": table(A=[1, 2])}, r"Give bf.Fundamentals\(table\)"),
+        ({"universe": "AAPL"}, "universe is 'AAPL'. Give a list"),
+    ],
+)
+def test_an_input_of_the_wrong_type_gets_a_remedy(inputs, message):
+    with pytest.raises(bf.InputError, match=message):
+        bf.Market.from_prices(table(A=[1, 2]), **inputs)

@@ -134,3 +134,31 @@ def test_it_is_a_setting_of_the_data(tmp_path):
     assert any("up to 2020-12-16, was unfinished" in note for note in market.notes)
     with pytest.raises(InputError, match="Only daily bars"):
         market.resample("monthly")
+
+
+def test_a_field_is_the_same_under_the_users_spelling():
+    prices = CLOSE.copy()
+    prices.iloc[100, 0] = np.nan
+    spellings = {"Open": "open", "High": "high", "Traded Value": "traded_value"}
+    market = bf.Market.from_prices(prices, fields=dict.fromkeys(spellings, prices))
+    monthly = market.resample("monthly")
+    for theirs, ours in spellings.items():
+        np.testing.assert_array_equal(market.bridged(theirs), market.bridged(ours))
+        np.testing.assert_array_equal(monthly.field(theirs), monthly.field(ours))
+
+
+@pytest.mark.parametrize("ratio", [10, 0.1])
+def test_a_split_within_a_period_does_not_change_the_value_traded(ratio):
+    prices = pd.DataFrame({"A": 50.0}, DATES)
+    close = prices.copy()
+    close.loc["2020-02-27":] /= ratio
+    market = bf.Market.from_prices(prices, fields={"close": close, "volume": 1000 / close}).resample(
+        "monthly"
+    )
+    traded = market.frame("volume") * market.frame("close")
+    assert traded.loc["2020-02-29", "A"] == pytest.approx(20 * 1000)
+
+
+def test_a_signal_called_high_is_no_price():
+    monthly = bf.Market.from_prices(CLOSE, signals={"High": -SCORE}).resample("monthly")
+    assert monthly.frame("High").loc["2020-06-30", "A"] == -SCORE.loc["2020-06-30", "A"]

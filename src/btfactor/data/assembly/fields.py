@@ -11,7 +11,7 @@ from btfactor.data.assembly.timing import Stamped, known_panel
 from btfactor.data.clock import BARS_PER_YEAR, DAY, Clock, days, typical_gap_days
 from btfactor.data.names import check_coverage, spelt_as
 from btfactor.data.notes import note
-from btfactor.data.panels import on_clock, tidy_panel, with_keys
+from btfactor.data.panels import numbers, on_clock, tidy_panel, with_keys
 from btfactor.errors import InputError
 from btfactor.words import first_few
 
@@ -31,6 +31,11 @@ def named_tables(tables: Mapping[str, Any] | pd.DataFrame | None, option: str) -
     return {str(name): table[[*keys, name]] for name in table.columns.drop(keys)}
 
 
+def is_published(table: Any) -> bool:
+    """Whether a column says when each row became known."""
+    return isinstance(table, pd.DataFrame) and availability_column(with_keys(table)) is not None
+
+
 def aligned_field(
     name: str,
     table: pd.DataFrame,
@@ -48,19 +53,18 @@ def aligned_field(
     if name in RESERVED_FIELDS:
         raise InputError(f"{source}: '{name}' is a built-in field. Give yours another name.")
     label = f"'{name}' in {source}"
-    published = isinstance(table, pd.DataFrame) and availability_column(with_keys(table)) is not None
+    published = is_published(table)
     if name in _OF_THE_SESSION and not carry and not published:
         table = tidy_panel(table, source)
     panel = known_panel(table, clock, label, stamped, bar_data=not carry)
+    if name in VOLUME_FIELDS:
+        panel = pd.DataFrame(numbers(panel, label), panel.index, panel.columns, copy=False)
     panel = panel.set_axis(spelt_as(panel.columns, assets), axis=1)
     names = panel.columns if len(panel) else panel.columns[:0]
     check_coverage(names, assets, assets if members is None else members, label)
-    carry = carry or published or typical_gap_days(panel.index) > 2 * 365 / BARS_PER_YEAR[clock.frequency]
-    return (
-        held_on_clock(panel, clock, assets, source)
-        if carry
-        else on_clock(panel, clock, assets, source, False)
-    )
+    if carry or published or typical_gap_days(panel.index) > 2 * 365 / BARS_PER_YEAR[clock.frequency]:
+        return held_on_clock(panel, clock, assets, source)
+    return on_clock(panel, clock, assets, source, carry=False)
 
 
 def held_on_clock(panel: pd.DataFrame, clock: Clock, assets: pd.Index, source: str) -> np.ndarray:

@@ -151,8 +151,11 @@ def factor_returns(panel: pd.DataFrame, clock: Clock, source: str) -> np.ndarray
     return returns
 
 
-def risk_free_returns(rate: pd.Series | pd.DataFrame | float, clock: Clock, source: str) -> np.ndarray:
+def risk_free_returns(rate: pd.Series | pd.DataFrame | float | None, clock: Clock, source: str) -> np.ndarray:
     """Per-bar interest from one annual rate, or from a series of per-period decimal returns."""
+    if rate is None:
+        note("No risk-free rate was given: cash earns nothing, and the Sharpe ratio is over zero.")
+        return np.zeros(len(clock))
     if isinstance(rate, int | float):
         if not -0.2 < rate < 1:
             raise InputError(f"{source}: {rate} is not an annual rate. Write 4% as 0.04.")
@@ -169,7 +172,11 @@ def risk_free_returns(rate: pd.Series | pd.DataFrame | float, clock: Clock, sour
     if BARS_PER_YEAR[frequency] >= BARS_PER_YEAR[clock.frequency]:
         return _compound(dates, values, frequency, clock)
     # A bill's yield is known when its period starts, so spreading it over the period reveals nothing.
-    periods = period_numbers(clock.calendar, frequency)
+    calendar = clock.calendar
+    if clock.frequency == "weekly":
+        # It has one week to come, and the last month's rate is shared with all that are left.
+        calendar = np.append(calendar, calendar[-1] + np.arange(1, 4) * 7 * DAY)
+    periods = period_numbers(calendar, frequency)
     shares = np.bincount(periods - periods[0]).astype(float)
     shares[0] = max(shares[0], clock.bars_per_year / BARS_PER_YEAR[frequency])
     periods = periods[: len(clock)]
