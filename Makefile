@@ -21,7 +21,7 @@ test-oldest:
 
 # The same on what a new install gets. Some libraries' latest releases need a later Python than 3.11.
 test-newest:
-	uv venv --clear --python '>=3.13' build/newest
+	uv venv --clear --python '>=3.14' build/newest
 	uv pip install --python build/newest --editable ".[test]"
 	NUMBA_CACHE_DIR=$(CURDIR)/build/newest/kernels build/newest/bin/$(PYTEST)
 

@@ -58,7 +58,14 @@ def taking(keywords: type, model: type) -> Callable[[Function], Function]:
 def taking_fields(
     model: Callable[Arguments, Any],
 ) -> Callable[[Callable[..., Outcome]], Callable[Concatenate[Any, Any, Arguments], Outcome]]:
-    """`taking`, for a call whose two arguments, or `cls` and one, are followed by the fields of `model`."""
+    """`taking`, for a call whose two arguments are followed by the fields of `model`."""
+    return taking(model, model)  # type: ignore[arg-type]
+
+
+def taking_table_and_fields(
+    model: Callable[Arguments, Any],
+) -> Callable[[Callable[..., Outcome]], Callable[Concatenate[Any, Arguments], Outcome]]:
+    """The same with one argument. On Python 3.14, jedi completes neither kind in a class method."""
     return taking(model, model)  # type: ignore[arg-type]
 
 

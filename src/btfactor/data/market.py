@@ -22,7 +22,7 @@ from btfactor.data.futures.bars import rolls_until
 from btfactor.data.notes import collecting
 from btfactor.data.resampling import resampled
 from btfactor.errors import InputError
-from btfactor.signatures import taking, taking_fields
+from btfactor.signatures import taking, taking_table_and_fields
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,20 +66,20 @@ class Market(MarketArrays):
     entered: by asset, its entry bar, where a live account holds on to the one that it first saw.
     """
 
-    @classmethod
-    @taking_fields(Inputs)
-    def from_prices(cls, prices: pd.DataFrame, **inputs: Any) -> Market:
+    @staticmethod
+    @taking_table_and_fields(Inputs)
+    def from_prices(prices: pd.DataFrame, **inputs: Any) -> Market:
         """A market from prices adjusted for splits and dividends. Every table aligns by date and name.
 
         prices: dates x assets, or a long table of `date, asset, price` whose other columns become fields.
         """
-        return cls._assembled(prices, "prices", Inputs(**inputs))
+        return Market._assembled(prices, "prices", Inputs(**inputs))
 
-    @classmethod
-    @taking_fields(Inputs)
-    def from_returns(cls, returns: pd.DataFrame, **inputs: Any) -> Market:
+    @staticmethod
+    @taking_table_and_fields(Inputs)
+    def from_returns(returns: pd.DataFrame, **inputs: Any) -> Market:
         """A market from decimal total returns, wide or long."""
-        return cls._assembled(returns, "returns", Inputs(**inputs))
+        return Market._assembled(returns, "returns", Inputs(**inputs))
 
     @classmethod
     @taking(Inputs, Inputs)

@@ -55,7 +55,7 @@ def seeded(seed: int, device: str | torch.device = "cpu") -> Iterator[None]:
         seed_torch(seed)
         restore.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
-        # `use_deterministic_algorithms` sets the same mode, but imports torch's compiler.
+        # `use_deterministic_algorithms` sets the same mode, but imports torch's compiler in more versions.
         if not torch.are_deterministic_algorithms_enabled():
             restore.callback(torch.set_deterministic_debug_mode, "default")
             torch.set_deterministic_debug_mode("warn")

@@ -90,7 +90,8 @@ def read_mornings(folder: Path) -> pd.DataFrame:
     """Those that stand. It writes nothing, and does not wait for a caller that has the journal open."""
     path = folder / JOURNAL
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", 1.0, uri=True)) as connection:
+        address = f"{path.absolute().as_uri()}?mode=ro"
+        with closing(sqlite3.connect(address, timeout=1.0, uri=True)) as connection:
             journal = Journal(connection)
             journal._check_version(path)
             return journal.standing("mornings")
