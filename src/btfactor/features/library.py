@@ -22,7 +22,7 @@ from btfactor.features.formulas.kernels.panels import last_values
 from btfactor.features.formulas.names import Namespace
 from btfactor.features.formulas.source import PanelSource
 from btfactor.features.formulas.store import Store
-from btfactor.features.formulas.translation import built_in, fields_behind
+from btfactor.features.formulas.translation import built_in
 
 Names = str | Iterable[str] | None
 # Only fields that are spelt as in the definitions count.
@@ -56,9 +56,8 @@ def available(fields: Collection[str], names: Names = None) -> list[str]:
 def inputs(names: Names = None) -> tuple[str, ...]:
     """Every field that these characteristics may read, for a Feature's `inputs`."""
     found = _translated(_WORDS)
-    return tuple(
-        sorted(fields_behind(found.graph, [found.formulas[name] for name in expand(names)], found.source))
-    )
+    values = [found.formulas[name] for name in expand(names)]
+    return tuple(sorted(found.source.fields_behind(found.graph, values)))
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,7 @@ from formula_panels import assert_close, awkward, candle_market, computed, on_ma
 
 from btfactor.api.feed import Fields
 from btfactor.features.formulas import PanelSource, evaluate, lacking
-from btfactor.features.formulas.translation import fields_behind, translate
+from btfactor.features.formulas.translation import translate
 
 X = awkward(1, bars=210)
 Y = awkward(2, bars=210)
@@ -165,7 +165,7 @@ def test_what_formulas_read_and_what_the_data_lacks():
     source = PanelSource.of(Fields(candle_market()))
     formulas = {"a": "first_available(book / cap, close)", "b": "neutralise(cap, sector)"}
     graph, values = translate(formulas, source)
-    assert set(fields_behind(graph, values.values(), source)) == {"close", "return", "market_cap", "sector"}
+    assert set(source.fields_behind(graph, values.values())) == {"close", "return", "market_cap", "sector"}
     errors = lacking({**formulas, "_c": "book / cap", "d": "rank(_c)", "e": "first_available(_c, 1)"}, source)
     assert {name: error.field for name, error in errors.items()} == {"d": "book"}
     assert_close(computed("first_available(x, absent, y)", x=X, y=Y), X.fillna(Y))

@@ -5,19 +5,9 @@ run on blocks of bars and tiles of assets (`evaluation`). In a run, `feature` an
 the values are read.
 """
 
-from btfactor.features.formulas.evaluation import evaluate
+from btfactor.features.formulas.evaluation import Values, evaluate
 from btfactor.features.formulas.source import PanelSource
-from btfactor.features.formulas.syntax import FormulaError, MissingField
-from btfactor.features.formulas.translation import BUILT_IN, lacking, parse
-from btfactor.features.formulas.values import Values
+from btfactor.features.formulas.syntax import BUILT_IN, FormulaError, parse
+from btfactor.features.formulas.translation import lacking
 
-__all__ = [
-    "BUILT_IN",
-    "FormulaError",
-    "MissingField",
-    "PanelSource",
-    "Values",
-    "evaluate",
-    "lacking",
-    "parse",
-]
+__all__ = ["BUILT_IN", "FormulaError", "PanelSource", "Values", "evaluate", "lacking", "parse"]

@@ -1,30 +1,27 @@
 """Operators on single cells. True is 1, false is 0, and what cannot be known is missing."""
 
 import math
+from collections.abc import Callable
 from functools import reduce
 
 from btfactor.features.formulas.graph import Value
 from btfactor.features.formulas.kernels.codes import Code
 
 
-def absolute(x: Value) -> Value:
-    return x.apply(Code.ABS)
+def _instruction(code: Code) -> Callable[..., Value]:
+    return lambda x, *others: x.apply(code, *others)
 
 
-def sqrt(x: Value) -> Value:
-    return x.apply(Code.SQRT)
-
-
-def log(x: Value) -> Value:
-    return x.apply(Code.LOG)
-
-
-def exp(x: Value) -> Value:
-    return x.apply(Code.EXP)
-
-
-def floor(x: Value) -> Value:
-    return x.apply(Code.FLOOR)
+absolute = _instruction(Code.ABS)
+sqrt = _instruction(Code.SQRT)
+log = _instruction(Code.LOG)
+exp = _instruction(Code.EXP)
+floor = _instruction(Code.FLOOR)
+maximum = _instruction(Code.MAXIMUM)
+minimum = _instruction(Code.MINIMUM)
+less = _instruction(Code.LESS)
+equal = _instruction(Code.EQUAL)
+where = _instruction(Code.WHERE)
 
 
 def sign(x: Value) -> Value:
@@ -42,24 +39,12 @@ def signed_power(x: Value, y: Value) -> Value:
     return sign(x) * power(absolute(x), y)
 
 
-def maximum(x: Value, y: Value) -> Value:
-    return x.apply(Code.MAXIMUM, y)
-
-
-def minimum(x: Value, y: Value) -> Value:
-    return x.apply(Code.MINIMUM, y)
-
-
 def clip(x: Value, low: Value, high: Value) -> Value:
     return minimum(maximum(x, low), high)
 
 
 def positive(x: Value) -> Value:
     return x.require(x, math.ulp(0.0))
-
-
-def less(x: Value, y: Value) -> Value:
-    return x.apply(Code.LESS, y)
 
 
 def greater(x: Value, y: Value) -> Value:
@@ -72,10 +57,6 @@ def at_most(x: Value, y: Value) -> Value:
 
 def at_least(x: Value, y: Value) -> Value:
     return less(x, y).affine(-1, 1)
-
-
-def equal(x: Value, y: Value) -> Value:
-    return x.apply(Code.EQUAL, y)
 
 
 def unequal(x: Value, y: Value) -> Value:
@@ -92,10 +73,6 @@ def both(x: Value, y: Value) -> Value:
 
 def either(x: Value, y: Value) -> Value:
     return negation(both(negation(x), negation(y)))
-
-
-def where(condition: Value, x: Value, y: Value) -> Value:
-    return condition.apply(Code.WHERE, x, y)
 
 
 def is_missing(x: Value) -> Value:

@@ -1,6 +1,6 @@
 """Computes formulas in blocks of bars. A block starts afresh from the history it needs, on any thread."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,11 +15,49 @@ from btfactor.features.formulas.kernels.tape import run_tape
 from btfactor.features.formulas.plan import Batch, batches
 from btfactor.features.formulas.source import PanelSource
 from btfactor.features.formulas.translation import translate
-from btfactor.features.formulas.values import Values
 
 MOST_VALUES = 4_000_000_000
 _BLOCK_BARS = 256
 _PANEL_CELLS = 50_000_000
+
+
+class Values(Mapping[str, np.ndarray]):
+    """By name, the values on `bars`: len(bars) x assets, and NaN where a cell was not kept.
+
+    Only the kept cells are stored, so each look-up makes a new array. `rows` makes a part of one.
+    """
+
+    def __init__(self, names: Sequence[str], bars: np.ndarray, kept: np.ndarray, dtype: type) -> None:
+        self.names = {name: row for row, name in enumerate(names)}
+        self.bars = bars
+        self.kept = kept
+        """len(bars) x assets."""
+        self.starts = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
+        """Where each bar's cells begin in `packed`, and where the last bar's end."""
+        self.packed: np.ndarray = np.empty((len(names), self.starts[-1]), dtype)
+        """Formulas x cells, bar after bar and in the order of the assets."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.rows(name, np.arange(len(self.bars)))
+
+    def rows(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """One formula on some of its rows, which are places in `bars`."""
+        packed = self.packed[self.names[name]]
+        values = np.full((len(rows), self.kept.shape[1]), np.nan, self.packed.dtype)
+        if len(rows) == 1 or (len(rows) and (rows[1:] == rows[:-1] + 1).all()):
+            first = rows[0]
+            stop = rows[-1] + 1
+            values[self.kept[first:stop]] = packed[self.starts[first] : self.starts[stop]]
+            return values
+        for target, row in zip(values, rows, strict=True):
+            target[self.kept[row]] = packed[self.starts[row] : self.starts[row + 1]]
+        return values
 
 
 def evaluate(
@@ -110,11 +148,11 @@ def _compute(source: PanelSource, universe: np.ndarray, values: Values, batch: B
     height = batch.earlier + stop - int(wanted[0])
     runs, ends = _runs(kept[:, columns] & real, wanted - wanted[0], values.starts[rows.start])
     scratch = _aligned(scratch_cells(batch.earlier + 1))
-    for tape, steps in batch.stages:
+    for tape in batch.tapes:
         registers = _aligned(tape.registers * height * LANES)
         instructions = tape.laid_out(batch.earlier, height)
         run_tape(instructions, tape.numbers, registers, scratch, panels, height, runs, ends, values.packed)
-        for node in steps:
+        for node in tape.steps:
             function, operands, numbers, _ = batch.terms[node]
             assert callable(function)
             bars = bars_of(node)

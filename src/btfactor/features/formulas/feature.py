@@ -14,7 +14,8 @@ from btfactor.errors import InputError
 from btfactor.features.formulas.characteristics import DEFINITIONS
 from btfactor.features.formulas.source import PanelSource
 from btfactor.features.formulas.store import SCALINGS, Store
-from btfactor.features.formulas.translation import BUILT_IN, lacking, parse, texts_of
+from btfactor.features.formulas.syntax import BUILT_IN, parse, public, texts_of
+from btfactor.features.formulas.translation import lacking
 from btfactor.words import and_more
 
 _USUAL = {"open", "high", "low", "vwap", "benchmark", "sector", UNADJUSTED_CLOSE}.union(
@@ -51,7 +52,7 @@ class Formulas(OnDemand):
     @property
     def names(self) -> list[str]:
         """The fields, in order. Those that were left out are not in `view.fields`."""
-        return [name for name in texts_of(self.formulas) if not name.startswith("_")]
+        return public(texts_of(self.formulas))
 
     def over(self, fields: Fields, due: np.ndarray) -> Store:
         texts = texts_of(self.formulas)

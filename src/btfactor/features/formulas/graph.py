@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -139,3 +139,15 @@ class Value:
 
 def _number(value: Value | float) -> float | None:
     return value.number if isinstance(value, Value) else float(value)
+
+
+def ancestors(terms: Sequence[Term], values: Iterable[Value], given: Container[int] = ()) -> list[int]:
+    """The nodes behind `values`, operands first. What lies behind the `given` nodes is left out."""
+    found: set[int] = set()
+    waiting = [value.node for value in values]
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            if node not in given:
+                waiting += [each.node for each in terms[node].operands]
+    return sorted(found)

@@ -42,31 +42,21 @@ def presence(x: Value) -> Value:
     """1 where there is a value, else 0. Terms with the same gaps get one node, and share their counts."""
     while True:
         operation, operands = x.term[:2]
-        bounded = operation in (Code.MAXIMUM, Code.MINIMUM) and math.isfinite(_or_nan(operands[1].number))
-        if not (bounded or operation is Code.ABS):
+        bound = operands[1].number if operation in (Code.MAXIMUM, Code.MINIMUM) else None
+        if operation is not Code.ABS and (bound is None or math.isnan(bound)):
             return x.apply(Code.PRESENT)
         x = operands[0].ago(x.lag)
 
 
-def _or_nan(number: float | None) -> float:
-    return math.nan if number is None else number
-
-
 @_remembered
+def joined(x: Value, join: Callable[[Value, Value], Value], bars: int) -> Value:
+    """A statistic that `join(older, newer)` makes from the same statistic of the two parts."""
+    return x if bars == 1 else join(*_parts(joined, x, join, bars=bars))
+
+
 def total(x: Value, bars: int) -> Value:
     """The sum of values that have no gaps."""
-    if bars == 1:
-        return x
-    older, newer = _parts(total, x, bars=bars)
-    return older + newer
-
-
-@_remembered
-def product(x: Value, bars: int) -> Value:
-    if bars == 1:
-        return x
-    older, newer = _parts(product, x, bars=bars)
-    return older * newer
+    return joined(x, Value.__add__, bars)
 
 
 @_remembered
@@ -86,14 +76,6 @@ def faded(x: Value, keep: float, bars: int) -> Value:
         return x
     older, newer = _parts(faded, x, keep, bars=bars)
     return older * keep ** split(bars)[1] + newer
-
-
-@_remembered
-def latest(x: Value, bars: int) -> Value:
-    if bars == 1:
-        return x
-    older, newer = _parts(latest, x, bars=bars)
-    return newer.apply(Code.COALESCE, older)
 
 
 @_remembered

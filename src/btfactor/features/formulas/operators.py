@@ -5,13 +5,14 @@ An operator's parameters say how each argument is read:
     window   bars, rounded down. It needs half of them, or as many as `min_bars=` says
     lag      bars, rounded down, from 0
     share    a number from 0 to 1
+    labels   a grouping of the data, or a value
     others   any number of further values
     x, y...  values. In brackets, the argument may be left out
 """
 
 from collections.abc import Callable
 from difflib import get_close_matches
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,10 @@ def _of_many(join: Callable[[Value, Value], Value]) -> Operator:
     return Operator(lambda *values: reduce(join, values), "x, y, others")
 
 
+def _of_pair(statistic: Callable[[Pair], Value], parameters: str) -> Operator:
+    return Operator(lambda y, x, window: statistic(Pair(y, x, window)), parameters)
+
+
 OURS = {
     "abs": Operator(cells.absolute, "x"),
     "sign": Operator(cells.sign, "x"),
@@ -64,7 +69,7 @@ OURS = {
     "where": Operator(cells.where, "condition, x, y"),
     "isnan": Operator(cells.is_missing, "x"),
     "coalesce": Operator(cells.coalesce, "x, y, others"),
-    "delay": Operator(windows.delay, "x, lag"),
+    "delay": Operator(Value.ago, "x, lag"),
     "delta": Operator(windows.delta, "x, lag"),
     "ts_backfill": Operator(windows.backfill, "x, window"),
     "ts_count": Operator(windows.count, "x, window"),
@@ -85,18 +90,19 @@ OURS = {
     "ts_rank": Operator(windows.rank, "x, window"),
     "ts_quantile": Operator(windows.quantile, "x, window, share"),
     "ts_median": Operator(windows.median, "x, window"),
-    "ts_corr": Operator(windows.correlation, "x, y, window"),
-    "ts_cov": Operator(windows.covariance, "x, y, window"),
-    "ts_slope": Operator(windows.slope, "y, [x], window"),
-    "ts_rsquare": Operator(windows.rsquare, "y, [x], window"),
-    "ts_residual": Operator(windows.residual, "y, [x], window"),
+    "ts_corr": _of_pair(Pair.correlation, "x, y, window"),
+    "ts_cov": _of_pair(Pair.covariance, "x, y, window"),
+    "ts_slope": _of_pair(Pair.slope, "y, [x], window"),
+    "ts_rsquare": _of_pair(Pair.rsquare, "y, [x], window"),
+    "ts_residual": _of_pair(Pair.residual, "y, [x], window"),
     "decay_linear": Operator(windows.linear_decay, "x, window"),
     "decay_exp": Operator(windows.exponential_decay, "x, window"),
-    "rank": Operator(lambda x: step(across.rank, x), "x"),
-    "zscore": Operator(lambda x: step(across.zscore, x), "x"),
+    "rank": Operator(partial(step, across.rank), "x"),
+    "zscore": Operator(partial(step, across.zscore), "x"),
     "winsorise": Operator(_winsorise, "x, [tail]"),
     "scale": Operator(_scale, "x, [size]"),
-    "universe_mean": Operator(lambda x: step(across.mean, x), "x"),
+    "group_neutralise": Operator(partial(step, across.neutralise_groups), "x, labels"),
+    "universe_mean": Operator(partial(step, across.mean), "x"),
     # WorldQuant BRAIN's.
     "add": _of_many(Value.__add__),
     "subtract": Operator(Value.__sub__, "x, y"),
@@ -106,7 +112,7 @@ OURS = {
     "inverse": Operator(lambda x: x.graph.constant(1) / x, "x"),
     "and": Operator(cells.both, "x, y"),
     "or": Operator(cells.either, "x, y"),
-    "normalize": Operator(lambda x: step(across.neutralise, x), "x"),
+    "normalize": Operator(partial(step, across.neutralise), "x"),
     "ts_arg_min": Operator(windows.bars_since_lowest, "x, window"),
     "ts_arg_max": Operator(windows.bars_since_highest, "x, window"),
     "ts_av_diff": Operator(lambda x, window: x - windows.mean(x, window), "x, window"),
@@ -244,9 +250,9 @@ _QLIB = {name: OURS[ours] for name, ours in _RENAMED_IN_QLIB.items()} | {
     "IdxMin": Operator(_since_first_quote(windows.place_of_lowest), "x, window"),
     "IdxMax": Operator(_since_first_quote(windows.place_of_highest), "x, window"),
     "Corr": Operator(_qlib_correlation, "x, y, window"),
-    "Slope": Operator(lambda y, window: windows.slope(y, None, window), "y, window"),
+    "Slope": Operator(lambda y, window: Pair(y, None, window).slope(), "y, window"),
     "Rsquare": Operator(_qlib_rsquare, "y, window"),
-    "Resi": Operator(lambda y, window: windows.residual(y, None, window), "y, window"),
+    "Resi": Operator(lambda y, window: Pair(y, None, window).residual(), "y, window"),
     "EMA": Operator(_qlib_ema, "x, span"),
     "Not": Operator(cells.negation, "x"),
     "Lt": Operator(comparison_in_qlib(cells.less), "x, y"),

@@ -1,12 +1,12 @@
 """From a graph to tapes of instructions, with the steps across assets between them."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from btfactor.features.formulas.graph import Graph, Term, Value
+from btfactor.features.formulas.graph import Graph, Term, Value, ancestors
 from btfactor.features.formulas.kernels.codes import LANES, OPERANDS, Code
 
 # Each step across assets holds whole panels, so formulas that have many are run a few at a time.
@@ -19,18 +19,14 @@ class Tape(NamedTuple):
     lags: np.ndarray
     numbers: np.ndarray
     registers: int
+    steps: list[int]
+    """The nodes that are computed across assets once the tape has saved their operands."""
 
     def laid_out(self, earlier: int, height: int) -> np.ndarray:
         """The instructions for registers of `height` rows, of which the first `earlier` are history."""
         first_rows = earlier - self.lines[:, 1:2]
         cells = (self.lines[:, 2:] * height + first_rows - self.lags) * LANES
         return np.hstack([self.lines[:, :1], first_rows, cells])
-
-
-class Stage(NamedTuple):
-    tape: Tape
-    steps: list[int]
-    """The nodes that are computed across assets once the tape has saved their operands."""
 
 
 class Batch:
@@ -51,12 +47,12 @@ class Batch:
         for node in nodes:
             below = max((depth[each.node] for each in terms[node].operands), default=0)
             depth[node] = below + callable(terms[node].operation)
-        self.stages = []
+        self.tapes = []
         for level in range(max(depth.values()) + 1):
             steps = [node for node in self.steps if depth[node] == level + 1]
             emitted = [(row, value) for row, value in outputs.items() if depth[value.node] == level]
             sinks = [(Term(Code.EMIT, (value,), (row,)), 0) for row, value in emitted] + self._saves(steps)
-            self.stages.append(Stage(self._tape(sinks), steps))
+            self.tapes.append(self._tape(sinks, steps))
 
     def _saves(self, steps: list[int]) -> list[tuple[Term, int]]:
         saves = []
@@ -68,7 +64,7 @@ class Batch:
                 )
         return saves
 
-    def _tape(self, sinks: list[tuple[Term, int]]) -> Tape:
+    def _tape(self, sinks: list[tuple[Term, int]], steps: list[int]) -> Tape:
         """A result leaves as soon as it is known, and its register is reused while still in the cache."""
         leaving = defaultdict(list)
         for sink, reach in sinks:
@@ -93,19 +89,7 @@ class Batch:
             lags[step, 1 : 1 + len(term.operands)] = [each.lag for each in term.operands]
             numbers[step, : len(term.numbers)] = term.numbers
             free += [held.pop(each) for each in {x.node for x in term.operands} if last_use[each] == step]
-        return Tape(lines, lags, numbers, len(held) + len(free))
-
-
-def ancestors(terms: Sequence[Term], values: Iterable[Value], given: Container[int] = ()) -> list[int]:
-    """The nodes behind `values`, operands first. What lies behind the `given` nodes is left out."""
-    found: set[int] = set()
-    waiting = [value.node for value in values]
-    while waiting:
-        if (node := waiting.pop()) not in found:
-            found.add(node)
-            if node not in given:
-                waiting += [each.node for each in terms[node].operands]
-    return sorted(found)
+        return Tape(lines, lags, numbers, len(held) + len(free), steps)
 
 
 def _reach(terms: Sequence[Term], nodes: list[int], outputs: Iterable[Value]) -> dict[int, int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from btfactor.data.benchmark import series_values
 from btfactor.data.clock import MONTH, Clock, days, month_ends
 from btfactor.data.market import Market
 from btfactor.data.panels import first_bars
-from btfactor.features.formulas.graph import BAR
+from btfactor.features.formulas.graph import BAR, Graph, Value, ancestors
 from btfactor.features.formulas.kernels.panels import adjust_forward
 
 ADJUSTMENT = "<adjustment>"
@@ -124,6 +124,14 @@ class PanelSource:
             return np.where(codes >= 0, codes, np.nan)
         values = self._adjustment if name == ADJUSTMENT else self.fields[name]
         return values(bars).take(columns, axis=1) if callable(values) else _cells(values, bars, columns)
+
+    def fields_behind(self, graph: Graph, values: Iterable[Value]) -> tuple[str, ...]:
+        """The fields, groupings and series that `values` read. They may also read the masks and the clock."""
+        read = {graph.terms[node].operation for node in ancestors(graph.terms, values)}
+        if ADJUSTMENT in read:
+            read |= {"return", "close"}
+        series = [name for name in self.series if SERIES + name in read]
+        return (*(name for name in (*self.fields, *self.groups) if name in read), *series)
 
     def grouping(self, name: str) -> Grouping:
         if name not in self._groupings:

@@ -10,12 +10,11 @@ import numpy as np
 
 from btfactor.api.feed import Computed, Fields
 from btfactor.features.formulas import across
-from btfactor.features.formulas.evaluation import compute
+from btfactor.features.formulas.evaluation import Values, compute
 from btfactor.features.formulas.graph import BAR, Graph, Value
 from btfactor.features.formulas.operators import step
 from btfactor.features.formulas.source import SERIES, PanelSource
-from btfactor.features.formulas.translation import fields_behind, translate
-from btfactor.features.formulas.values import Values
+from btfactor.features.formulas.translation import translate
 
 STRETCH_VALUES = 48_000_000
 """About how many values are computed at a time, at 4 bytes each."""
@@ -65,7 +64,7 @@ class Store:
             for name, value in self._results.items():
                 self._results[name] = value if shared[value.node] else step(scale, value)
         self.names = tuple(self._results)
-        direct = fields_behind(self._graph, self._results.values(), self._source)
+        direct = self._source.fields_behind(self._graph, self._results.values())
         self.inputs = fields.only(direct)
         earlier = {name for each in self.inputs.computed.values() for name in each.series}
         self.series = tuple(sorted(earlier | (self._source.series.keys() & set(direct))))

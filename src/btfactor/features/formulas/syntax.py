@@ -4,11 +4,16 @@ import ast
 import math
 import re
 from bisect import bisect_right
+from collections.abc import Iterable, Mapping
 from typing import NoReturn
 
 from btfactor.errors import InputError
+from btfactor.features.formulas.alpha158 import ALPHA158
 
+BUILT_IN = {"alpha158": ALPHA158}
+MOST_FORMULAS = 2_000
 MOST_CHARACTERS = 10_000
+MOST_CHARACTERS_IN_ALL = 250_000
 DEEPEST_BRACKETS = 50
 THEN = "then"
 """`c ? a : b` is parsed as `c if then(a) else b`, which groups in the same way."""
@@ -144,3 +149,33 @@ class Formula:
 
 def _awaits_value(token: re.Match[str]) -> bool:
     return token[0] in _KEYWORDS or (token.lastgroup == "sign" and token[0] != ")")
+
+
+def texts_of(formulas: Mapping[str, str] | str) -> Mapping[str, str]:
+    """Formulas by name. A text is a built-in set, or else a formula and its name."""
+    return BUILT_IN.get(formulas.lower(), {formulas: formulas}) if isinstance(formulas, str) else formulas
+
+
+def public(names: Iterable[str]) -> list[str]:
+    """A formula whose name starts with `_` only serves later ones, and needs its fields only if they do."""
+    return [name for name in names if not name.startswith("_")]
+
+
+def parse(formulas: Mapping[str, str] | str) -> list[Formula]:
+    """Check the syntax, which needs no data."""
+    formulas = texts_of(formulas)
+    if not isinstance(formulas, Mapping):
+        raise InputError(f"The formulas are a {type(formulas).__name__}. Give {{name: text}}, or 'alpha158'.")
+    if len(formulas) > MOST_FORMULAS:
+        raise InputError(
+            f"There are {len(formulas):,} formulas. Compute at most {MOST_FORMULAS:,} at a time."
+        )
+    for name, text in formulas.items():
+        if not isinstance(name, str) or not isinstance(text, str):
+            raise InputError(f"The formula {name!r} is {text!r}. Give its name and the formula as text.")
+    if (length := sum(map(len, formulas.values()))) > MOST_CHARACTERS_IN_ALL:
+        raise InputError(
+            f"The formulas have {length:,} characters, over the limit of {MOST_CHARACTERS_IN_ALL:,}. "
+            "Compute fewer at a time."
+        )
+    return [Formula(name, text) for name, text in formulas.items()]

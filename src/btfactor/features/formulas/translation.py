@@ -1,30 +1,33 @@
 """From formulas' texts to one graph."""
 
+from __future__ import annotations
+
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, reduce
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn
+
+import numpy as np
 
 from btfactor.data.restated import REMEDY, UNADJUSTED_CLOSE
-from btfactor.errors import InputError, did_you_mean
-from btfactor.features.formulas import cells
-from btfactor.features.formulas.alpha158 import ALPHA158
-from btfactor.features.formulas.calls import Call
+from btfactor.errors import did_you_mean
+from btfactor.features.formulas import across, cells, operators
 from btfactor.features.formulas.characteristics import CHARACTERISTICS, DEFINITIONS
-from btfactor.features.formulas.graph import Graph, Value
+from btfactor.features.formulas.graph import Graph, Term, Value
 from btfactor.features.formulas.names import Namespace, UnknownName
-from btfactor.features.formulas.operators import COMPARISONS, comparison_in_qlib
-from btfactor.features.formulas.plan import ancestors
-from btfactor.features.formulas.source import ADJUSTMENT, SERIES, PanelSource
-from btfactor.features.formulas.syntax import THEN, Formula, MissingField
+from btfactor.features.formulas.operators import ALIASES, OURS, QLIB, Operator, step
+from btfactor.features.formulas.source import PanelSource
+from btfactor.features.formulas.syntax import THEN, Formula, MissingField, parse, public
+from btfactor.features.formulas.windows import Window
+from btfactor.words import counted
 
-BUILT_IN = {"alpha158": ALPHA158}
-MOST_FORMULAS = 2_000
-MOST_CHARACTERS_IN_ALL = 250_000
 MOST_TERMS = 50_000
 MOST_HISTORY = 40_000
 DEEPEST = 100
+LONGEST_WINDOW = 10_000
+MOST_REGRESSORS = 30
 # The fields that are known to be neither per share nor a count of shares, nor a firm's total.
 _WITHOUT_SHARES = {"return", "index", "universe", "traded_value"}
 
@@ -35,9 +38,8 @@ _ARITHMETIC: dict[type, Callable[[Value, Value], Value]] = {
     ast.Div: Value.__truediv__,
     ast.Pow: cells.power,
 }
-
-
-Item = TypeVar("Item")
+# The functions that need more than their arguments' values. Each is a method of `Call`.
+_SPECIAL = ("neutralise", "raw", "first_available", "months", "months_ago")
 
 
 class Translator:
@@ -60,8 +62,7 @@ class Translator:
                 self._depth -= 1
             if value.history > MOST_HISTORY:
                 self.formula.fail(
-                    node,
-                    f"This looks back {value.history:,} bars. Keep it to {MOST_HISTORY:,}.",
+                    node, f"This looks back {value.history:,} bars. Keep it to {MOST_HISTORY:,}."
                 )
             if len(self.names.graph.terms) > MOST_TERMS:
                 self.formula.fail(
@@ -95,17 +96,6 @@ class Translator:
             raise MissingField(self.formula.message(node, problem), name)
         return found
 
-    def available(self, nodes: Sequence[ast.expr]) -> list[Value]:
-        """The values of those `nodes` whose fields the data has. There must be one."""
-        found = []
-        for node in nodes:
-            try:
-                found.append(self.value(node))
-            except MissingField:
-                if node is nodes[-1] and not found:
-                    raise
-        return found
-
     def refuse_level(self, node: ast.expr) -> NoReturn:
         problem = (
             "This needs the true level of a price or a volume, and the data's are restated for later splits. "
@@ -118,7 +108,7 @@ class Translator:
         source = self.names.source
         for level, other in (left, right), (right, left):
             if level.node in self.names.rebased:
-                read = set(fields_behind(self.names.graph, [other], source)) & source.fields.keys()
+                read = set(source.fields_behind(self.names.graph, [other])) & source.fields.keys()
                 is_screen = isinstance(node, ast.Compare) and bool(other.number)
                 if is_screen or read - source.restated - _WITHOUT_SHARES:
                     self.refuse_level(node)
@@ -181,13 +171,13 @@ class Translator:
         for left, sign, right in zip(
             [node.left, *node.comparators], node.ops, node.comparators, strict=False
         ):
-            compare = COMPARISONS[type(sign).__name__]
+            compare = operators.COMPARISONS[type(sign).__name__]
             grouping = self.grouping(left)
             if grouping and compare in (cells.equal, cells.unequal):
                 yield compare(self.names.graph.input(grouping), self._label(grouping, right))
             else:
                 self._check_levels(node, self.value(left), self.value(right))
-                build = comparison_in_qlib(compare) if self.formula.is_qlib else compare
+                build = operators.comparison_in_qlib(compare) if self.formula.is_qlib else compare
                 yield build(self.value(left), self.value(right))
 
     def _label(self, grouping: str, node: ast.expr) -> Value:
@@ -201,29 +191,174 @@ class Translator:
         return self.names.graph.constant(labels.index(label) if label in labels else -1)
 
 
-def texts_of(formulas: Mapping[str, str] | str) -> Mapping[str, str]:
-    """Formulas by name. A text is a built-in set, or else a formula and its name."""
-    return BUILT_IN.get(formulas.lower(), {formulas: formulas}) if isinstance(formulas, str) else formulas
+class Call:
+    """A function call in a formula: which operator it means, and whether its arguments fit."""
 
+    def __init__(self, translator: Translator, node: ast.Call) -> None:
+        self.translator = translator
+        self.formula = translator.formula
+        self.source = translator.names.source
+        self.graph = translator.names.graph
+        self.node = node
+        self.name = self.formula.word(node.func)
 
-def parse(formulas: Mapping[str, str] | str) -> list[Formula]:
-    """Check the syntax, which needs no data."""
-    formulas = texts_of(formulas)
-    if not isinstance(formulas, Mapping):
-        raise InputError(f"The formulas are a {type(formulas).__name__}. Give {{name: text}}, or 'alpha158'.")
-    if len(formulas) > MOST_FORMULAS:
-        raise InputError(
-            f"There are {len(formulas):,} formulas. Compute at most {MOST_FORMULAS:,} at a time."
+    def value(self) -> Value:
+        name = ALIASES.get(self.name.lower(), self.name.lower())
+        count = len(self.node.args)
+        if self.name in QLIB and not (self.name == "Rank" and count == 1):
+            return self._bound(QLIB[self.name])
+        if name == "rank" and count == 2:
+            self._fail(
+                "rank(x) compares assets, and takes no window. For a rank in time, use ts_rank(x, window)."
+            )
+        if name in OURS:
+            return self._bound(OURS[name])
+        if name in ("min", "max"):
+            self._refuse_window_or_bound(name)
+            return self._bound(OURS[f"{name}imum"])
+        if name not in _SPECIAL:
+            hint = operators.hint_for(name, [*ALIASES, *OURS, *_SPECIAL])
+            self._fail(f"There is no function '{self.name}'. {hint}")
+        self._fewest_bars(allowed=False)
+        return getattr(self, name)()
+
+    def _refuse_window_or_bound(self, name: str) -> None:
+        """min(x, 3) is over three bars in WorldQuant's 101 alphas, and a cap of 3 nearly everywhere else."""
+        match [self.translator.value(node).number for node in self.node.args]:
+            case [None, float(number)] if number >= 2:
+                self._fail(
+                    f"{self.name}(x, {number:g}) is ambiguous. Write {name}imum(x, {number:g}) to compare "
+                    f"with that number, or ts_{name}(x, {number:g}) for a window of bars."
+                )
+
+    def _fail(self, problem: str, place: ast.expr | ast.keyword | None = None) -> NoReturn:
+        self.formula.fail(place or self.node, problem)
+
+    def _expect(self, parameters: str, least: int, most: float) -> None:
+        if not least <= (count := len(self.node.args)) <= most:
+            given = counted(count, "argument")
+            self._fail(f"{self.name} is given {given}. Write {self.name}({parameters}).")
+
+    def _bound(self, operator: Operator) -> Value:
+        kinds = operator.parameters.split(", ")
+        required = sum(not kind.startswith("[") and kind != "others" for kind in kinds)
+        self._expect(operator.parameters, required, math.inf if "others" in kinds else len(kinds))
+        fewest = self._fewest_bars(allowed="window" in kinds)
+        over_time = not {"window", "lag", "span"}.isdisjoint(kinds)
+        nodes = list(self.node.args)
+        arguments: list[Any] = []
+        for kind in kinds:
+            if kind.startswith("[") and len(self.node.args) == required:
+                arguments.append(None)
+            elif kind == "others":
+                arguments += map(self.translator.value, nodes)
+            elif kind == "window":
+                arguments.append(self._window(nodes.pop(0), fewest, operator.is_qlib))
+            elif kind == "lag":
+                arguments.append(self._lag(nodes.pop(0), operator.is_qlib))
+            elif kind == "labels":
+                arguments.append(self._labels(nodes.pop(0)))
+            elif kind == "share":
+                arguments.append(self._number(nodes.pop(0), "quantile", 0, 1))
+            elif kind == "[tail]":
+                arguments.append(self._number(nodes.pop(0), "share of each tail", 0, 0.499))
+            elif kind == "span":
+                arguments.append(self._number(nodes.pop(0), "span", 0.001, LONGEST_WINDOW))
+            else:
+                value = self.translator.value(nodes.pop(0))
+                arguments.append(value.dated() if over_time and value.number is not None else value)
+        result = operator.build(*arguments)
+        if operator.build in operators.IN_UNITS_OF_X:
+            return self.translator.names.in_units_of(arguments[0], result)
+        return result
+
+    def _number(self, node: ast.expr, what: str, least: float, most: float) -> float:
+        number = self.translator.value(node).number
+        if number is None:
+            self._fail(f"The {what} of {self.name} must be a plain number. Give one.", node)
+        if number < 0 and what in ("lag", "window", "number of months"):
+            self._fail(f"A {what} of {number:g} would read the future. Count backwards from today.", node)
+        if not least <= number <= most:
+            self._fail(f"The {what} of {self.name} is {number:g}. Give {least:g} to {most:,g}.", node)
+        return number
+
+    def _fewest_bars(self, allowed: bool) -> ast.expr | None:
+        for place, keyword in enumerate(self.node.keywords):
+            if place or not allowed or self.formula.word(keyword) != "min_bars":
+                hint = "Only min_bars is given by name, once." if allowed else "Give its arguments in order."
+                self._fail(f"{self.name} does not take '{self.formula.word(keyword)}' here. {hint}", keyword)
+        return self.node.keywords[0].value if self.node.keywords else None
+
+    def _window(self, node: ast.expr, fewest: ast.expr | None, is_qlib: bool) -> Window:
+        if is_qlib and self.name != "WMA" and self.translator.value(node).number == 0:
+            bars = self.graph.all_bars
+        else:
+            bars = int(self._number(node, "window", 1, LONGEST_WINDOW))
+        if fewest is not None:
+            return Window(bars, max(math.ceil(self._number(fewest, "min_bars", 0, bars)), 1))
+        return Window(bars, 1 if is_qlib else (bars + 1) // 2)
+
+    def _lag(self, node: ast.expr, is_qlib: bool) -> int:
+        lag = int(self._number(node, "lag", 0, LONGEST_WINDOW))
+        if is_qlib and lag == 0:
+            self._fail("To Qlib a lag of 0 means the first bar that was loaded. Give 1 or more.", node)
+        return lag
+
+    def neutralise(self) -> Value:
+        self._expect("x, a grouping or formulas", 1, MOST_REGRESSORS + 1)
+        x, *others = self.node.args
+        groupings = [node for node in others if self.translator.grouping(node)]
+        if len(groupings) > 1:
+            self._fail(f"{self.name} takes one grouping. Keep the finer one.", groupings[1])
+        regressors = [self.translator.value(node) for node in others if node not in groupings]
+        if not groupings:
+            return step(across.neutralise, self.translator.value(x), *regressors)
+        return step(
+            across.neutralise_groups, self.translator.value(x), self._labels(groupings[0]), *regressors
         )
-    for name, text in formulas.items():
-        if not isinstance(name, str) or not isinstance(text, str):
-            raise InputError(f"The formula {name!r} is {text!r}. Give its name and the formula as text.")
-    if (length := sum(map(len, formulas.values()))) > MOST_CHARACTERS_IN_ALL:
-        raise InputError(
-            f"The formulas have {length:,} characters, over the limit of {MOST_CHARACTERS_IN_ALL:,}. "
-            "Compute fewer at a time."
-        )
-    return [Formula(name, text) for name, text in formulas.items()]
+
+    def _labels(self, node: ast.expr) -> Value:
+        grouping = self.translator.grouping(node)
+        return self.graph.input(grouping) if grouping else self.translator.value(node)
+
+    def raw(self) -> Value:
+        self._expect("field", 1, 1)
+        if not isinstance(field := self.node.args[0], ast.Name):
+            self._fail("raw takes the name of a field. Write raw(close).", field)
+        value = self.translator.named(field, self.translator.names.raw)
+        if value.term.operation in self.source.restated:
+            self.translator.refuse_level(self.node)
+        return value
+
+    def first_available(self) -> Value:
+        """Of the arguments whose fields the data has. There must be one."""
+        self._expect("x, others", 2, math.inf)
+        found = []
+        for node in self.node.args:
+            try:
+                found.append(self.translator.value(node))
+            except MissingField:
+                if node is self.node.args[-1] and not found:
+                    raise
+        return cells.coalesce(*found)
+
+    def months(self) -> Value:
+        self._expect("number", 1, 1)
+        months = self._months(self.node.args[0])
+        assert self.source.clock is not None
+        return self.graph.constant(max(round(months * self.source.clock.bars_per_year / 12), 1))
+
+    def months_ago(self) -> Value:
+        self._expect("x, number", 2, 2)
+        months = int(self._months(self.node.args[1]))
+        looks_back = np.max(np.arange(self.source.shape[0]) - self.source.bars_months_ago(months + 1))
+        x = self.translator.value(self.node.args[0])
+        return self.graph.add(Term(across.months_ago, (x,), (months,), int(looks_back)))
+
+    def _months(self, node: ast.expr) -> float:
+        if self.source.clock is None:
+            self._fail(f"{self.name} needs dates. Give the source a clock, or count in bars.")
+        return self._number(node, "number of months", 0, 480)
 
 
 @cache
@@ -241,10 +376,6 @@ def built_in(source: PanelSource, graph: Graph) -> Namespace:
     )
 
 
-def _translated(formulas: Mapping[str, str] | str, source: PanelSource) -> Namespace:
-    return _added(parse(formulas), Namespace(Graph(source.shape[0]), source))
-
-
 def _added(formulas: Iterable[Formula], names: Namespace) -> Namespace:
     for formula in formulas:
         try:
@@ -255,28 +386,15 @@ def _added(formulas: Iterable[Formula], names: Namespace) -> Namespace:
     return names
 
 
-def _public(named: Mapping[str, Item]) -> dict[str, Item]:
-    """A formula whose name starts with `_` only serves later ones, and needs its fields only if they do."""
-    return {name: item for name, item in named.items() if not name.startswith("_")}
-
-
 def translate(formulas: Mapping[str, str] | str, source: PanelSource) -> tuple[Graph, dict[str, Value]]:
     """The graph, and each formula's place in it."""
-    names = _translated(formulas, source)
-    for error in _public(names.lacking).values():
-        raise error
-    return names.graph, _public(names.formulas)
+    names = _added(parse(formulas), Namespace(Graph(source.shape[0]), source))
+    for name in public(names.lacking):
+        raise names.lacking[name]
+    return names.graph, {name: names.formulas[name] for name in public(names.formulas)}
 
 
 def lacking(formulas: Mapping[str, str] | str, source: PanelSource) -> dict[str, MissingField]:
     """The formulas that name something which `source` cannot give, each with its error."""
-    return _public(_translated(formulas, source).lacking)
-
-
-def fields_behind(graph: Graph, values: Iterable[Value], source: PanelSource) -> tuple[str, ...]:
-    """The fields, groupings and series that the formulas read. They may also read the masks and the clock."""
-    read = {graph.terms[node].operation for node in ancestors(graph.terms, values)}
-    if ADJUSTMENT in read:
-        read |= {"return", "close"}
-    series = [name for name in source.series if SERIES + name in read]
-    return (*(name for name in (*source.fields, *source.groups) if name in read), *series)
+    names = _added(parse(formulas), Namespace(Graph(source.shape[0]), source))
+    return {name: names.lacking[name] for name in public(names.lacking)}

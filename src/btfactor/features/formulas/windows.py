@@ -39,10 +39,6 @@ def _is_condition(x: Value) -> bool:
     return x.term.operation in (Code.LESS, Code.EQUAL, Code.AND, Code.PRESENT)
 
 
-def delay(x: Value, lag: int) -> Value:
-    return x.ago(lag)
-
-
 def delta(x: Value, lag: int) -> Value:
     return x - x.ago(lag)
 
@@ -52,7 +48,7 @@ def count(x: Value, window: Window) -> Value:
 
 
 def backfill(x: Value, window: Window) -> Value:
-    return merging.latest(x, window.bars)
+    return merging.joined(x, lambda older, newer: newer.apply(Code.COALESCE, older), window.bars)
 
 
 def total(x: Value, window: Window) -> Value:
@@ -65,7 +61,7 @@ def whole_total(x: Value, window: Window) -> Value:
 
 
 def product(x: Value, window: Window) -> Value:
-    return _enough(merging.product(_filled(x, 1.0), window.bars), x, window)
+    return _enough(merging.joined(_filled(x, 1.0), Value.__mul__, window.bars), x, window)
 
 
 def mean(x: Value, window: Window) -> Value:
@@ -195,23 +191,3 @@ class Pair:
     def residual(self) -> Value:
         y, x = (each - merging.mean(each, self.present, self.window.bars) for each in (self.y, self.x))
         return y - self.slope() * x
-
-
-def covariance(x: Value, y: Value, window: Window) -> Value:
-    return Pair(x, y, window).covariance()
-
-
-def correlation(x: Value, y: Value, window: Window) -> Value:
-    return Pair(x, y, window).correlation()
-
-
-def slope(y: Value, x: Value | None, window: Window) -> Value:
-    return Pair(y, x, window).slope()
-
-
-def rsquare(y: Value, x: Value | None, window: Window) -> Value:
-    return Pair(y, x, window).rsquare()
-
-
-def residual(y: Value, x: Value | None, window: Window) -> Value:
-    return Pair(y, x, window).residual()
