@@ -12,7 +12,7 @@ from btfactor.api.feature import Feature
 from btfactor.api.feed import Fields
 from btfactor.api.internals import latest_computed
 from btfactor.api.view import View
-from btfactor.data.clock import MONTH, Clock, Schedule, days, month_ends
+from btfactor.data.clock import Clock, Schedule, days
 from btfactor.data.panels import positive
 from btfactor.errors import InputError, did_you_mean
 from btfactor.features import cross_section
@@ -20,7 +20,7 @@ from btfactor.features.formulas.characteristics import CHARACTERISTICS, DEFINITI
 from btfactor.features.formulas.graph import Graph, Value
 from btfactor.features.formulas.kernels.panels import last_values
 from btfactor.features.formulas.names import Namespace
-from btfactor.features.formulas.source import PanelSource
+from btfactor.features.formulas.source import PanelSource, bars_months_ago
 from btfactor.features.formulas.store import Store
 from btfactor.features.formulas.translation import built_in
 
@@ -123,12 +123,7 @@ def monthly_index(view: View, months: int) -> np.ndarray:
     From a month's last bar these are month ends; from any other, the same day of each month. Each value is
     the month's last level up to then, and NaN if the name was silent throughout.
     """
-    dates = days(view.dates)
-    starts = dates[-1].astype("datetime64[M]") - np.arange(months + 1, -1, -1) * MONTH
-    targets = month_ends(starts)
-    if not view.clock.period_ends("monthly")[-1]:
-        targets = np.minimum(targets, days(starts) + (dates[-1] - days(starts[-1])))
-    bars = np.searchsorted(dates, targets, side="right") - 1
+    bars = bars_months_ago(view.clock, view.bar, np.arange(months + 1, -1, -1))
     levels = np.empty((months + 1, len(view.assets)))
     rows = bars - bars[0]
     last_values(view.window("index", int(rows[-1]) + 1), rows[:-1], rows[1:], levels)

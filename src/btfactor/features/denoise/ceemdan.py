@@ -27,7 +27,14 @@ def denoised(prices: np.ndarray, *, trials: int = 100, epsilon: float = 0.005, s
     result = np.array(prices, dtype=float)
     if result.ndim not in (1, 2):
         raise InputError(f"denoised: prices have shape {result.shape}. Give points, or points x assets.")
-    _check_ensemble(len(result), trials, epsilon)
+    points = len(result)
+    if not 0 <= epsilon < np.inf:
+        raise InputError(f"Denoising: epsilon is {epsilon}. Give a small share of the deviation, like 0.005.")
+    if trials < 1 or trials * points > MOST_NOISE_VALUES:
+        raise InputError(
+            f"Denoising: {trials:,} trials of {points:,} points. Give at least one trial, and at most "
+            f"{MOST_NOISE_VALUES:,} trials x points."
+        )
     for series in np.atleast_2d(result.T):
         present = np.isfinite(series)
         values = series[present]
@@ -89,13 +96,3 @@ def _noise_modes(points: int, trials: int, seed: int) -> np.ndarray:
     sifted = first_modes(noise)
     sifted = np.where(sifted.any(axis=1, keepdims=True), sifted, noise)
     return sifted / sifted.std(axis=1, keepdims=True)
-
-
-def _check_ensemble(points: int, trials: int, epsilon: float) -> None:
-    if not 0 <= epsilon < np.inf:
-        raise InputError(f"Denoising: epsilon is {epsilon}. Give a small share of the deviation, like 0.005.")
-    if trials < 1 or trials * points > MOST_NOISE_VALUES:
-        raise InputError(
-            f"Denoising: {trials:,} trials of {points:,} points. Give at least one trial, and at most "
-            f"{MOST_NOISE_VALUES:,} trials x points."
-        )

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from btfactor.data.clock import Clock
 from btfactor.features import cross_section
 from btfactor.features.formulas.kernels.panels import group_means, last_values
-from btfactor.features.formulas.source import PanelSource
+from btfactor.features.formulas.source import bars_months_ago
 from btfactor.features.ranking import ordered, percentiles
 
 # What is left of a variable that the others explain fully, as a share of its variance.
@@ -19,7 +20,7 @@ _ROUNDING = 1e-20
 
 
 class Rows(NamedTuple):
-    source: PanelSource
+    clock: Clock | None
     bars: np.ndarray
     """The market's bars."""
     first: int
@@ -109,7 +110,8 @@ def _residual(centred: list[np.ndarray]) -> np.ndarray:
 
 def months_ago(rows: Rows, x: np.ndarray, months: float) -> np.ndarray:
     """The last value in the month that ended `months` calendar months ago."""
-    after, until = (rows.source.bars_months_ago(int(months) + more)[rows.bars] for more in (1, 0))
+    assert rows.clock is not None
+    after, until = (bars_months_ago(rows.clock, rows.bars, int(months) + more) for more in (1, 0))
     found = np.empty(rows.universe.shape)
     last_values(x, after - rows.first, until - rows.first, found)
     return found

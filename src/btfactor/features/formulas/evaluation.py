@@ -156,7 +156,7 @@ def _compute(source: PanelSource, universe: np.ndarray, values: Values, batch: B
             function, operands, numbers, _ = batch.terms[node]
             assert callable(function)
             bars = bars_of(node)
-            dates = Rows(source, bars, first, universe[bars].take(columns, axis=1) & real)
+            dates = Rows(source.clock, bars, first, universe[bars].take(columns, axis=1) & real)
             with np.errstate(all="ignore"):
                 found = function(dates, *(panels[batch.panels[each]] for each in operands), *numbers)
             panels[batch.loaded[node], bars - first] = found

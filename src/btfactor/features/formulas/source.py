@@ -65,6 +65,7 @@ class PanelSource:
     """Bars x assets, in the prices' own currencies, if `return` is in another."""
     point_values: np.ndarray | None = None
     """Per asset, or bars x assets. None if all are 1."""
+    _groupings: dict[str, Grouping] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, fields: Fields) -> PanelSource:
@@ -139,20 +140,6 @@ class PanelSource:
             self._groupings[name] = Grouping(pd.Index(labels), codes.reshape(np.shape(self.groups[name])))
         return self._groupings[name]
 
-    def bars_months_ago(self, months: int) -> np.ndarray:
-        """Per bar, the last bar up to the same day `months` earlier, or -1. Month ends go to month ends."""
-        assert self.clock is not None
-        dates = days(self.clock.dates)
-        this_month = dates.astype("datetime64[M]")
-        then = this_month - months * MONTH
-        same_day = np.minimum(month_ends(then), days(then) + (dates - days(this_month)))
-        targets = np.where(self.clock.period_ends("monthly"), month_ends(then), same_day)
-        return np.minimum(np.searchsorted(dates, targets, side="right") - 1, np.arange(len(dates)))
-
-    @cached_property
-    def _groupings(self) -> dict[str, Grouping]:
-        return {}
-
     @cached_property
     def _first_bars(self) -> np.ndarray:
         return np.zeros(self.shape[1], int) if self.quoted is None else first_bars(self.quoted)
@@ -174,6 +161,16 @@ class PanelSource:
     def _whole(self, name: str) -> np.ndarray:
         values = self.fields[name]
         return _read_only(values(np.arange(self.shape[0])) if callable(values) else values, float)
+
+
+def bars_months_ago(clock: Clock, bars: np.ndarray | int, months: np.ndarray | int) -> np.ndarray:
+    """The last bar up to the same day `months` before each of `bars`, or -1. Month ends go to month ends."""
+    dates = days(clock.dates)
+    this_month = dates[bars].astype("datetime64[M]")
+    then = this_month - months * MONTH
+    same_day = np.minimum(month_ends(then), days(then) + (dates[bars] - days(this_month)))
+    targets = np.where(clock.period_ends("monthly")[bars], month_ends(then), same_day)
+    return np.minimum(np.searchsorted(dates, targets, side="right") - 1, bars)
 
 
 def _series(market: Market, name: str, bars: np.ndarray) -> np.ndarray:

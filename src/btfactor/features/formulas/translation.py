@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from btfactor.data.clock import Clock
 from btfactor.data.restated import REMEDY, UNADJUSTED_CLOSE
 from btfactor.errors import did_you_mean
 from btfactor.features.formulas import across, cells, operators
@@ -18,7 +19,7 @@ from btfactor.features.formulas.characteristics import CHARACTERISTICS, DEFINITI
 from btfactor.features.formulas.graph import Graph, Term, Value
 from btfactor.features.formulas.names import Namespace, UnknownName
 from btfactor.features.formulas.operators import ALIASES, OURS, QLIB, Operator, step
-from btfactor.features.formulas.source import PanelSource
+from btfactor.features.formulas.source import PanelSource, bars_months_ago
 from btfactor.features.formulas.syntax import THEN, Formula, MissingField, parse, public
 from btfactor.features.formulas.windows import Window
 from btfactor.words import counted
@@ -344,21 +345,21 @@ class Call:
 
     def months(self) -> Value:
         self._expect("number", 1, 1)
-        months = self._months(self.node.args[0])
-        assert self.source.clock is not None
-        return self.graph.constant(max(round(months * self.source.clock.bars_per_year / 12), 1))
+        clock, months = self._months(self.node.args[0])
+        return self.graph.constant(max(round(months * clock.bars_per_year / 12), 1))
 
     def months_ago(self) -> Value:
         self._expect("x, number", 2, 2)
-        months = int(self._months(self.node.args[1]))
-        looks_back = np.max(np.arange(self.source.shape[0]) - self.source.bars_months_ago(months + 1))
+        clock, months = self._months(self.node.args[1])
+        bars = np.arange(self.source.shape[0])
+        looks_back = np.max(bars - bars_months_ago(clock, bars, int(months) + 1))
         x = self.translator.value(self.node.args[0])
-        return self.graph.add(Term(across.months_ago, (x,), (months,), int(looks_back)))
+        return self.graph.add(Term(across.months_ago, (x,), (int(months),), int(looks_back)))
 
-    def _months(self, node: ast.expr) -> float:
+    def _months(self, node: ast.expr) -> tuple[Clock, float]:
         if self.source.clock is None:
             self._fail(f"{self.name} needs dates. Give the source a clock, or count in bars.")
-        return self._number(node, "number of months", 0, 480)
+        return self.source.clock, self._number(node, "number of months", 0, 480)
 
 
 @cache
