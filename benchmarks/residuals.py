@@ -10,8 +10,8 @@ from benchmarks.book import book_of
 from benchmarks.timing import best_seconds, show
 from btfactor.features.residuals.models import pca_portfolios, regress
 from btfactor.strategies.residual_sharpe.networks import CnnTransformer
-from btfactor.strategies.residual_sharpe.reference import StockLayers
 from btfactor.strategies.residual_sharpe.training import Policy, Simulation, Windows
+from tests.stock_layers import StockLayers
 
 # Half of a published batch, since the stock layers need gigabytes for their attention matrices.
 DAYS = 64

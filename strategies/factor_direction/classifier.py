@@ -37,17 +37,9 @@ class Logistic:
 class Network:
     """Sigmoid hidden layers and a sigmoid output, trained by Adam on the log loss."""
 
-    def __init__(
-        self,
-        x: np.ndarray,
-        up: np.ndarray,
-        hidden: list[int],
-        seed: int,
-        batch_size: int | None,
-        **training: Any,
-    ) -> None:
+    def __init__(self, x: np.ndarray, up: np.ndarray, hidden: list[int], seed: int, **training: Any) -> None:
         self.layers = learn.Ensemble(x.shape[1], hidden, "sigmoid", seed=seed)
-        self.layers.fit(np.nan_to_num(x), up, loss="logistic", batch_size=batch_size or len(x), **training)
+        self.layers.fit(np.nan_to_num(x), up, loss="logistic", **training)
 
     def probability(self, x: np.ndarray) -> np.ndarray:
         # Each distinct row once, for the same reason. np.unique over rows is slow on large universes.

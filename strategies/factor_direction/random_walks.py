@@ -53,9 +53,9 @@ def _momentum(levels: np.ndarray) -> np.ndarray:
 def _out_of_sample(x: np.ndarray, up: np.ndarray, epochs: int, seed: int) -> pd.Series:
     """`x` is dates x walks x factors, and `up` dates x walks. The split is by time."""
     cut = int(TRAINING_SHARE * len(x))
-    network = Network(
-        np.concatenate(x[:cut]), up[:cut].ravel(), [8] * 3, seed, None, epochs=epochs, learning_rate=0.01
-    )
+    rose_then = up[:cut].ravel()
+    training = {"epochs": epochs, "batch_size": len(rose_then), "learning_rate": 0.01}
+    network = Network(np.concatenate(x[:cut]), rose_then, [8] * 3, seed, **training)
     return scores(up[cut:].ravel(), network.probability(np.concatenate(x[cut:])) > 0.5)
 
 

@@ -1,7 +1,7 @@
 """Choose a few factors, learn from them which stocks rise, and hold the likeliest against the least."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
@@ -77,17 +77,11 @@ class FactorDirection(bf.Strategy):
         return bf.Quantiles(fraction=self.fraction, long_only=self.long_only)
 
     def features(self) -> list[bf.Feature]:
-        scaling: dict[str, Any] = {
-            "names": self.factors,
-            "winsor": self.winsor,
-            "neutralise": self.neutralise,
-        }
+        kind = DenoisedCharacteristics if self.denoise else features.Characteristics
+        factors = kind(names=self.factors, winsor=self.winsor, neutralise=self.neutralise, prefix=PREFIX)
         if not self.denoise:
-            return [features.Characteristics(prefix=PREFIX, **scaling)]
-        return [
-            features.Denoised(months=self.denoise_months, trials=self.denoise_trials),
-            DenoisedCharacteristics(prefix=PREFIX, **scaling),
-        ]
+            return [factors]
+        return [features.Denoised(months=self.denoise_months, trials=self.denoise_trials), factors]
 
     def fit(self, view: bf.View) -> None:
         self.candidates = self._candidates(view)
@@ -97,11 +91,19 @@ class FactorDirection(bf.Strategy):
         x = samples.x[:, self.chosen]
         up = rose(samples.y)
         self.baseline = Logistic(x, up)
-        self.classifier = (
-            self._network(x, up, view.seed) if self.model == "network" and self.chosen else self.baseline
-        )
+        self.classifier: Logistic | Network = self.baseline
         diagnostics.record_fit(view, samples, coefficients.set_axis(self.candidates), self.chosen)
-        if isinstance(self.classifier, Network):
+        if self.model == "network" and self.chosen:
+            self.classifier = Network(
+                x,
+                up,
+                [self.width] * self.hidden_layers,
+                view.seed,
+                epochs=self.epochs,
+                batch_size=self.batch_size or len(x),
+                learning_rate=self.learning_rate,
+                device=self.device,
+            )
             view.record("Loss of the network", self.classifier.layers.losses, unit="Log loss")
 
     def forecast(self, view: bf.View) -> np.ndarray:
@@ -164,16 +166,3 @@ class FactorDirection(bf.Strategy):
             return learn.select_by_ic(coefficients, self.max_factors)
         select = learn.select_forward if self.selection == "forward" else learn.select_by_lasso
         return select(samples.x, rose(samples.y), samples.splits(self.folds), self.max_factors)
-
-    def _network(self, x: np.ndarray, up: np.ndarray, seed: int) -> Network:
-        hidden = [self.width] * self.hidden_layers
-        return Network(
-            x,
-            up,
-            hidden,
-            seed,
-            self.batch_size,
-            epochs=self.epochs,
-            learning_rate=self.learning_rate,
-            device=self.device,
-        )

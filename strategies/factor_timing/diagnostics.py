@@ -23,19 +23,6 @@ LABELS = {
 }
 
 
-def record_fit(
-    view: bf.View,
-    labels: pd.DataFrame,
-    drivers: np.ndarray,
-    correlations: np.ndarray,
-    dead: np.ndarray | None,
-) -> None:
-    """`drivers` and `correlations` are targets x drivers, and `dead` is a share of members by target."""
-    fit = pd.DataFrame({"labels": labels.count(), "training mean": labels.mean()})
-    view.record(FITS, fit if dead is None else fit.assign(**{"share of members dead": dead}))
-    view.record(DRIVERS, pd.DataFrame({"correlation": correlations.ravel()}, view.assets[drivers.ravel()]))
-
-
 def summarize(view: bf.View, records: Mapping[str, pd.DataFrame]) -> list[bf.Diagnostic]:
     if FITS not in records:
         return []

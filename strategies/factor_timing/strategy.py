@@ -10,10 +10,30 @@ from pydantic import Field
 import btfactor as bf
 from btfactor.strategies.factor_timing import diagnostics
 from btfactor.strategies.factor_timing.models import CrossMomentum, Network, Ridge, choose_drivers
-from btfactor.strategies.factor_timing.trading import Timed
 
 FEWEST_LABELS = 24
 UNFITTED = ("momentum", "buy_and_hold")
+
+
+class Timed(bf.Portfolio):
+    """Each factor is held on the side of its own score, whatever the others' are."""
+
+    trade: Literal["sign", "scaled"] = "sign"
+    """"sign": equal positions, 1 gross. "scaled": scores over volatility, 1 long and 1 short."""
+    lookback: int = 1
+    """Bars behind each score. From a year up, volatility is measured over ten years and not three."""
+
+    def weights(self, view: bf.View, scores: np.ndarray) -> np.ndarray:
+        if self.trade == "sign":
+            return np.nan_to_num(np.sign(scores)) / max(np.isfinite(scores).sum(), 1)
+        # Gupta and Kelly's: scores over annual volatility, capped at 2 in size.
+        year = view.bars_per_year
+        volatility = view.window("return", year * (3 if self.lookback < year else 10)).std(axis=0, ddof=1)
+        annual = np.where(volatility > 0, volatility * np.sqrt(year), np.nan)
+        scaled = np.nan_to_num(scores / annual).clip(-2, 2)
+        long = scaled.clip(min=0)
+        short = (-scaled).clip(min=0)
+        return long / (long.sum() or 1) - short / (short.sum() or 1)
 
 
 class FactorTiming(bf.Strategy):
@@ -61,10 +81,13 @@ class FactorTiming(bf.Strategy):
         self.targets = view.assets.get_indexer(y.columns)
         self.drivers = view.assets.get_indexer(x.columns)[columns]
         self.forecaster = self._forecaster(x.to_numpy()[:, columns], y.to_numpy(), correlations, view)
-        dead = self.forecaster.dead / self.members if isinstance(self.forecaster, Network) else None
-        diagnostics.record_fit(view, y, self.drivers, correlations, dead)
+        fit = pd.DataFrame({"labels": y.count(), "training mean": y.mean()})
         if isinstance(self.forecaster, Network):
+            fit["share of members dead"] = self.forecaster.dead / self.members
             view.record("Mean loss of the networks", self.forecaster.losses, unit="Squared error of z-scores")
+        view.record(diagnostics.FITS, fit)
+        chosen = pd.DataFrame({"correlation": correlations.ravel()}, view.assets[self.drivers.ravel()])
+        view.record(diagnostics.DRIVERS, chosen)
 
     def forecast(self, view: bf.View) -> np.ndarray:
         timed = view.universe if self.target is None else view.universe & (view.assets == self.target)

@@ -1,4 +1,7 @@
-"""The models. Each learns from rows x inputs, with NaN for a missing value, and scores such rows."""
+"""The models. Each learns from rows x inputs, with NaN for a missing value, and scores such rows.
+
+All but LightGBM need inputs of one size, and read a missing one as the training mean.
+"""
 
 import functools
 import inspect
@@ -24,6 +27,7 @@ import btfactor as bf
 
 # Ridge sums its moments in float64 over so many rows at a time.
 _BLOCK_ROWS = 2**14
+_STOPPING = {"early_stopping", "n_iter_no_change", "validation_fraction"}
 
 
 class Rows(NamedTuple):
@@ -49,16 +53,8 @@ class Model:
         raise NotImplementedError
 
 
-class Standardised(Model):
-    """A model that needs inputs of one size, and reads a missing one as the training mean."""
-
-    def learn_scale(self, x: np.ndarray) -> np.ndarray:
-        self.standard = bf.Standardiser.of(x)
-        return self.standard(x)
-
-
 @dataclass(kw_only=True)
-class Ridge(Standardised):
+class Ridge(Model):
     penalty: NonNegativeFloat = 0.1
     """Added to the diagonal of the inputs' correlation matrix, so it does not fade as rows are added."""
     patience: None = None
@@ -152,7 +148,7 @@ def _by_main_names(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(kw_only=True)
-class Network(Standardised):
+class Network(Model):
     hidden: tuple[PositiveInt, ...] = (32, 16)
     members: PositiveInt = 4
     """Networks that differ in their first weights, and are averaged."""
@@ -161,14 +157,11 @@ class Network(Standardised):
     learning_rate: PositiveFloat = 1e-3
     device: str = "auto"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _load_torch_on_macos()
-
     def fit(self, training: Rows, validation: Rows | None, seed: int) -> None:
         from btfactor.learn import Ensemble
 
-        x = self.learn_scale(training.x)
+        self.standard = bf.Standardiser.of(training.x)
+        x = self.standard(training.x)
         size = training.y.std() or 1.0
         self.network = Ensemble(x.shape[1], self.hidden, members=self.members, seed=seed)
         self.network.fit(
@@ -202,10 +195,6 @@ class Recurrent(Model):
     weight_decay: NonNegativeFloat = 0.05
     device: str = "auto"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _load_torch_on_macos()
-
     def learn(self, training: bf.Sequences, validation: bf.Sequences | None, seed: int) -> None:
         from btfactor.strategies.stock_selection.recurrent import fitted
 
@@ -216,13 +205,8 @@ class Recurrent(Model):
         return self.forecaster.of_windows(x)
 
 
-def _load_torch_on_macos() -> None:
-    if sys.platform == "darwin":
-        import torch  # noqa: F401  so that a LightGBM model that is fitted first already sees it
-
-
 @dataclass(kw_only=True)
-class Estimator(Standardised):
+class Estimator(Model):
     """A scikit-learn regressor, or a classifier of whether a label is above the median."""
 
     options: dict[str, Any] = field(default_factory=dict)
@@ -257,17 +241,14 @@ class Estimator(Standardised):
         boosts = "X_val" in inspect.signature(self.estimator.fit).parameters
         if validation:
             defaults |= {"early_stopping": True, "n_iter_no_change": self.patience or 1}
-        elif boosts and not self.options.keys() & {
-            "early_stopping",
-            "n_iter_no_change",
-            "validation_fraction",
-        }:
+        elif boosts and _STOPPING.isdisjoint(self.options):
             # It keeps its losses only while it may stop early. This holds out no row, and never stops.
             never = self.estimator.max_iter + 1
             defaults |= {"early_stopping": True, "n_iter_no_change": never, "validation_fraction": None}
         accepted = self.estimator.get_params().keys() - self.options.keys()
         self.estimator.set_params(**{name: value for name, value in defaults.items() if name in accepted})
-        x = self.learn_scale(training.x)
+        self.standard = bf.Standardiser.of(training.x)
+        x = self.standard(training.x)
         if validation:
             held_out["X_val"] = self.standard(validation.x)
             held_out["y_val"] = validation.y > middle if self.classifies else validation.y
@@ -316,6 +297,8 @@ def build(choice: str | dict[str, Any]) -> Model:
     kind = BUILT_IN.get(name, Estimator)
     if kind is LightGBM:
         settings = _by_main_names(settings)
+    if kind in (Network, Recurrent) and sys.platform == "darwin":
+        import torch  # noqa: F401  so that a LightGBM model that is fitted first already sees it
     own = [each.name for each in fields(kind) if each.name not in ("name", "options")]
     options = {key: settings.pop(key) for key in list(settings) if key not in own}
     if options and kind in (Ridge, Network, Recurrent):

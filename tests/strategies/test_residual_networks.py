@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from stock_layers import StockLayers
 
 from btfactor.learn import seeded
 from btfactor.strategies.residual_sharpe import kernels, networks
 from btfactor.strategies.residual_sharpe.lanes import LANES
 from btfactor.strategies.residual_sharpe.networks import CnnTransformer, FourierNetwork
-from btfactor.strategies.residual_sharpe.reference import StockLayers
 
 # Every size differs from the published one and from the others, so a swapped axis cannot pass.
 ODD = {"lookback": 11, "filters": 6, "kernel_size": 3, "heads": 2, "hidden": 5, "previous": True}

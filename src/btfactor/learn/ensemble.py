@@ -1,7 +1,7 @@
 """Many small networks of one shape, trained as one batched model."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Self
 
@@ -66,11 +66,7 @@ class Ensemble(torch.nn.Module):
                 self.biases.append(bias.repeat(tasks, 1, 1))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        *_, output = self._layers(x)
-        return output.view(*x.shape[1:-1], self.members, len(x)).movedim(-1, 0)
-
-    def _layers(self, x: torch.Tensor) -> Iterator[torch.Tensor]:
-        """Each layer's output, (tasks * members) x width x samples: samples last, so that they vectorise."""
+        # Each layer's output is (tasks * members) x width x samples: samples last, so that they vectorise.
         layers = zip(self.weights.parameters(), self.biases.parameters(), strict=True)
         weight, bias = next(layers)
         # A task's members read the same inputs, so their first layers are one wide matrix product.
@@ -81,9 +77,8 @@ class Ensemble(torch.nn.Module):
         )
         for name, (weight, bias) in zip(self.activations, layers, strict=True):
             signal = ACTIVATIONS[name](signal).view(len(weight), -1, len(x))
-            yield signal
             signal = torch.baddbmm(bias, weight, signal)
-        yield signal
+        return signal.view(*x.shape[1:-1], self.members, len(x)).movedim(-1, 0)
 
     def fit(
         self,

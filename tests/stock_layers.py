@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from .networks import CnnTransformer
+from btfactor.strategies.residual_sharpe.networks import CnnTransformer
 
 
 class StockLayers(nn.Module):
