@@ -3,6 +3,7 @@
 An operator's parameters say how each argument is read:
 
     window   bars, rounded down. It needs half of them, or as many as `min_bars=` says
+    bars     a window that needs no values
     lag      bars, rounded down, from 0
     share    a number from 0 to 1
     labels   a grouping of the data, or a value
@@ -71,8 +72,8 @@ OURS = {
     "coalesce": Operator(cells.coalesce, "x, y, others"),
     "delay": Operator(Value.ago, "x, lag"),
     "delta": Operator(windows.delta, "x, lag"),
-    "ts_backfill": Operator(windows.backfill, "x, window"),
-    "ts_count": Operator(windows.count, "x, window"),
+    "ts_backfill": Operator(windows.backfill, "x, bars"),
+    "ts_count": Operator(windows.count, "x, bars"),
     "ts_sum": Operator(windows.total, "x, window"),
     "sum": Operator(windows.whole_total, "x, window"),
     "ts_product": Operator(windows.product, "x, window"),
@@ -116,7 +117,7 @@ OURS = {
     "ts_arg_min": Operator(windows.bars_since_lowest, "x, window"),
     "ts_arg_max": Operator(windows.bars_since_highest, "x, window"),
     "ts_av_diff": Operator(lambda x, window: x - windows.mean(x, window), "x, window"),
-    "ts_count_nans": Operator(lambda x, window: -windows.count(x, window) + window.bars, "x, window"),
+    "ts_count_nans": Operator(lambda x, window: -windows.count(x, window) + window.bars, "x, bars"),
 }
 
 IN_UNITS_OF_X = {

@@ -245,7 +245,7 @@ class Call:
         required = sum(not kind.startswith("[") and kind != "others" for kind in kinds)
         self._expect(operator.parameters, required, math.inf if "others" in kinds else len(kinds))
         fewest = self._fewest_bars(allowed="window" in kinds)
-        over_time = not {"window", "lag", "span"}.isdisjoint(kinds)
+        over_time = not {"window", "bars", "lag", "span"}.isdisjoint(kinds)
         nodes = list(self.node.args)
         arguments: list[Any] = []
         for kind in kinds:
@@ -253,7 +253,7 @@ class Call:
                 arguments.append(None)
             elif kind == "others":
                 arguments += map(self.translator.value, nodes)
-            elif kind == "window":
+            elif kind in ("window", "bars"):
                 arguments.append(self._window(nodes.pop(0), fewest, operator.is_qlib))
             elif kind == "lag":
                 arguments.append(self._lag(nodes.pop(0), operator.is_qlib))
@@ -285,9 +285,12 @@ class Call:
 
     def _fewest_bars(self, allowed: bool) -> ast.expr | None:
         for place, keyword in enumerate(self.node.keywords):
-            if place or not allowed or self.formula.word(keyword) != "min_bars":
+            word = self.formula.word(keyword)
+            if word == "min_bars" and not allowed:
+                self._fail(f"{self.name} has no least number of bars. Leave out min_bars.", keyword)
+            if place or word != "min_bars":
                 hint = "Only min_bars is given by name, once." if allowed else "Give its arguments in order."
-                self._fail(f"{self.name} does not take '{self.formula.word(keyword)}' here. {hint}", keyword)
+                self._fail(f"{self.name} does not take '{word}' here. {hint}", keyword)
         return self.node.keywords[0].value if self.node.keywords else None
 
     def _window(self, node: ast.expr, fewest: ast.expr | None, is_qlib: bool) -> Window:
