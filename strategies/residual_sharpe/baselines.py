@@ -18,6 +18,8 @@ class ResidualThreshold(ResidualTrader):
     min_r_squared: Annotated[float, Field(ge=0, lt=1)] = 0.25
     """A path is traded only if the R2 of its fit is above this."""
 
+    portfolio_parameters = ("leverage",)
+
     def score(self, view: bf.View, paths: np.ndarray, scored: np.ndarray) -> np.ndarray:
         return threshold_scores(paths, self.threshold, self.min_r_squared)
 

@@ -195,3 +195,8 @@ def test_exposures_show_the_market_in_a_long_only_book_without_factor_data():
 def test_settings_that_cannot_work_are_refused(reverting, settings, first, message):
     with pytest.raises(bf.BtfactorError, match=message):
         run(ResidualSharpe(**SMALL | settings), reverting, first)
+
+
+def test_a_leverage_that_another_rule_would_ignore_is_refused(reverting):
+    with pytest.raises(bf.InputError, match=r"leverage is 3.*would ignore that"):
+        run(ResidualThreshold(leverage=3, portfolio=bf.Quantiles()), reverting)
