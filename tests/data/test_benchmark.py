@@ -198,3 +198,11 @@ def test_a_benchmark_built_from_the_universe_follows_a_screen_and_says_so():
     market = WITHOUT_A["screen"](benchmark="equal_weight", groups=SECTORS)
     np.testing.assert_allclose(benchmark_returns(market)[1:], RETURNS[["B", "C"]].mean(axis=1)[1:])
     assert "tracking error leaves out the screen's effect" in market.notes[-1]
+
+
+def test_a_cap_weighted_benchmark_refuses_caps_that_are_text():
+    returns = bf.synthetic_market(4, 1, gaps=False).frame("return")
+    caps = pd.DataFrame("large", returns.index, returns.columns)
+    market = bf.Market.from_returns(returns, fields={"market_cap": caps}, benchmark="cap_weight")
+    with pytest.raises(bf.InputError, match="'market_cap' field holds text"):
+        bf.replay(returns.iloc[:1].fillna(0), market)

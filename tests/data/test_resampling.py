@@ -162,3 +162,10 @@ def test_a_split_within_a_period_does_not_change_the_value_traded(ratio):
 def test_a_signal_called_high_is_no_price():
     monthly = bf.Market.from_prices(CLOSE, signals={"High": -SCORE}).resample("monthly")
     assert monthly.frame("High").loc["2020-06-30", "A"] == -SCORE.loc["2020-06-30", "A"]
+
+
+def test_a_field_of_ones_own_called_local_return_is_resampled_as_any_other():
+    returns = bf.synthetic_market(4, 1, gaps=False).frame("return")
+    market = bf.Market.from_returns(returns, fields={"local_return": returns, "other": returns})
+    monthly = market.resample("monthly")
+    pd.testing.assert_frame_equal(monthly.frame("local_return"), monthly.frame("other"))

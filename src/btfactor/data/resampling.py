@@ -213,7 +213,7 @@ def resampled(daily: MarketArrays, frequency: Frequency) -> dict[str, Any]:
         "notes": (*daily.notes, *notes),
     }
     moves = [bars["returns"]]
-    if "local_return" in daily.panels:
+    if daily.is_foreign.any():
         local_values = daily.contract_values / daily.panels["fx"][:, daily.is_future]
         bars["panels"]["local_return"] = _returns(daily.panels["local_return"], local_values, daily, periods)
         moves.append(bars["panels"]["local_return"])

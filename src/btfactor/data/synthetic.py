@@ -20,6 +20,8 @@ _NOTE = "The data is synthetic. Its planted effects say nothing about real marke
 def _dates(years: int, frequency: Frequency, assets: int) -> pd.DatetimeIndex:
     if not 1 <= years <= 200 or assets < 2:
         raise InputError(f"synthetic: {assets} assets over {years} years. Ask for 2 or more over 1 to 200.")
+    if frequency not in _ALIASES:
+        raise InputError(f"synthetic: frequency is {frequency!r}. Give daily, weekly or monthly.")
     refuse_oversized(years * BARS_PER_YEAR[frequency], assets, "synthetic")
     step = to_offset(_ALIASES[frequency])
     # pandas 3.0 gives one date too few if the end is not itself a step.

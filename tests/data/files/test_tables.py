@@ -238,3 +238,29 @@ def test_a_grouping_may_be_called_value(prices, write):
     assert (
         bf.read_market(prices=prices, groups=write("asset,value\nKK,1\nLL,2\n")).groups["value"]["LL"] == "2"
     )
+
+
+@pytest.mark.parametrize(("header", "columns"), [("available_at", {}), ("out", {"available_at": "out"})])
+def test_weights_are_not_decided_before_they_were_available(tmp_path, header, columns):
+    path = tmp_path / "weights.csv"
+    path.write_text(
+        f"date,asset,weight,{header}\n2023-05-10,KK,0.6,2023-05-17\n2023-05-10,LL,0.4,2023-05-17\n"
+    )
+    with pytest.raises(InputError, match=f"would not wait.*date: {header}"):
+        bf.read_weights(path, columns=columns)
+    assert bf.read_weights(path, columns={"date": header}).index.tolist() == [pd.Timestamp("2023-05-17")]
+
+
+def test_weights_may_be_dated_only_by_when_they_were_available(tmp_path):
+    path = tmp_path / "weights.csv"
+    path.write_text("available_at,asset,weight\n2023-05-17,KK,0.6\n2023-05-17,LL,0.4\n")
+    assert bf.read_weights(path).loc["2023-05-17"].tolist() == [0.6, 0.4]
+
+
+def test_a_unit_is_refused_where_it_would_be_ignored(tmp_path):
+    pd.DataFrame(0.01, DATES, list(WEIGHTS)).to_csv(tmp_path / "returns.csv")
+    (tmp_path / "terms.csv").write_text("asset,price_limit\nKK,10\nLL,10\nMM,20\n")
+    with pytest.raises(InputError, match="`unit` does not apply to instruments"):
+        bf.read_market(
+            returns=tmp_path / "returns.csv", instruments={"path": tmp_path / "terms.csv", "unit": "percent"}
+        )

@@ -31,6 +31,8 @@ from btfactor.errors import InputError
 from btfactor.progress import track
 
 # Columns that stay, whichever fields are asked for.
+_KNOWN_ON_THEIR_DATES = ("returns", "prices", "benchmark", "factors", "risk_free", "weights", "contracts")
+_WITHOUT_UNIT = ("instruments", "fundamentals", "actions", "contracts", "flows")
 _KEPT = ("asset", "value", "period_months", *ACTIONS, *REFERENCES, *STAMPS.values())
 _MANY_COLUMNS = 3
 _MONDAY = 0
@@ -121,6 +123,12 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
     batch = FileBatch(sheets, source, role or "prices")
     plan = batch.plan
     layout = batch.layout
+    published = plan.dates.get("available_at")
+    if published and published is not plan.dates.get("date") and role in _KNOWN_ON_THEIR_DATES:
+        raise InputError(
+            f"{source.label}: {role} count from their date, and would not wait for available_at. To date "
+            f"them by it, set `columns: {{date: {published.name}}}`."
+        )
     table = FileTable(batch.role, source, batch.parse(), [layout], batch.facts)
     table.written = {name: column.name for name, column in plan.dates.items()}
     if plan.restated:
@@ -146,6 +154,10 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
         _undo_logarithm(table, batch)
     elif source.unit == "percent" and table.role in ("signals", "fields"):
         _undo_percent(table, batch)
+    elif source.unit == "percent" and table.role in _WITHOUT_UNIT:
+        raise InputError(
+            f"{table.label}: `unit` does not apply to {table.role}. Give its numbers as decimals."
+        )
     if table.role == "delistings":
         table.frame = table.frame.rename(columns={"value": "return"})
     dated = "date" in plan.dates and not plan.dates.keys() & {"start", "end", "period_end", "available_at"}

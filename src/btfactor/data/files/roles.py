@@ -17,7 +17,7 @@ class Role:
     """The columns that may hold its values, best first."""
     keeps_others: bool = False
     dated_when_known: bool = False
-    """Whether a row waits for its `available_at`."""
+    """Whether it may say when each row became known, as `available_at`."""
     dates_periods: bool = True
     """Whether a date may stand for a period, such as a month by its first day."""
 
@@ -31,7 +31,7 @@ ROLES = {
     "signals": Role("keys", ("date",), keeps_others=True, dated_when_known=True),
     "fields": Role("bars", ("date",), keeps_others=True, dated_when_known=True),
     "actions": Role("bars", ("date",), dates_periods=False),
-    "weights": Role("weights", ("date",), ("weight",)),
+    "weights": Role("weights", ("date",), ("weight",), dated_when_known=True),
     "benchmark_weights": Role("weights", ("date",), ("weight",), dated_when_known=True),
     "universe": Role("universe", (), keeps_others=True, dated_when_known=True),
     "groups": Role("groups", ("asset",), keeps_others=True, dates_periods=False),

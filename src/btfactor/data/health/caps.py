@@ -11,6 +11,7 @@ import numpy as np
 from btfactor.compiled import kernel, part
 from btfactor.data.clock import days
 from btfactor.data.market import Market
+from btfactor.errors import InputError
 
 # Mergers and most issues change a cap by less than this ratio.
 _JUMP = 4.0
@@ -50,6 +51,8 @@ def weighting_caps(market: Market) -> np.ndarray:
     on by the returns, until it has lasted 120 days (400 if it moved over 50 times). A rise of up to 50
     times is believed at once in a market whose earlier ones have lasted. Every other cap is as given.
     """
+    if market.panels["market_cap"].dtype == object:
+        raise InputError("Weights by size need numbers, and the 'market_cap' field holds text. Convert it.")
     given = np.asarray(market.panels["market_cap"], float)
     caps = np.empty(given.shape)
     count = given.shape[1]
