@@ -115,25 +115,78 @@ def test_an_old_blocked_sale_holds_up_no_later_order():
     assert result.trades["date"].nunique() == len(result.achieved)
 
 
-@pytest.mark.parametrize("delay", [0, 1])
-@pytest.mark.parametrize("side", [-1, 1])
-def test_a_position_past_its_limit_is_cut_over_as_many_bars_as_that_takes(side, delay):
+def jumped(side, delay, at_decision=0.0001, **limits):
+    """A005 is at its limit, quadruples, and is next decided on bar 120. A fill is at most 1% of the capital."""
+
     def spoil(fields):
         fields["signal"].iloc[:, 5] = 4 * side
         fields["return"].iloc[115, 5] = 3.0
         fields["return"].iloc[116:, 5] = 0.0001
+        fields["return"].iloc[120, 5] = at_decision
         fields["traded_value"].iloc[:, :] = 1e8
-        fields["traded_value"].iloc[116:, 5] = 1e5  # a fill is at most 1% of the capital
+        fields["traded_value"].iloc[116:, 5] = 1e5
 
     market = planted_market(bars=140, ic=0.05, spoil=spoil)
-    limits = {"position": 0.02, "net": 0, "participation": 0.1}
+    limits = {"position": 0.02, "net": 0, "participation": 0.1} | limits
     terms = {"start": 100, "rebalance": 20, "delay": delay, "capital": 1e6}
     result = follow(market, bf.Optimal(risk_aversion=5), limits=limits, **terms)
-    size = side * result.weights["A005"]
-    assert size.loc[market.dates[119]] > 0.06
-    assert size.iloc[-1] == pytest.approx(0.02, abs=0.002)
+    assert side * result.weights["A005"].loc[market.dates[119]] > 0.06
+    return result
+
+
+@pytest.mark.parametrize("delay", [0, 1])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_position_past_its_limit_is_cut_over_as_many_bars_as_that_takes(side, delay):
+    result = jumped(side, delay)
+    assert side * result.weights["A005"].iloc[-1] == pytest.approx(0.02, abs=0.002)
     assert result.trades.query("asset == 'A005'")["amount"].abs().iloc[1:].max() < 1.001e4
     assert result.weights.iloc[-1].sum() == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize("participation", [None, 0.1])
+@pytest.mark.parametrize(("move", "delay"), [(np.nan, 0), (np.nan, 1), (0.1, 0)])
+def test_a_halt_or_a_lock_on_the_day_of_decision_only_delays_that_cut(move, delay, participation):
+    result = jumped(-1, delay, move, daily_move=0.095, participation=participation)
+    assert result.weights["A005"].iloc[-1] == pytest.approx(-0.02, abs=0.003)
+    assert result.weights.iloc[-1].sum() == pytest.approx(0, abs=0.02)
+
+
+def test_the_other_names_do_not_count_on_a_cut_whose_fills_are_too_small_to_be_made():
+    result = jumped(1, 0, minimum_trade=12_000)
+    assert result.weights["A005"].iloc[-1] > 0.06
+    assert result.weights.iloc[-1].sum() == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("rule", "limits"), [(bf.Optimal(risk_aversion=1), {"gross": 1}), (bf.Optimal(volatility=0.08), {})]
+)
+def test_a_book_past_its_limit_or_its_ceiling_is_cut_over_several_bars_too(rule, limits):
+    def spoil(fields):
+        fields["traded_value"].iloc[:, :] = 1e5  # a fill is at most 1% of the capital
+
+    market = planted_market(names=20, bars=140, ic=0.05, spoil=spoil)
+    initial = {name: {"weight": 0.12 * (-1) ** number} for number, name in enumerate(market.assets)}
+    terms = {"start": 120, "rebalance": 20, "initial": initial, "capital": 1e6}
+    result = follow(market, rule, limits=limits | {"participation": 0.1}, **terms)
+    last = result.weights.iloc[-1]
+    if limits:
+        assert last.abs().sum() < 1.05  # from 2.4
+    else:
+        assert (market.frame("return") @ last).std() * np.sqrt(260) < 0.095  # from 0.15
+    assert result.trades["amount"].abs().max() < 1.001e4
+
+
+def test_a_book_without_skill_keeps_its_ceiling_and_limits_while_its_shorts_soar():
+    def spoil(fields):
+        fields["signal"].iloc[:, :8] = -3
+        fields["return"].iloc[150:260, :8] += 0.015
+
+    market = planted_market(bars=280, ic=0, spoil=spoil)
+    limits = {"net": 0, "gross": 1, "participation": 0.002}
+    result = follow(market, bf.Optimal(volatility=0.06), 60, rebalance=20, costs=COSTS, limits=limits)
+    assert result.diagnostics[0].table["IC"].iloc[-1] < 0.003
+    assert result.weights.abs().sum(axis=1).max() < 1.3
+    assert result.tables["forecast_volatility"]["forecast"].max() < 0.061
 
 
 def test_higher_costs_bring_less_trading(market):

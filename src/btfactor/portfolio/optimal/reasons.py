@@ -31,7 +31,7 @@ def reasons(solution: Solution, terms: Terms, scored: np.ndarray, payback: np.nd
     gain = marginals.expected + marginals.risk
     would_pay = (gain > problem.buy) | (-gain > problem.sell)
     causes = {
-        "it cannot be traded": ~terms.tradable,
+        "it cannot be traded": ~terms.tradable & (trades == 0),
         "it is not in the universe": ~terms.member,
         "a limit on the day's trade": at_reach,
         "it may not be short": at_limit & ~up & (edge <= 0) & (edge == np.minimum(terms.held, 0.0)),

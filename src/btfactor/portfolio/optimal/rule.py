@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -26,12 +26,10 @@ from btfactor.portfolio.optimal.reasons import reasons
 from btfactor.portfolio.optimal.signal import Persistence, centred, normal_scores
 from btfactor.portfolio.optimal.skill import Skill
 from btfactor.portfolio.optimal.trades import (
-    financed,
+    best_book,
     fully_invested,
-    invested_at_most,
     name_bounds,
-    reaching_limits,
-    within_margin,
+    reaching,
     without_small_trades,
 )
 from btfactor.portfolio.risk.calibration import Calibration
@@ -124,7 +122,8 @@ class Optimal(Portfolio):
         forecast = model.forecast(view)
         multiple = memory.calibration.multiple(view)
         gap = self._gap(view)
-        terms = reaching_limits(terms, int(gap))
+        reach = partial(reaching, terms, bars=int(gap), universe=np.asarray(view.universe))
+        terms = reach(terms.held)
         scored = ~np.isnan(scores)
         signal, life = self._signal(view, terms, scores, forecast, gap)
         learns = not (self.expected_returns or self.ic)
@@ -136,10 +135,7 @@ class Optimal(Portfolio):
         per_bar = cost_shares(terms, relative, forecast.specific, active, life, gap)
         has_forecast = scored & expected.any()
         charges = memory.bets.charges(view, terms, has_forecast, active)
-        lowest, highest = name_bounds(terms, scored & (charges == 0), benchmark)
-        # A bet that has lapsed is closed, and not reversed.
-        lowest = np.where(charges > 0, np.clip(benchmark, lowest, highest), lowest)
-        highest = np.where(charges < 0, np.clip(benchmark, lowest, highest), highest)
+        lowest, highest = name_bounds(terms, scored, charges, benchmark)
         target = self.volatility or self.tracking_error
         problem = Problem(
             expected=expected - charges * per_bar,
@@ -162,12 +158,15 @@ class Optimal(Portfolio):
         )
         last = memory.last[0] if memory.last else None
         financing = float(terms.costs.financing) / year
-        solution = financed(problem, terms.funded, financing, last)
-        if solution.breached.exposures[NET_ROW] and not net_is_limited:
-            # Being fully invested is only the rule's own aim, and gives way to the run's limits.
-            problem = invested_at_most(problem)
-            solution = financed(problem, terms.funded, financing, None)
-        solution = within_margin(problem, solution, terms, financing)
+        solution = best_book(problem, terms, financing, last, net_is_limited)
+        if solution.breached._replace(turnover=False).any():
+            # One bar's volume may be too little to bring the book back within its limits and its ceiling.
+            wider = reach(np.where(terms.tradable, benchmark, terms.held))
+            if (wider.reach != terms.reach).any():
+                terms = wider
+                lowest, highest = name_bounds(terms, scored, charges, benchmark)
+                problem = replace(problem, lowest=lowest, highest=highest)
+                solution = best_book(problem, terms, financing, None, net_is_limited)
         least = np.maximum(terms.smallest, _SMALLEST_TRADE_IN_COMMISSIONS * terms.minimum_commission)
         # A trade should be large enough for a typical forecast to pay its minimum commission.
         typical = math.sqrt(relative @ relative / max(scored.sum(), 1)) or math.inf

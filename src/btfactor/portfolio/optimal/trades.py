@@ -39,16 +39,21 @@ def invested_at_most(problem: Problem) -> Problem:
     return replace(problem, exposures=bounded(problem.exposures, NET_ROW, -np.inf, highest))
 
 
-def reaching_limits(terms: Terms, bars: int) -> Terms:
-    """An order stands until the next decision, so a name past its limit has `bars` fills to get back."""
+def reaching(terms: Terms, goals: np.ndarray, bars: int, universe: np.ndarray) -> Terms:
+    """An order stands until the next decision, so it has `bars` fills to go toward `goals`, as allowed.
+
+    By then a lock will have ended, and so may the silence of a name that is still in the `universe`.
+    """
     if bars <= 1:
         return terms
-    farthest = terms.held + bars * (terms.reach - terms.held)
-    back = np.clip(np.clip(terms.held, *terms.allowed), *farthest)
+    room = np.abs(terms.reach - terms.held).max(axis=0)
+    room[universe & ~terms.tradable] = np.inf
+    room[room < terms.smallest - DUST] = 0.0  # no such fill is ever made
+    back = np.clip(np.clip(goals, *terms.allowed), terms.held - bars * room, terms.held + bars * room)
     return terms._replace(reach=np.array([np.fmin(terms.reach[0], back), np.fmax(terms.reach[1], back)]))
 
 
-def name_bounds(terms: Terms, may_bet: np.ndarray, benchmark: np.ndarray) -> np.ndarray:
+def name_bounds(terms: Terms, scored: np.ndarray, charges: np.ndarray, benchmark: np.ndarray) -> np.ndarray:
     """2 x assets: the lowest and highest weights. What a fill can reach comes before what is allowed."""
     # A name that is no bet may only come closer to its weight in the benchmark, or to its share of the money
     # that cannot go into the benchmark's other members.
@@ -56,11 +61,13 @@ def name_bounds(terms: Terms, may_bet: np.ndarray, benchmark: np.ndarray) -> np.
     money = benchmark.sum() - terms.held[~terms.tradable].sum()
     share = benchmark * (max(money, 0.0) / (benchmark[free].sum() or np.inf))
     ends = terms.held, benchmark, share
+    may_bet = scored & (charges == 0)
     box = np.where(may_bet, [[-np.inf], [np.inf]], [np.min(ends, axis=0), np.max(ends, axis=0)])
     box = np.clip(np.clip(box, *terms.allowed), *terms.reach)
     # The ledger sells the whole of a name that has left, as fast as it can.
     box[:, ~terms.member & terms.tradable] = 0.0
-    return box
+    # A bet that has lapsed is closed, and not reversed.
+    return np.where([charges > 0, charges < 0], np.clip(benchmark, *box), box)
 
 
 def financed(problem: Problem, funded: np.ndarray, rate: float, last: Solution | None) -> Solution:
@@ -75,6 +82,17 @@ def financed(problem: Problem, funded: np.ndarray, rate: float, last: Solution |
     return optimise(
         replace(problem, exposures=bounded(problem.exposures, FUNDED_ROW, -np.inf, 1.0)), borrowing
     )
+
+
+def best_book(
+    problem: Problem, terms: Terms, financing: float, last: Solution | None, must_invest: bool
+) -> Solution:
+    """Unless it `must_invest`, a floor under the net weight is the rule's own aim, and gives way to limits."""
+    solution = financed(problem, terms.funded, financing, last)
+    if solution.breached.exposures[NET_ROW] and not must_invest:
+        problem = invested_at_most(problem)
+        solution = financed(problem, terms.funded, financing, None)
+    return within_margin(problem, solution, terms, financing)
 
 
 def within_margin(problem: Problem, solution: Solution, terms: Terms, financing: float) -> Solution:
