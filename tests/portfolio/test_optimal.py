@@ -369,3 +369,15 @@ def test_a_new_aim_replaces_the_old_one():
     assert bf.Optimal(volatility=0.1, horizon=5).changed({"risk_aversion": 2}).parameters == (
         bf.Optimal(risk_aversion=2, horizon=5).parameters
     )
+
+
+@pytest.mark.parametrize("costs", [None, {"sales_tax_bps": 10}])
+def test_a_bet_without_a_forecast_is_closed_even_if_that_is_free_and_turnover_is_scarce(costs):
+    def spoil(fields):
+        fields["signal"].iloc[:150, 5:7] = [4, -4]
+        fields["signal"].iloc[150:, 5:7] = np.nan
+
+    market = planted_market(bars=200, ic=0.05, spoil=spoil)
+    weights = follow(market, bf.Optimal(volatility=0.1), costs=costs, limits={"turnover": 0.05}).weights
+    assert (weights[["A005", "A006"]].iloc[49].abs() > 0.05).all()
+    assert not weights[["A005", "A006"]].iloc[-1].any()

@@ -8,6 +8,8 @@ from btfactor.portfolio.sizing import padded
 
 # A forecast may miss a few bars without losing its position.
 _GRACE_YEARS = 0.05
+# Stands in where closing is free, since a bet may also stay for the turnover or the cash that closing takes.
+_USUAL_COST = 1e-3
 
 
 class Bets:
@@ -30,6 +32,7 @@ class Bets:
         self._sides[self._sides * active <= 0] = 0.0
         closing = np.where(active > 0, terms.costs.sell, terms.costs.buy)
         closing = closing + 1.5 * terms.costs.impact * np.sqrt(np.abs(active))
+        closing[closing == 0] = _USUAL_COST
         return self._sides * closing * (view.bar - self._bars) / (_GRACE_YEARS * view.bars_per_year)
 
     def record(self, has_forecast: np.ndarray, active: np.ndarray) -> None:
