@@ -298,3 +298,44 @@ def test_a_slow_launch_is_named_and_a_quick_free_one_is_not():
     slow = run(rule, 0.0, rebalance="weekly", limits={"turnover": 0.2})
     assert "Tracking error" in titles(slow)["Launch from cash"]
     assert "Launch from cash" not in titles(run(rule, 0.0, rebalance="weekly"))
+
+
+@pytest.mark.parametrize(
+    "fractions", [np.linspace(0.1, 0.5, 400), np.where(np.arange(400) // 7 % 2, 0.2, 0.4)]
+)
+def test_tranches_outlast_a_change_of_parameters(fractions):
+    scores = stocks(1)
+
+    class Varying(bf.Strategy):
+        def decide(self, view):
+            rule = bf.Quantiles(fraction=fractions[view.bar], tranches=3, long_only=True)
+            return rule(view, view.latest("score"))
+
+    requested = run(Varying(), scores).requested
+    best = scores.rank(axis=1, ascending=False).le(np.floor(20 * fractions + 1e-9), axis=0)
+    expected = best.div(best.sum(axis=1), axis=0).rolling(3).mean()
+    np.testing.assert_allclose(requested.iloc[2:], expected.loc[requested.index[2:]], atol=1e-12)
+
+
+def test_a_rule_that_joins_later_takes_nothing_from_another():
+    class Joined(bf.Strategy):
+        def decide(self, view):
+            if view.bar > 300:
+                bf.Quantiles(fraction=0.4, tranches=3)(view, -view.latest("score"))
+            return bf.Quantiles(tranches=3)(view, view.latest("score"))
+
+    alone = run(bf.Quantiles(tranches=3), stocks(1))
+    pd.testing.assert_frame_equal(run(Joined(), stocks(1)).requested, alone.requested)
+
+
+def test_the_optimiser_keeps_what_it_has_learnt_when_its_ceiling_moves():
+    class Moving(bf.Strategy):
+        def features(self):
+            return [bf.RiskModel()]
+
+        def decide(self, view):
+            return bf.Optimal(volatility=0.1 + 1e-13 * view.bar)(view, view.latest("score"))
+
+    rules = Moving(), bf.Optimal(volatility=0.1)
+    moving, fixed = (run(rule, stocks(1), costs={"trade_bps": 2}, rebalance=5) for rule in rules)
+    np.testing.assert_allclose(moving.equity, fixed.equity, rtol=1e-5)

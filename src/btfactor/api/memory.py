@@ -1,5 +1,6 @@
 """What a run keeps for its portfolio rules, so that a rule made anew in every `decide` loses nothing."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,12 +8,21 @@ import numpy as np
 
 from btfactor.api.view import View, scope_of
 
+_Key = tuple[str, int]
+"""A rule's `repr`, and its place among the equal rules of a bar."""
+
 
 @dataclass(eq=False)
 class _Memory:
     bar: int = -1
     calls: list[tuple[Any, np.ndarray]] = field(default_factory=list)
-    states: dict[tuple[str, int], dict[str, Any]] = field(default_factory=dict)
+    states: dict[_Key, dict[str, Any]] = field(default_factory=dict)
+    used: tuple[_Key, ...] = ()
+    """The states of this bar's calls."""
+    earlier: tuple[_Key, ...] = ()
+    """Those of the calls on the last bar before it that had any."""
+    inherited: tuple[_Key, ...] = ()
+    """Those of them that another rule has taken up."""
 
 
 def _memory(view: View) -> _Memory:
@@ -41,15 +51,31 @@ def note_call(view: View, rule: object, scores: np.ndarray) -> bool:
     if memory.bar != view.bar:
         memory.bar = view.bar
         memory.calls = []
+        for key in set(memory.inherited) - set(memory.used):
+            del memory.states[key]
+        memory.earlier = memory.used
+        memory.used = memory.inherited = ()
     memory.calls.append((rule, scores))
     return is_new
 
 
 def state(view: View, rule: object) -> dict[str, Any]:
-    """A dict that lasts through the run. Equal rules on one bar are told apart by the order of the calls."""
+    """A dict that lasts through the run. Equal rules on one bar are told apart by the order of the calls.
+
+    A rule with new parameters goes on from the one of its class that had its turn in the last decision. It
+    gets a copy, since that rule may yet be called too.
+    """
+    memory = _memory(view)
     name = repr(rule)
-    place = sum(other is rule or repr(other) == name for other, _ in calls(view))
-    return _memory(view).states.setdefault((name, place), {})
+    key = name, sum(other is rule or repr(other) == name for other, _ in calls(view))
+    if key not in memory.states:
+        taken = memory.used + memory.inherited
+        kind = f"{type(rule).__name__}("
+        kin = [each for each in memory.earlier if each not in taken and each[0].startswith(kind)]
+        memory.states[key] = copy.deepcopy(memory.states[kin[0]]) if kin else {}
+        memory.inherited += tuple(kin[:1])
+    memory.used += (key,)
+    return memory.states[key]
 
 
 def caps(view: View) -> np.ndarray:

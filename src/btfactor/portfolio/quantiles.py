@@ -52,7 +52,8 @@ class Quantiles(Portfolio):
     def weights(self, view: View, scores: np.ndarray) -> np.ndarray:
         if self.tranches == 1:
             return self._book(view, scores, view.weights if self.buffer else None)
-        books = memory.state(view, self).setdefault("books", deque(maxlen=self.tranches))
+        state = memory.state(view, self)
+        books = state["books"] = deque(state.get("books", ()), maxlen=self.tranches)
         count = len(scores)
         oldest = padded(books[0], count) if self.buffer and len(books) == self.tranches else None
         books.append(np.asarray(self._book(view, scores, oldest)))
