@@ -339,3 +339,16 @@ def test_the_optimiser_keeps_what_it_has_learnt_when_its_ceiling_moves():
     rules = Moving(), bf.Optimal(volatility=0.1)
     moving, fixed = (run(rule, stocks(1), costs={"trade_bps": 2}, rebalance=5) for rule in rules)
     np.testing.assert_allclose(moving.equity, fixed.equity, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("listed", "used"), [({}, {"components": 0}), ({"model": "fundamental"}, {})])
+def test_a_risk_model_does_not_read_the_estimates_of_another(listed, used):
+    class Inline(bf.Strategy):
+        def features(self):
+            return [bf.RiskModel(**listed)]
+
+        def decide(self, view):
+            return bf.RiskParity(risk=used)(view)
+
+    with pytest.raises(bf.StrategyError, match=r"not among the strategy's features.*in place of RiskModel"):
+        run(Inline(), 0.0)

@@ -45,6 +45,8 @@ class Sampled(NamedTuple):
 
     bars: np.ndarray
     values: np.ndarray
+    maker: str = ""
+    """The `repr` of its feature."""
 
 
 class Computed(Protocol):

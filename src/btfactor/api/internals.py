@@ -79,6 +79,12 @@ def fields_read(view: View) -> list[str]:
     return [name for name, bar in read.items() if bar == view.bar and name in view.fields]
 
 
+def maker_of(view: View, field: str) -> str | None:
+    """The `repr` of the feature that gives `field`, if one does."""
+    sampled = scope_of(view).feed.fields.features.get(field)
+    return sampled.maker if sampled else None
+
+
 def latest_computed(view: View, names: tuple[str, ...], make: Callable[[Fields], Computed]) -> np.ndarray:
     """Names x assets, now. What `make` gives sees the whole market, so it must be unable to look ahead."""
     scope = scope_of(view)

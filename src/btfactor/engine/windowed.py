@@ -75,7 +75,7 @@ def _windowed(feature: Feature, fields: Fields, last: int, runner: Runner) -> Fi
         done += len(chunk)
     if for_names_only:
         panels = {name: np.full_like(values, np.nan) for name, values in panels.items()}
-    sampled = {name: Sampled(bars, values) for name, values in panels.items()}
+    sampled = {name: Sampled(bars, values, repr(feature)) for name, values in panels.items()}
     return replace(fields, features={**fields.features, **sampled})
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import Field
 
 from btfactor.api.feature import Feature
+from btfactor.api.internals import maker_of
 from btfactor.api.view import View
 from btfactor.data.currencies import SYNCHRONISED
 from btfactor.data.market import VOLUME_FIELDS
@@ -190,9 +191,10 @@ class RiskModel(Feature):
     def forecast(self, view: View) -> RiskForecast:
         """The risk of every asset on the next bar, from returns up to this close."""
         field = self.prefix + "bar"
-        if field not in view.fields:
+        if (maker := maker_of(view, field)) != repr(self):
+            other = f", in place of {maker} or with another prefix" if maker else ""
             raise InputError(
-                "This RiskModel is not among the strategy's features. Return it from `features`."
+                f"This RiskModel is not among the strategy's features. Return it from `features`{other}."
             )
         bars = view.latest(field)
         count = int(np.isfinite(bars).sum())
