@@ -352,3 +352,12 @@ def test_a_risk_model_does_not_read_the_estimates_of_another(listed, used):
 
     with pytest.raises(bf.StrategyError, match=r"not among the strategy's features.*in place of RiskModel"):
         run(Inline(), 0.0)
+
+
+@pytest.mark.parametrize("rule", [bf.RiskParity, bf.MinimumVariance])
+def test_two_different_volatility_targets_are_refused_unless_one_is_a_blends(rule):
+    terms = {"limits": {"gross": 5, "volatility_target": 0.2}, "rebalance": "monthly"}
+    with pytest.raises(bf.BtfactorError, match=r"volatility 0\.05.*volatility_target.*Drop one"):
+        run(rule(volatility=0.05), 1.0, **terms)
+    blend = bf.Blend([(Given(portfolio=rule(volatility=each)), 0.5) for each in (0.05, 0.1)])
+    assert run(blend, 1.0, **terms).equity.pct_change().std() * 260**0.5 == pytest.approx(0.2, rel=0.25)

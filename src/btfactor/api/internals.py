@@ -19,6 +19,12 @@ def order_terms(view: View) -> Terms:
     return terms_now(account_of(view, "This portfolio rule"), len(view.assets))
 
 
+def volatility_target(view: View) -> float | None:
+    """The one to which the answer will be scaled. None for a strategy that is only scaled with its blend."""
+    ledger = scope_of(view).ledger_for("This portfolio rule")
+    return ledger.limits.volatility_target if ledger.limits_targets else None
+
+
 def fill_returns(view: View, bars: int) -> np.ndarray:
     """The last `bars` x assets returns, each from one bar's fill to the next, less that bar's mean.
 

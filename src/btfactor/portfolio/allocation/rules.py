@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from btfactor.api.feature import Feature
-from btfactor.api.internals import order_terms, record_plan
+from btfactor.api.internals import order_terms, record_plan, volatility_target
 from btfactor.api.memory import state
 from btfactor.api.portfolio import Portfolio
 from btfactor.api.view import View
@@ -92,6 +92,11 @@ class _RiskRule(Portfolio):
     def weights(self, view: View, scores: np.ndarray) -> np.ndarray:
         model = self._model
         terms = order_terms(view)
+        if self.volatility and (target := volatility_target(view)) not in (None, self.volatility):
+            raise InputError(
+                f"{type(self).__name__} has volatility {self.volatility}, and limits.volatility_target would "
+                f"scale its book to {target}. Drop one. To scale a sum of such books, use a bf.Blend."
+            )
         calibration = state(view, self).setdefault("calibration", Calibration())
         uncalibrated = model.forecast(view)
         multiple = calibration.multiple(view)
