@@ -75,7 +75,8 @@ def test_a_side_is_shared_out_by_size(weighting):
     slipped = caps.copy()
     slipped.iloc[40:] *= np.where(np.arange(20) % 2, 1000, 1)
     market = bf.Market.from_prices(PRICES, fields={"market_cap": slipped})
-    found = requested(bf.Quantiles(fraction=0.25, weighting=weighting, volatility_bars=20), market).iloc[45]
+    bars = 20 if weighting == "inverse_volatility" else None
+    found = requested(bf.Quantiles(fraction=0.25, weighting=weighting, volatility_bars=bars), market).iloc[45]
     scores = SCORES.loc[found.name]
     sizes = {
         "score": (scores - scores.median()).abs(),
@@ -200,3 +201,8 @@ def test_top_k_through_halts_never_resizes_or_borrows_and_sells_leavers(seed, de
 def test_a_rule_that_cannot_work_is_refused(rule, message):
     with pytest.raises(bf.InputError, match=message):
         requested(rule)
+
+
+def test_a_window_for_volatility_needs_the_weighting_that_reads_it():
+    with pytest.raises(bf.InputError, match="set weighting to inverse_volatility"):
+        bf.Quantiles(volatility_bars=20).check()

@@ -48,6 +48,11 @@ class Quantiles(Portfolio):
         require_count(self.tranches, "tranches", 1, MOST_TRANCHES)
         if self.volatility_bars is not None:
             require_count(self.volatility_bars, "volatility_bars", 2, 100_000)
+            if self.weighting != "inverse_volatility":
+                raise InputError(
+                    f"volatility_bars is given, and weighting is '{self.weighting}', which would ignore it. "
+                    "Leave it out, or set weighting to inverse_volatility."
+                )
 
     def weights(self, view: View, scores: np.ndarray) -> np.ndarray:
         if self.tranches == 1:
