@@ -206,3 +206,9 @@ def test_a_rule_that_cannot_work_is_refused(rule, message):
 def test_a_window_for_volatility_needs_the_weighting_that_reads_it():
     with pytest.raises(bf.InputError, match="set weighting to inverse_volatility"):
         bf.Quantiles(volatility_bars=20).check()
+
+
+def test_a_masked_score_is_no_score():
+    score = np.ma.masked_array([9.0, 1, 2, 3, 4], [True, False, False, False, False])
+    assert bf.long_short(score, 0.25).tolist() == [0, -0.5, 0, 0, 0.5]
+    assert bf.long_only(score, 0.25).tolist() == [0, 0, 0, 0, 1]

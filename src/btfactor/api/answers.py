@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from btfactor.api.arrays import AssetArray
+from btfactor.api.arrays import AssetArray, unmasked
 from btfactor.data.panels import as_names
 from btfactor.errors import InputError, StrategyError, did_you_mean
 
@@ -80,8 +80,7 @@ def along(values: Any, assets: pd.Index, count: int, what: str, absent: float) -
                 f"it returned a {type(values).__name__} of shape {np.shape(values)}. Return one {what} for "
                 f"each of the {count} view.assets, a Series or dict by asset, or None to hold."
             )
-        is_masked = isinstance(values, np.ma.MaskedArray)
-        return values.astype(float).filled(absent) if is_masked else np.asarray(values, float)
+        return unmasked(values, absent)
     series = pd.Series(values, dtype=float)
     columns = _columns(series.index, assets, count, what)
     reordered = len(columns) == count and (np.diff(columns) < 0).any()

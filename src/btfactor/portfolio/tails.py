@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from btfactor.api.arrays import AssetArray
+from btfactor.api.arrays import AssetArray, unmasked
 from btfactor.compiled import kernel
 from btfactor.data.panels import as_names
 from btfactor.errors import InputError
@@ -83,7 +83,7 @@ def _book(score: Any, fraction: float, where: Any, long: float, short: float) ->
         named = isinstance(where, pd.Series) or getattr(where, "assets", None) is not None
         by_position = not (named or where is None or np.all(where))
         where = _along(index, where)
-    values = np.asarray(score, np.float64)
+    values = unmasked(score, np.nan)
     mask = np.ones(values.shape, bool) if where is None else np.asarray(where)
     if mask.dtype != bool:
         mask = np.where(pd.isna(mask), False, mask).astype(bool)
