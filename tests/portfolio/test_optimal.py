@@ -116,7 +116,7 @@ def test_an_old_blocked_sale_holds_up_no_later_order():
 
 
 def jumped(side, delay, at_decision=0.0001, **limits):
-    """A005 is at its limit, quadruples, and is next decided on bar 120. A fill is at most 1% of the capital."""
+    """A005 quadruples from its limit before the decision on bar 120. A fill is at most 1% of the capital."""
 
     def spoil(fields):
         fields["signal"].iloc[:, 5] = 4 * side
@@ -377,7 +377,7 @@ def test_a_bet_without_a_forecast_is_closed_even_if_that_is_free_and_turnover_is
         fields["signal"].iloc[:150, 5:7] = [4, -4]
         fields["signal"].iloc[150:, 5:7] = np.nan
 
-    market = planted_market(bars=200, ic=0.05, spoil=spoil)
+    market = planted_market(bars=260, ic=0.05, spoil=spoil)
     weights = follow(market, bf.Optimal(volatility=0.1), costs=costs, limits={"turnover": 0.05}).weights
     assert (weights[["A005", "A006"]].iloc[49].abs() > 0.05).all()
-    assert not weights[["A005", "A006"]].iloc[-1].any()
+    assert not weights[["A005", "A006"]].iloc[100].any()

@@ -87,7 +87,7 @@ def financed(problem: Problem, funded: np.ndarray, rate: float, last: Solution |
 def best_book(
     problem: Problem, terms: Terms, financing: float, last: Solution | None, must_invest: bool
 ) -> Solution:
-    """Unless it `must_invest`, a floor under the net weight is the rule's own aim, and gives way to limits."""
+    """Unless it `must_invest`, a floor under the net weight is only an aim, and gives way to the limits."""
     solution = financed(problem, terms.funded, financing, last)
     if solution.breached.exposures[NET_ROW] and not must_invest:
         problem = invested_at_most(problem)
