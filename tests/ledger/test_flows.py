@@ -260,3 +260,12 @@ def test_a_saved_run_holds_its_files_and_can_be_explained_and_audited(tmp_path):
 def test_a_capital_that_equals_the_default_counts_as_given():
     result = kept(initial={"A": {"shares": 10}}, capital=1e6)
     assert result.weights["A"].iloc[0] == pytest.approx(500 / 1e6)
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_the_currency_of_an_initial_amount_counts_as_it_does_in_a_file(as_table):
+    prices = pd.DataFrame({"A": 10.0, "B": 20.0}, pd.bdate_range("2024-01-01", periods=5))
+    rows = {"A": {"amount": 5, "currency": "USD"}, "cash": {"amount": 7, "currency": "EUR"}}
+    initial = pd.DataFrame.from_dict(rows, "index") if as_table else rows
+    with pytest.raises(bf.InputError, match="amount of cash is in EUR"):
+        bf.replay(prices * 0 + 0.5, bf.Market.from_prices(prices), initial=initial)

@@ -53,8 +53,9 @@ def checked_initial(given: Any) -> Initial:
         for key in known:
             require_number(row[key], f"initial: the {key} of {name}", -math.inf)
         holdings[name] = {key: float(row[key]) for key in known}
-        if row.get("amount_currency"):
-            holdings[name]["amount_currency"] = str(row["amount_currency"])
+        # As in a file, a lone currency is also that of the amount.
+        if currency := row.get("amount_currency", row.get("currency") if "amount" in row else None):
+            holdings[name]["amount_currency"] = str(currency)
     return holdings
 
 
