@@ -361,3 +361,11 @@ def test_two_different_volatility_targets_are_refused_unless_one_is_a_blends(rul
         run(rule(volatility=0.05), 1.0, **terms)
     blend = bf.Blend([(Given(portfolio=rule(volatility=each)), 0.5) for each in (0.05, 0.1)])
     assert run(blend, 1.0, **terms).equity.pct_change().std() * 260**0.5 == pytest.approx(0.2, rel=0.25)
+
+
+def test_listed_dates_make_no_more_decisions_than_there_are_bars():
+    class Counting(bf.Strategy):
+        def decide(self, view):
+            assert view.decisions_per_year == view.bars_per_year
+
+    run(Counting(), 0.0, rebalance=list(DATES[300:]))

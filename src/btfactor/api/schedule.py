@@ -95,7 +95,7 @@ def decisions_per_year(rebalance: Rebalance, clock: Clock) -> float:
         return clock.bars_per_year / rebalance
     if not isinstance(rebalance, str):
         gaps = np.diff(pd.DatetimeIndex(rebalance)) / np.timedelta64(1, "D")
-        return DAYS_PER_YEAR / float(np.median(gaps)) if len(gaps) else 1
+        return min(DAYS_PER_YEAR / float(np.median(gaps)), clock.bars_per_year) if len(gaps) else 1
     unit, length, _ = _periods(rebalance)
     per_year = clock.bars_per_year if unit == clock.frequency else PERIODS_PER_YEAR[unit]
     return per_year if length == 1 else per_year / length
