@@ -147,3 +147,18 @@ def test_an_unknown_holding_needs_a_value_if_it_is_part_of_the_equity():
 def test_a_misspelt_holding_is_not_bought_again(name):
     with pytest.raises(bf.InputError, match="Did you mean 'BRK-B'"):
         ask(Halves(), {name: 7, "cash": 1000}, rebalance=True)
+
+
+@pytest.mark.parametrize("reader", ["latest", "cross_section", "panel"])
+def test_a_formula_of_a_late_benchmark_is_refused_however_it_is_read(reader):
+    class Reader(Halves):
+        def decide(self, view):
+            getattr(view, reader)("relative")
+            return super().decide(view)
+
+    settings = {"start": DATES[-6], "formulas": {"relative": "close / benchmark"}}
+    assert len(
+        ask(Reader(), {"cash": 1000}, data={"benchmark": SERIES}, settings=settings, rebalance=True).table
+    )
+    with pytest.raises(bf.StrategyError, match="ends on 2024-03-13, but is needed on 2024-03-14"):
+        ask(Reader(), {"cash": 1000}, data={"benchmark": SERIES[:-1]}, settings=settings, rebalance=True)

@@ -226,6 +226,18 @@ class Feed:
             self._assets = self.market.assets.take(np.arange(count))
         return self._assets
 
+    def _require_benchmark(self, names: Iterable[str], bar: int) -> None:
+        """A formula of the benchmark cannot be read on a bar that the benchmark does not reach."""
+        computed = self.fields.computed
+        if any(name in computed and "benchmark" in computed[name].series for name in names):
+            require_current(series_values(self.market, "benchmark"), self.market, bar, "benchmark")
+
+    def cells(self, names: Sequence[str], bars: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """`Fields.cells`, for a view."""
+        if len(bars):
+            self._require_benchmark(names, bars[-1])
+        return self.fields.cells(names, bars, mask)
+
     def window(self, name: str, bar: int, length: int) -> np.ndarray:
         if not isinstance(length, int | np.integer) or not 0 < length <= LONGEST_WINDOW:
             raise InputError(f"A window of {length!r} bars was asked for. Ask for 1 to {LONGEST_WINDOW:,}.")
@@ -236,8 +248,7 @@ class Feed:
         if released is None and (source := self.fields.dense(name)) is not None:
             released = self._released[name] = _Released(source)
         if released is None:
-            if name in self.fields.computed and "benchmark" in self.fields.computed[name].series:
-                require_current(series_values(self.market, "benchmark"), self.market, bar, "benchmark")
+            self._require_benchmark([name], bar)
             window = self.fields.rows(name, np.arange(first, stop), count)
         else:
             window = released.window(first, stop, count)

@@ -108,7 +108,7 @@ class View:
         fields."""
         self._scope.reads.add_fields(fields, self.bar)
         members = self._scope.feed.market.universe[self.bar : self.bar + 1, : self._count]
-        return self._scope.feed.fields.cells(fields, np.array([self.bar]), members)
+        return self._scope.feed.cells(fields, np.array([self.bar]), members)
 
     def panel(self, *fields: str, bars: np.ndarray | None = None) -> np.ndarray:
         """Assets x fields now or, for increasing `bars`, bars x assets x fields. NaN outside the universe."""
@@ -117,7 +117,7 @@ class View:
             raise InputError(f"view.panel needs increasing bars from 0 to {self.bar}, such as `book.bars`.")
         self._scope.reads.add_fields(fields, self.bar)
         members = self._scope.feed.market.universe[rows, : self._count]
-        cells = self._scope.feed.fields.cells(fields, rows, members)
+        cells = self._scope.feed.cells(fields, rows, members)
         panel = np.full((*members.shape, cells.shape[1]), np.nan, cells.dtype)
         panel[members] = cells
         return panel[0] if bars is None else panel
@@ -135,24 +135,24 @@ class View:
         """The risk-free return of the last `n` bars, NaN where history is short."""
         market = self._scope.feed.market
         require_current(market.risk_free, market, self.bar, "risk_free")
-        return self._last(market.risk_free, n)
+        return self._last(market.risk_free, "risk_free", n)
 
     def series(self, name: str, n: int) -> np.ndarray:
         """The last `n` values of a market-wide series, ending now, NaN where history is short.
 
         "benchmark" is the benchmark's total-return index.
         """
-        if not isinstance(n, int | np.integer) or not 0 < n <= LONGEST_WINDOW:
-            raise InputError(f"{n!r} bars of '{name}' were asked for. Ask for 1 to {LONGEST_WINDOW:,}.")
         stale_exit_return = self._scope.setting("stale_exit_return") if name == "benchmark" else 0.0
         self._scope.reads.series.add(name)
         market = self._scope.feed.market
         values = series_values(market, name, stale_exit_return)
         if name == "benchmark":
             require_current(values, market, self.bar, name)
-        return self._last(values, n)
+        return self._last(values, name, n)
 
-    def _last(self, values: np.ndarray, n: int) -> np.ndarray:
+    def _last(self, values: np.ndarray, name: str, n: int) -> np.ndarray:
+        if not isinstance(n, int | np.integer) or not 0 < n <= LONGEST_WINDOW:
+            raise InputError(f"{n!r} bars of '{name}' were asked for. Ask for 1 to {LONGEST_WINDOW:,}.")
         recent = values[max(self.bar + 1 - n, 0) : self.bar + 1]
         return np.concatenate([np.full(n - len(recent), np.nan), recent])
 
@@ -360,7 +360,7 @@ class View:
         require_count(every, "every", 1)
         bars, earned, ended = self._labels(horizon, plain, beyond, every)
         rows, assets = np.nonzero(ended >= 0)
-        x = self._scope.feed.fields.cells(fields, bars, ended >= 0)
+        x = self._scope.feed.cells(fields, bars, ended >= 0)
         return Samples(x, earned[rows, assets], bars[rows], ended[rows, assets], assets)
 
     def sequences(
@@ -381,7 +381,7 @@ class View:
             raise HistoryError("No label has ended yet.")
         bars = np.arange(max(self.bar - self.train - warm_up, 0), self.bar + 1)
         members = self._scope.feed.market.universe[bars, : self._count]
-        x = self._scope.feed.fields.cells(fields, bars, members).astype(np.float32, copy=False)
+        x = self._scope.feed.cells(fields, bars, members).astype(np.float32, copy=False)
         standardiser = Standardiser.of(x)
         for block in row_blocks(x.shape):
             x[block] = standardiser(x[block])
