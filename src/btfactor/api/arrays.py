@@ -28,5 +28,5 @@ class AssetArray(np.ndarray):
 def unmasked(values: Any, absent: float) -> np.ndarray:
     """As a plain array of floats. What a masked array hides is `absent`."""
     if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(absent)
+        return np.ma.filled(values.astype(float), absent)
     return np.asarray(values, float)
