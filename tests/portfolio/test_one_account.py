@@ -298,3 +298,74 @@ def test_a_slow_launch_is_named_and_a_quick_free_one_is_not():
     slow = run(rule, 0.0, rebalance="weekly", limits={"turnover": 0.2})
     assert "Tracking error" in titles(slow)["Launch from cash"]
     assert "Launch from cash" not in titles(run(rule, 0.0, rebalance="weekly"))
+
+
+@pytest.mark.parametrize(
+    "fractions", [np.linspace(0.1, 0.5, 400), np.where(np.arange(400) // 7 % 2, 0.2, 0.4)]
+)
+def test_tranches_outlast_a_change_of_parameters(fractions):
+    scores = stocks(1)
+
+    class Varying(bf.Strategy):
+        def decide(self, view):
+            rule = bf.Quantiles(fraction=fractions[view.bar], tranches=3, long_only=True)
+            return rule(view, view.latest("score"))
+
+    requested = run(Varying(), scores).requested
+    best = scores.rank(axis=1, ascending=False).le(np.floor(20 * fractions + 1e-9), axis=0)
+    expected = best.div(best.sum(axis=1), axis=0).rolling(3).mean()
+    np.testing.assert_allclose(requested.iloc[2:], expected.loc[requested.index[2:]], atol=1e-12)
+
+
+def test_a_rule_that_joins_later_takes_nothing_from_another():
+    class Joined(bf.Strategy):
+        def decide(self, view):
+            if view.bar > 300:
+                bf.Quantiles(fraction=0.4, tranches=3)(view, -view.latest("score"))
+            return bf.Quantiles(tranches=3)(view, view.latest("score"))
+
+    alone = run(bf.Quantiles(tranches=3), stocks(1))
+    pd.testing.assert_frame_equal(run(Joined(), stocks(1)).requested, alone.requested)
+
+
+def test_the_optimiser_keeps_what_it_has_learnt_when_its_ceiling_moves():
+    class Moving(bf.Strategy):
+        def features(self):
+            return [bf.RiskModel()]
+
+        def decide(self, view):
+            return bf.Optimal(volatility=0.1 + 1e-13 * view.bar)(view, view.latest("score"))
+
+    rules = Moving(), bf.Optimal(volatility=0.1)
+    moving, fixed = (run(rule, stocks(1), costs={"trade_bps": 2}, rebalance=5) for rule in rules)
+    np.testing.assert_allclose(moving.equity, fixed.equity, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("listed", "used"), [({}, {"components": 0}), ({"model": "fundamental"}, {})])
+def test_a_risk_model_does_not_read_the_estimates_of_another(listed, used):
+    class Inline(bf.Strategy):
+        def features(self):
+            return [bf.RiskModel(**listed)]
+
+        def decide(self, view):
+            return bf.RiskParity(risk=used)(view)
+
+    with pytest.raises(bf.StrategyError, match=r"not among the strategy's features.*in place of RiskModel"):
+        run(Inline(), 0.0)
+
+
+@pytest.mark.parametrize("rule", [bf.RiskParity, bf.MinimumVariance])
+def test_two_different_volatility_targets_are_refused_unless_one_is_a_blends(rule):
+    terms = {"limits": {"gross": 5, "volatility_target": 0.2}, "rebalance": "monthly"}
+    with pytest.raises(bf.BtfactorError, match=r"volatility 0\.05.*volatility_target.*Drop one"):
+        run(rule(volatility=0.05), 1.0, **terms)
+    blend = bf.Blend([(Given(portfolio=rule(volatility=each)), 0.5) for each in (0.05, 0.1)])
+    assert run(blend, 1.0, **terms).equity.pct_change().std() * 260**0.5 == pytest.approx(0.2, rel=0.25)
+
+
+def test_listed_dates_make_no_more_decisions_than_there_are_bars():
+    class Counting(bf.Strategy):
+        def decide(self, view):
+            assert view.decisions_per_year == view.bars_per_year
+
+    run(Counting(), 0.0, rebalance=list(DATES[300:]))

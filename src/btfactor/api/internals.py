@@ -19,6 +19,12 @@ def order_terms(view: View) -> Terms:
     return terms_now(account_of(view, "This portfolio rule"), len(view.assets))
 
 
+def volatility_target(view: View) -> float | None:
+    """The one to which the answer will be scaled. None for a strategy that is only scaled with its blend."""
+    ledger = scope_of(view).ledger_for("This portfolio rule")
+    return ledger.limits.volatility_target if ledger.limits_targets else None
+
+
 def fill_returns(view: View, bars: int) -> np.ndarray:
     """The last `bars` x assets returns, each from one bar's fill to the next, less that bar's mean.
 
@@ -77,6 +83,12 @@ def fields_read(view: View) -> list[str]:
     """The fields that have been read on this bar."""
     read = scope_of(view).reads.fields
     return [name for name, bar in read.items() if bar == view.bar and name in view.fields]
+
+
+def maker_of(view: View, field: str) -> str | None:
+    """The `repr` of the feature that gives `field`, if one does."""
+    sampled = scope_of(view).feed.fields.features.get(field)
+    return sampled.maker if sampled else None
 
 
 def latest_computed(view: View, names: tuple[str, ...], make: Callable[[Fields], Computed]) -> np.ndarray:

@@ -48,11 +48,17 @@ class Quantiles(Portfolio):
         require_count(self.tranches, "tranches", 1, MOST_TRANCHES)
         if self.volatility_bars is not None:
             require_count(self.volatility_bars, "volatility_bars", 2, 100_000)
+            if self.weighting != "inverse_volatility":
+                raise InputError(
+                    f"volatility_bars is given, and weighting is '{self.weighting}', which would ignore it. "
+                    "Leave it out, or set weighting to inverse_volatility."
+                )
 
     def weights(self, view: View, scores: np.ndarray) -> np.ndarray:
         if self.tranches == 1:
             return self._book(view, scores, view.weights if self.buffer else None)
-        books = memory.state(view, self).setdefault("books", deque(maxlen=self.tranches))
+        state = memory.state(view, self)
+        books = state["books"] = deque(state.get("books", ()), maxlen=self.tranches)
         count = len(scores)
         oldest = padded(books[0], count) if self.buffer and len(books) == self.tranches else None
         books.append(np.asarray(self._book(view, scores, oldest)))
