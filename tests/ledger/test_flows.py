@@ -269,3 +269,11 @@ def test_the_currency_of_an_initial_amount_counts_as_it_does_in_a_file(as_table)
     initial = pd.DataFrame.from_dict(rows, "index") if as_table else rows
     with pytest.raises(bf.InputError, match="amount of cash is in EUR"):
         bf.replay(prices * 0 + 0.5, bf.Market.from_prices(prices), initial=initial)
+
+
+def test_flows_in_stated_currencies_are_not_added_up_as_one(tmp_path):
+    path = tmp_path / "flows.csv"
+    path.write_text("Date,Amount,Currency\n2021-01-29,1000,USD\n2021-02-26,150000,JPY\n")
+    for flows in path, pd.read_csv(path).rename(columns=str.lower):
+        with pytest.raises(bf.InputError, match="in the account's currency"):
+            bf.Settings(flows=flows)

@@ -68,6 +68,10 @@ def checked_flows(given: Any) -> Flows:
 
         given = read_flows(given)
     if isinstance(given, pd.DataFrame) and "amount" in given:
+        if "currency" in map(str.lower, map(str, given.columns)):
+            raise InputError(
+                "flows has a currency column. Give amounts in the account's currency, without it."
+            )
         given = (given.set_index("date") if "date" in given else given)["amount"]
     if not isinstance(given, Mapping | pd.Series) or (
         ("every" in given or "amount" in given) and set(given.keys()) != {"every", "amount"}

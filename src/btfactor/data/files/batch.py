@@ -25,6 +25,7 @@ from btfactor.errors import InputError
 
 # What pandas calls a blank name, and then writes back.
 _UNNAMED = re.compile(r"^Unnamed: \d+$")
+_IN_A_CURRENCY = ("prices", "returns", "flows")
 
 
 def _place(sheets: Sequence[Sheet], starts: np.ndarray, row: int) -> str:
@@ -138,7 +139,7 @@ class FileBatch:
                 column.refuse(
                     bad[0], f", which is not {like}. Correct or empty it, or list it under `missing:`."
                 )
-            if asked or (key(name) == "currency" and self.role in ("prices", "returns") and not plan.wide):
+            if asked or (key(name) == "currency" and self.role in _IN_A_CURRENCY and not plan.wide):
                 values[name] = column.labels()
             elif good >= len(bad) or plan.wide:
                 note(f"{column.describe(bad[0])}, which is not {like}. The column is left out.")
