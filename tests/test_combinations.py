@@ -68,7 +68,8 @@ def bar_growth(market):
 def around_fills(case, result):
     """Fill dates x assets: the weights before and after each fill, and the benchmark's.
 
-    Where exchanges close at different hours, they are at the prices of the close before.
+    Where exchanges close at different hours, they are at the prices of the close before. So is all that
+    fills at the close beside fills at the open.
     """
     market = case.market
     trades = orders_filled(case, result)
@@ -92,12 +93,18 @@ def around_fills(case, result):
         equity = (result.equity.shift() + flows)[after.index]
         benchmark = benchmark.shift()
     elif case.terms["fill"] == "open":
-        benchmark = benchmark.shift() * (1 + market.frame("return").fillna(0.0)) / session
+        moves = 1 + market.frame("return").fillna(0.0)
+        growth = moves.where(moves.notna() & market.is_future, 1.0).loc[after.index]
+        after = after / growth
+        amounts = amounts / growth
+        unseen = result.tables["profit"].reindex(columns=market.assets[market.is_future])
+        equity = equity - case.unhedged(unseen).sum(axis=1)[after.index]
+        benchmark = benchmark.shift() * moves.where(moves.notna() & market.funded, 1.0) / session
         benchmark = benchmark.div(benchmark.sum(axis=1), axis=0)
     return (after - amounts).div(equity, axis=0), after.div(equity, axis=0), benchmark.loc[after.index]
 
 
-def excesses(weights, benchmark, limits, market):
+def excesses(weights, benchmark, limits, market, at_open):
     """By limit: dates x assets or groups, how far the weights lie past it."""
 
     def past(values, bound):
@@ -118,7 +125,7 @@ def excesses(weights, benchmark, limits, market):
         rates = (
             market.frame("margin") / market.frame("contract_price").ffill() / market.instruments["multiplier"]
         )
-        if market.clock.staggered:  # at the price before, in its own currency
+        if market.clock.staggered or at_open:  # at the price before, in its own currency
             rates = rates * (1 + market.frame("local_return").fillna(0.0))
         found["margin"] = past((weights.abs() * rates.loc[weights.index]).sum(axis=1), limits["margin"])
     if "long_only" in limits:
@@ -148,14 +155,16 @@ def test_no_trade_breaks_a_limit_unless_an_event_names_it(seed):
     rounding = (1.1 * lots + minimum_trade).div(result.equity[after.index], axis=0)
     left = ~pd.DataFrame(case.market.member, case.market.dates, case.market.assets).loc[after.index]
     leeway = (rounding + (after - before).abs() * left).sum(axis=1) + SLACK
-    was = excesses(before, benchmark, limits, case.market)
-    for key, excess in excesses(after, benchmark, limits, case.market).items():
+    was, now = (
+        excesses(each, benchmark, limits, case.market, case.terms["fill"] == "open")
+        for each in (before, after)
+    )
+    for key, excess in now.items():
         worse = (excess - was[key]).max(axis=1) > leeway
         assert {(date, key) for date in after.index[worse]} <= named
     overtraded = (after - before).abs().sum(axis=1) > limits.get("turnover", np.inf) + leeway
     assert {(date, "turnover") for date in after.index[overtraded]} <= named
     # No false alarm: each event names a limit that was set, and that the fill did leave broken.
-    now = excesses(after, benchmark, limits, case.market)
     for date, key in named:
         assert (
             key in limits

@@ -277,7 +277,10 @@ class Coefficients:
                 return np.array(closing, float, order="C")
             if self._market.clock.staggered:  # orders are worked out at the close before
                 return np.array(self.inputs.at_fill(closing), float, order="C")
-            drifted = self.inputs.at_fill(closing) * (1 + np.nan_to_num(self.inputs.returns()))
+            moves = 1 + np.nan_to_num(self.inputs.returns()) * self._market.funded
+            if len(unseen := self.inputs.unseen_growth()):
+                np.divide(moves, unseen, out=moves, where=self._market.funded)
+            drifted = self.inputs.at_fill(closing) * moves
             # A running sum gives the same bits however many later entrants follow.
             totals = np.cumsum(drifted, axis=1)[:, -1:]
             return np.ascontiguousarray(drifted / np.where(totals > 0, totals, 1.0))

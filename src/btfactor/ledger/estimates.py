@@ -120,6 +120,18 @@ class Estimates:
         closes *= self.market.point_values()
         return self._completed(closes, 0.5)._replace(guessed=guessed)
 
+    def _closes_over_opens(self, rows: slice) -> np.ndarray:
+        market = self.market
+        return quoted_closes(market, rows) / positive(numeric_field(market, "open", "fill: open", rows))
+
+    @cached_property
+    def has_open(self) -> np.ndarray:
+        """A mask of the quotes that can be filled at the open."""
+        has_open = self.market.quoted & self.market.funded
+        for rows in row_blocks(has_open.shape):
+            has_open[rows] &= ~np.isnan(self._closes_over_opens(rows))
+        return has_open
+
     @cached_property
     def session_returns(self) -> np.ndarray:
         """From open to close. It is 0, so that a fill is at the close, where either price is missing.
@@ -129,11 +141,7 @@ class Estimates:
         market = self.market
         if market.futures_only:
             raise InputError("fill is 'open', and futures are filled at their closes. Remove it.")
-        moves = self._by_blocks(
-            lambda rows: (
-                quoted_closes(market, rows) / positive(numeric_field(market, "open", "fill: open", rows))
-            )
-        )
+        moves = self._by_blocks(self._closes_over_opens)
         ratios = pd.DataFrame(moves, copy=False)
         usual = ratios.median().where(ratios.count() >= 60).to_numpy()
         if (apart := np.abs(np.log(usual)) > 0.5 / np.sqrt(market.clock.bars_per_year)).any():
@@ -143,7 +151,7 @@ class Estimates:
                 "'open' and 'close' fields on the same basis."
             )
         moves -= 1
-        moves[np.isnan(moves) | ~market.quoted | ~market.funded] = 0.0
+        moves[~self.has_open] = 0.0
         # A delisting is settled before the bar's fills, so that no sale at the open escapes it.
         moves[market.exits.bars, market.exits.assets] = 0.0
         return moves

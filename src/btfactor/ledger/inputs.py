@@ -10,7 +10,7 @@ from btfactor.ledger.decisions import Decisions, Fill
 from btfactor.ledger.estimates import Estimate, Estimates, Kept
 from btfactor.ledger.futures import contract_values, require_multipliers
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.state import ZERO
+from btfactor.ledger.kernels.state import UNUSED, ZERO
 from btfactor.ledger.varying import Varying, is_number
 
 
@@ -75,18 +75,39 @@ class FillInputs:
 
         It is in the account's currency, without a roll's step. A total loss cannot be undone, and has 1.
         """
+        return self.shared(("growth", to_close and self.at_open), lambda: self._growth(to_close))
+
+    def _growth(self, to_close: bool) -> np.ndarray:
+        market = self.estimates.market
+        growth = 1 + np.nan_to_num(market.returns if to_close else self.returns()) * market.funded
+        futures = market.is_future
+        growth[:, futures] += np.nan_to_num(market.local_returns[:, futures])
+        if market.is_foreign.any():
+            rates = market.panels["fx"][:, futures]
+            growth[1:, futures] *= rates[1:] / rates[:-1]
+        return np.ascontiguousarray(np.where(growth > 0, growth, 1.0), float)
+
+    def unseen_growth(self) -> np.ndarray:
+        """The part of `growth` that an order at the open cannot know; empty if there is none.
+
+        That is the move of a currency, and the whole move of what fills at the close beside it.
+        """
         market = self.estimates.market
 
         def build() -> np.ndarray:
-            growth = 1 + np.nan_to_num(market.returns if to_close else self.returns()) * market.funded
-            futures = market.is_future
-            growth[:, futures] += np.nan_to_num(market.local_returns[:, futures])
+            has_open = self.estimates.has_open
+            is_mixed = (has_open & market.member).any(axis=1, keepdims=True)
+            is_late = (is_mixed & ~has_open & ~np.isnan(market.returns)) | ~market.funded
+            if not (is_late.any() or market.is_foreign.any()):
+                return UNUSED
+            growth = self._growth(to_close=True)
+            growth[~is_late] = 1.0
             if market.is_foreign.any():
-                rates = market.panels["fx"][:, futures]
-                growth[1:, futures] *= rates[1:] / rates[:-1]
-            return np.ascontiguousarray(np.where(growth > 0, growth, 1.0), float)
+                rates = market.panels["fx"]
+                np.divide(rates[1:], rates[:-1], out=growth[1:], where=has_open[1:])
+            return growth
 
-        return self.shared(("growth", to_close and self.at_open), build)
+        return self.shared("unseen growth", build) if self.at_open else UNUSED
 
     def local_returns(self) -> np.ndarray:
         """The same in each asset's own currency, which is what an exchange limits."""

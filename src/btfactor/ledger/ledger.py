@@ -105,7 +105,7 @@ class Ledger:
     @property
     def risks(self) -> RiskLimits | None:
         """As its fills meet them."""
-        return self.coefficients.risks_ahead if self.sized_ahead else self.coefficients.risks
+        return self.coefficients.risks_ahead if len(self.quotes.growth) else self.coefficients.risks
 
     def _open(self, traced_bars: int) -> None:
         self.book = empty_book(

@@ -14,7 +14,7 @@ from btfactor.ledger.kernels.contracts import rolls_back
 from btfactor.ledger.kernels.frictions import Frictions, add_marginal_rates
 from btfactor.ledger.kernels.gather import is_plain_rebalance, measure_room
 from btfactor.ledger.kernels.risk import RiskLimits
-from btfactor.ledger.kernels.sizing import known_equity
+from btfactor.ledger.kernels.sizing import known_equity, unseen_profit
 from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
 
 _LANES = 128
@@ -236,9 +236,9 @@ def backward(
         equity = book.totals[t, codes.TRADE_EQUITY]
         d_known_equity = 0.0
         if equity > 0:
-            equity = known_equity(t, book) if sized_ahead else equity
-            known = t - 1 if sized_ahead and not len(quotes.session_returns) else t
             trail = book.trail[t % len(book.trail)]
+            equity = known_equity(t, equity, trail[codes.BEFORE], quotes, book) if sized_ahead else equity
+            known = t - 1 if sized_ahead and not len(quotes.session_returns) else t
             asked = orders.targets[row] if is_plain else trail[codes.ASKED]
             # On a plain bar every order fills as it was decided, and none is left standing.
             d_weights = d_targets[row] if is_plain else d_hindered
@@ -286,10 +286,13 @@ def backward(
                 for i in range(count):
                     d_positions[i] += d_held[i] * scale
                     d_held[i] = 0.0
-            if sized_ahead:
-                d_known_equity = d_scale / (equity * equity)
+            d_sized_on = d_scale / (equity * equity)
+            if sized_ahead and not quotes.knows_opens:
+                d_known_equity = d_sized_on
             else:
-                d_equity += d_scale / (equity * equity)
+                d_equity += d_sized_on
+                for i in range(count if sized_ahead else 0):
+                    d_positions[i] -= d_sized_on * unseen_profit(t, i, quotes)
         for i in quotes.futures:
             d_positions[i] += d_rolled[i]
             d_rolled[i] = 0.0

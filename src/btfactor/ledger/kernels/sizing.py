@@ -1,7 +1,8 @@
-"""Where exchanges close at different hours, a bar's orders are worked out at the closes of the bar before.
+"""Where a bar's fills come at different hours, its orders are worked out at the prices that all could know.
 
-Tokyo's order cannot know New York's close of the same date. So the book is `rewound` to the prices that
-every exchange knew, its orders are sized, funded, limited and rounded there, and their shares are filled.
+Tokyo's order cannot know New York's close of the same date, nor an order at the open the close of a future.
+So the book is `rewound`, its orders are sized, funded, limited and rounded there, and their shares are
+filled.
 """
 
 import numpy as np
@@ -12,27 +13,42 @@ from btfactor.ledger.kernels.state import Books, Quotes
 
 
 @hot
-def known_equity(t: int, book: Books) -> float:
-    """That of the close before, with the money that has been paid in since."""
-    return book.totals[t - 1, codes.EQUITY] + book.totals[t, codes.FLOW]
+def unseen_profit(t: int, i: int, quotes: Quotes) -> float:
+    """What a position of 1 has earned on bar t that an order at the open cannot know."""
+    if quotes.funded[i]:
+        return 1 - 1 / quotes.growth[t, i]
+    grown = 1 + quotes.notional_moves[t, i]
+    return quotes.returns[t, i] / grown if grown > 0 and not np.isnan(quotes.returns[t, i]) else 0.0
+
+
+@part
+def known_equity(t: int, equity: float, positions: np.ndarray, quotes: Quotes, book: Books) -> float:
+    """Of a book with that `equity` and those `positions` at its fill, as the orders know it."""
+    if not quotes.knows_opens:
+        return book.totals[t - 1, codes.EQUITY] + book.totals[t, codes.FLOW]
+    for i in range(len(positions)):
+        equity -= positions[i] * unseen_profit(t, i, quotes)
+    return equity
 
 
 @part
 def rewind(t: int, equity: float, quotes: Quotes, book: Books) -> tuple[float, float, float]:
-    """Value the book at the close before, where it is worth `equity`. Returns what `restore` needs."""
+    """Value the book at the known prices, where it is worth `equity`. Returns what `restore` needs."""
     now = book.totals[t]
     before = book.totals[t - 1]
     actual = now[codes.EQUITY], now[codes.CASH], now[codes.UNITS]
-    invested = 0.0
+    invested = moved = 0.0
     for i in range(len(book.positions)):
         book.growth[i] = quotes.growth[t, i]
         book.set_aside[i] = book.positions[i]
         book.positions[i] /= book.growth[i]
         book.goals[i] /= book.growth[i]
         invested += book.positions[i] if quotes.funded[i] else 0.0
+        moved += book.set_aside[i] - book.positions[i] if quotes.funded[i] else 0.0
+    # The first keeps every bit of a book that holds nothing unseen.
+    now[codes.CASH] = actual[1] + (equity - actual[0]) + moved if quotes.knows_opens else equity - invested
     now[codes.EQUITY] = equity
-    now[codes.CASH] = equity - invested
-    now[codes.UNITS] = before[codes.UNITS] * (known_equity(t, book) / before[codes.EQUITY])
+    now[codes.UNITS] = before[codes.UNITS] * ((before[codes.EQUITY] + now[codes.FLOW]) / before[codes.EQUITY])
     return actual
 
 

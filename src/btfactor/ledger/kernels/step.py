@@ -180,10 +180,13 @@ def advance(
         if filling and rebalancing:
             memo[codes.LEAST_CASH] = 0.0
             memo[codes.MOST_NAMES] = np.inf
-        rewound = sized_ahead and filling and sizing.known_equity(t, book) > 0
+        known_equity = (
+            sizing.known_equity(t, equity, positions, quotes, book) if sized_ahead and filling else 0.0
+        )
+        rewound = known_equity > 0
         actual = (0.0, 0.0, 0.0)
         if rewound:
-            actual = sizing.rewind(t, sizing.known_equity(t, book), quotes, book)
+            actual = sizing.rewind(t, known_equity, quotes, book)
         sized_on = now[codes.EQUITY]
         # The row of the limits' estimates. For fills at the open, each row has those of the close before.
         known = t - 1 if rewound and not at_open else t
