@@ -244,3 +244,12 @@ def test_beside_stocks_a_minimum_trade_holds_for_futures_too(least):
     trades = bf.replay(targets, market, limits={"minimum_trade": least, "whole_contracts": False}).trades
     amounts = trades.query("asset == 'F0' and not roll")["amount"]
     assert len(amounts) > 3 and amounts.abs().min() >= 50_000
+
+
+def test_a_quoted_spread_of_no_points_is_a_gap():
+    tables = draw_tables(1, roots=1, holidays=0)
+    dates = tables.fx.index
+    market = tables.market(fields={"quoted": pd.DataFrame({"F0": [0.25] + [0.0] * (len(dates) - 1)}, dates)})
+    targets = pd.DataFrame({"F0": 1.0}, dates[:1])
+    fill = bf.replay(targets, market, costs={"half_spread_points": "quoted"}).trades.iloc[0]
+    assert fill["cost"] == pytest.approx(fill["shares"] * 0.25 * tables.instruments.at["F0", "multiplier"])

@@ -63,7 +63,7 @@ def _spread_out(estimates: Estimates, value: Varying, setting: str, lagged: bool
             continue
         data = _named(estimates, case, setting)
         # A quote with no spread is locked or crossed.
-        data[data <= 0 if setting == "costs.half_spread_bps" else data < 0] = np.nan
+        data[data <= 0 if setting.startswith("costs.half_spread") else data < 0] = np.nan
         if lagged:
             data = np.concatenate([np.full_like(data[:1], np.nan), data[:-1]])
         np.copyto(values[first:], data[first:], where=assets)
