@@ -233,3 +233,11 @@ def test_pairs_that_contradict_each_other_are_refused(name, right):
     prices.market(fx=prices.fx.assign(**{name: fixed_later}))
     with pytest.raises(bf.InputError, match=f"{name}.*quoted the other way"):
         prices.market(fx=prices.fx.assign(**{name: 1 / rates}))
+
+
+def test_a_fee_for_several_currencies_is_refused_although_a_later_rule_replaces_it():
+    tables = world()
+    market = tables.market(fields={"fee": tables.closes * 0 + 1})
+    targets = pd.DataFrame(0.5, market.dates[:1], ["JP0", "US0"])
+    with pytest.raises(bf.InputError, match="gives 5 to assets in"):
+        bf.replay(targets, market, costs={"minimum_commission": {"*": 5, "2019-08-01": "fee"}})

@@ -129,15 +129,16 @@ def cases(
 
 def refuse_shared_fees(value: Varying, market: Market, setting: str, meant: np.ndarray) -> None:
     """A fee by asset is in each one's own currency, and a number that is right in dollars is not in yen."""
-    overruled = np.zeros(len(market.assets), bool)
-    for _, assets, case in reversed(list(cases(value, market, setting, meant))):
-        codes = market.instruments["currency"][assets & ~overruled].unique()
+    overruled_from = np.full(len(market.assets), len(market.dates))
+    for first, assets, case in reversed(list(cases(value, market, setting, meant))):
+        applies = assets & (first < overruled_from)
+        codes = market.instruments["currency"][applies].unique()
         if case and is_number(case) and len(codes) > 1:
             raise InputError(
                 f"{setting} gives {case:g} to assets in {codes[0]} and in {codes[1]}, and a fee by asset "
                 "is in each one's own currency. Give each currency a rule, or name a column of `instruments`."
             )
-        overruled |= assets
+        overruled_from[applies] = first
 
 
 def _matching(key: str, market: Market, setting: str) -> np.ndarray:
