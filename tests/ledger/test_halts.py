@@ -158,3 +158,14 @@ def test_no_limit_turns_a_sale_into_a_purchase_of_a_locked_name():
     weights = table(A=[0.2, 0.2], B=[0.4, 0.1], C=[0.4, 0.1])
     result = trade(prices, weights, limits=bf.Limits(net=(1, 1), daily_move=0.095))
     assert result.positions.iloc[-1].tolist() == pytest.approx([220, 400, 400])
+
+
+def test_daily_move_takes_no_month_s_move_for_a_day_s():
+    closes = table("2020-01-31", "ME", A=[10, 12, 12], B=[10, 12, 12], C=[10, 12, 12])
+    opens = table("2020-01-31", "ME", A=[10, 10, 12], B=[10, 11, 12])
+    market = bf.Market.from_prices(closes, fields={"close": closes, "open": opens})
+    targets = pd.DataFrame(0.3, closes.index[:1], closes.columns)
+    with pytest.raises(bf.InputError, match="one day's move, and the bars are monthly"):
+        bf.replay(targets, market, limits={"daily_move": 0.095})
+    events = bf.replay(targets, market, fill="open", limits={"daily_move": 0.095}).events
+    assert events[["kind", "asset"]].to_numpy().tolist() == [["blocked", "B"]]

@@ -182,6 +182,12 @@ class Coefficients:
         seen = self._estimates.locked_bars
         if daily_move is None:
             return seen
+        is_daily = self._market.frequency == "daily"
+        if not (is_daily or self.inputs.at_open):
+            raise InputError(
+                f"limits.daily_move limits one day's move, and the bars are {self._market.frequency}. Remove "
+                "it, or rebalance on daily bars."
+            )
         moves = self.inputs.local_returns()
         locks = seen.copy() if len(seen) else np.zeros(moves.shape, np.int8)
         limit = (
@@ -189,6 +195,8 @@ class Coefficients:
         )
         # A move of exactly the limit must not slip through on the rounding of its return.
         at_limit = (np.abs(moves) >= limit - 1e-9) & ~self._market.is_factor
+        if not is_daily:  # only the move to the open is one day's
+            at_limit &= self._estimates.has_open
         if isinstance(daily_move, int | float):
             at_limit &= meant_by(self._market, "limits.daily_move")
         locks[at_limit] = np.sign(moves[at_limit])
