@@ -260,3 +260,15 @@ def test_a_saved_run_holds_its_files_and_can_be_explained_and_audited(tmp_path):
 def test_a_capital_that_equals_the_default_counts_as_given():
     result = kept(initial={"A": {"shares": 10}}, capital=1e6)
     assert result.weights["A"].iloc[0] == pytest.approx(500 / 1e6)
+
+
+@pytest.mark.parametrize("cause", ["a sale", "a flow", "a hedge"])
+def test_initial_holdings_are_not_traded_for_free_before_a_cost_is_known(cause):
+    prices = random_prices(0)
+    market = bf.Market.from_prices(prices, factors=prices[["A1"]].pct_change().set_axis(["F"], axis=1))
+    dates = market.dates
+    terms = {"start": dates[80], "initial": {"A0": {"weight": 1}}, "costs": {"trade_bps": {dates[100]: 10}}}
+    terms |= {"a flow": {"flows": {dates[90]: -1e5}}, "a hedge": {"hedge": {"beta": "F"}}}.get(cause, {})
+    targets = pd.DataFrame({"A0": 0.0}, dates[[90 if cause == "a sale" else 110]])
+    with pytest.raises(bf.InputError, match=r"costs\.trade_bps has too little data"):
+        bf.replay(targets, market, **terms)

@@ -279,6 +279,8 @@ class Hedges:
 
     def _fill(self, bar: int, column: int, amount: float, price: float = 1.0) -> np.ndarray:
         """Pay for it, and return the costs by kind."""
+        if self._refuses_early and bar < self._coefficients.inputs.ready:
+            self._coefficients.inputs.refuse_fill(bar)
         costs = self._coefficients.fill_costs(bar, column, amount, price)
         for kind, cost in enumerate(costs):
             self._pay(bar, kind, cost)

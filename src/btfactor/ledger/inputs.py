@@ -1,6 +1,7 @@
 """The estimates that a ledger's costs and limits use, timed to its fills."""
 
 from collections.abc import Callable, Hashable
+from typing import NoReturn
 
 import numpy as np
 
@@ -44,19 +45,21 @@ class FillInputs:
 
     def refuse_early_fills(self, decisions: Decisions, delay: int, last: int) -> None:
         """Stop at an order that would fill before bar `ready`, in a run that ends on bar `last`."""
-        dates = self.estimates.market.dates
         fills = decisions.bars + delay
         early = fills[: np.searchsorted(fills, min(self.ready, last + 1))]
         if len(rows := np.flatnonzero((np.abs(decisions.targets[: len(early)]) > 0).any(axis=1))):
-            remedy = (
-                f"Set start to {dates[self.ready]:%Y-%m-%d} or later, or add earlier data."
-                if self.ready < len(dates)
-                else "The data never has enough: check its values."
-            )
-            raise InputError(
-                f"{self.awaited} has too little data to go on for the fill on "
-                f"{dates[early[rows[0]]]:%Y-%m-%d}. {remedy}"
-            )
+            self.refuse_fill(early[rows[0]])
+
+    def refuse_fill(self, bar: int) -> NoReturn:
+        dates = self.estimates.market.dates
+        remedy = (
+            f"Set start to {dates[self.ready]:%Y-%m-%d} or later, or add earlier data."
+            if self.ready < len(dates)
+            else "The data never has enough: check its values."
+        )
+        raise InputError(
+            f"{self.awaited} has too little data to go on for the fill on {dates[bar]:%Y-%m-%d}. {remedy}"
+        )
 
     def use(self, estimate: Estimate, setting: str) -> np.ndarray:
         self.wait(estimate.ready + self.at_open, setting)

@@ -457,8 +457,9 @@ class Ledger:
                 self.hedges.trade(bar, bar >= self.delay and self.decisions.rows[bar - self.delay] >= 0)
 
     def _take_steps(self, stop: int) -> None:
-        if self._step < 2 * self.coefficients.inputs.ready:
-            self.coefficients.inputs.refuse_early_fills(self.decisions, self.delay, self.last)
+        inputs = self.coefficients.inputs
+        if is_early := self._step < 2 * inputs.ready:
+            inputs.refuse_early_fills(self.decisions, self.delay, self.last)
         if stop > self._step and not self.ruined:
             self._outlook = None
             ruin = self._typed_kernel(self._step, stop, -1, *self._arguments)
@@ -467,3 +468,6 @@ class Ledger:
                 self.ruined = True
                 self.last = ruin
                 self._step = 2 * ruin + 2
+        # Initial holdings are also traded without a target: to close them, for a flow, and at a roll.
+        if is_early and (traded := self.book.totals[: inputs.ready, codes.TURNOVER]).any():
+            inputs.refuse_fill(int(np.flatnonzero(traded)[0]))
