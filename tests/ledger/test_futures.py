@@ -253,3 +253,25 @@ def test_a_quoted_spread_of_no_points_is_a_gap():
     targets = pd.DataFrame({"F0": 1.0}, dates[:1])
     fill = bf.replay(targets, market, costs={"half_spread_points": "quoted"}).trades.iloc[0]
     assert fill["cost"] == pytest.approx(fill["shares"] * 0.25 * tables.instruments.at["F0", "multiplier"])
+
+
+def with_volumes(first_of_futures):
+    tables = draw_tables(1, roots=1, stocks=1, holidays=0)
+    volumes = pd.DataFrame(1e4, tables.fx.index, ["F0", "S0"])
+    volumes.iloc[:first_of_futures, 0] = np.nan
+    market = tables.market(fields={"volume": volumes})
+    return pd.DataFrame(0.5, market.dates[[10]], ["F0", "S0"]), market
+
+
+@pytest.mark.parametrize(
+    "terms", [{"costs": {"impact": {"*": 1, "F0": 1}}}, {"limits": {"participation": 0.1}}]
+)
+def test_a_future_is_not_filled_before_its_kind_has_volumes(terms):
+    with pytest.raises(bf.InputError, match="Set start to 2019-01-14"):
+        bf.replay(*with_volumes(30), **terms)
+
+
+@pytest.mark.parametrize(("first", "is_noted"), [(0, False), (999, True)])
+def test_a_participation_cap_says_when_it_cannot_reach_the_futures(first, is_noted):
+    notes = bf.replay(*with_volumes(first), limits={"participation": 0.1}).notes
+    assert any("not applied to the futures" in note for note in notes) == is_noted

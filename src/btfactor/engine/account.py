@@ -140,7 +140,8 @@ def open_ledger(
 
 def _friction_notes(ledger: Ledger) -> Iterator[str]:
     """What a reader should know about the frictions that were, or were not, applied."""
-    panels = ledger.market.panels
+    market = ledger.market
+    panels = market.panels
     costs = ledger.costs
     limits = ledger.limits
     named = re.findall(r"\w+", " ".join(texts_of(*vars(costs).values())))
@@ -153,6 +154,13 @@ def _friction_notes(ledger: Ledger) -> Iterator[str]:
     ):
         if name in panels and not used and name not in named:
             yield f"The data's {name} field is not applied to trades. Set {setting} to apply it."
+    futures = np.flatnonzero(market.is_future)
+    if (
+        limits.participation
+        and market.member[:, futures].any()
+        and not ledger.estimates.average_traded_values.values[:, futures].any()
+    ):
+        yield "limits.participation is not applied to the futures. Give them a `volume` to apply it."
     if ledger.hedges:
         yield (
             f"Hedged with {', '.join(ledger.hedges.names)}. Limits, turnover, exposures, risk forecasts and "

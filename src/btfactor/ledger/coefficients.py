@@ -225,7 +225,8 @@ class Coefficients:
 
     def _largest_fills(self, limits: Limits) -> np.ndarray:
         average = self.inputs.use(self._estimates.average_traded_values, "limits.participation")
-        self._estimates.require_volumes(self._market.funded, "limits.participation")
+        has_volumes = self._market.is_future & average.any(axis=0)
+        self.inputs.require_volumes(self._market.funded | has_volumes, "limits.participation")
         prices = self.prices() if self.lot_size.any() else UNUSED
 
         def build() -> np.ndarray:

@@ -160,7 +160,7 @@ class Impact(Cost):
             return Charge()
         rates = inputs.use(inputs.estimates.impacts, "costs.impact")
         scale = inputs.cost(costs, "impact")
-        inputs.estimates.require_volumes(np.any(scale, axis=0), "costs.impact")
+        inputs.require_volumes(np.any(scale, axis=0), "costs.impact")
         return Charge(rates=rates, scale=scale, grows=True)
 
 

@@ -191,15 +191,23 @@ class Estimates:
         traded = self._by_blocks(partial(traded_values, self.market))
         return self.completed_by_kind(trailing_means(traded, self.window, 1), 1 - COSTLY)
 
-    def require_volumes(self, needed: np.ndarray, setting: str) -> None:
-        """Stocks and futures never stand in for each other, so a kind that is `needed` must have its own."""
+    def first_volumes(self, needed: np.ndarray, setting: str) -> int:
+        """The first bar from which no asset that is `needed` trades without a traded value.
+
+        Stocks and futures never stand in for each other, so each kind must have its own.
+        """
         market = self.market
+        first = 0
         for kind in (market.funded, market.is_future) if market.is_future.any() else ():
-            if (kind & needed).any() and not self.average_traded_values.values[:, kind].any():
+            is_known = self.average_traded_values.values[:, kind].any(axis=1)
+            if (kind & needed).any() and not is_known.any():
                 raise InputError(
                     f"{setting} needs the volume of {market.assets[kind & needed][0]}, and no asset of its "
                     "kind has any. Add a column `volume`."
                 )
+            has_entered = market.known[:, None] > np.flatnonzero(kind & needed)
+            first = max(first, np.flatnonzero(has_entered.any(axis=1) & ~is_known).max(initial=-1) + 1)
+        return int(first)
 
     def _volatilities(self) -> Estimate:
         """The root mean square of returns, per bar. A price that never moved counts as missing."""

@@ -66,6 +66,10 @@ class FillInputs:
         self._guesses[setting] = codes.ESTIMATED_COST, lambda: self.at_fill(estimate.guessed)
         return self.shared(setting, lambda: self.at_fill(estimate.values))
 
+    def require_volumes(self, needed: np.ndarray, setting: str) -> None:
+        """For the assets in the mask `needed`."""
+        self.wait(self.estimates.first_volumes(needed, setting) + self.at_open, setting)
+
     def returns(self) -> np.ndarray:
         """Each bar's move up to its fills."""
         returns = self.estimates.market.returns
