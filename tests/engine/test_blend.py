@@ -111,3 +111,17 @@ def test_an_honest_blend_passes_the_audit_with_limits_on_names_that_enter_later(
     blend = bf.Blend([(Counting(), 0.5), (Momentum(), 0.5)])
     assert late not in market.until("2023-06-30").assets
     assert bf.audit(blend, market, start="2022-06-01", limits=limits).passed
+
+
+def test_a_volatility_target_holds_when_only_some_strategies_decide():
+    market = bf.synthetic_market(20, 3)
+    first, second = (Fixed(weights={name: 0.1}) for name in market.assets[:2])
+    blend = bf.Blend([(first, 0.5), (second, 0.5, {"rebalance": "weekly"})])
+    result = bf.backtest(
+        blend, market, start=market.dates[200], limits={"volatility_target": 0.15, "gross": 3}
+    )
+    returns = market.frame("return").reindex(columns=result.achieved.columns).fillna(0.0)
+    for date, weights in result.achieved.iterrows():
+        fill = market.dates.get_loc(date) + 1
+        earned = returns.iloc[fill - 62 : fill + 1] @ weights
+        assert np.sqrt((earned**2).mean() * market.clock.bars_per_year) == pytest.approx(0.15)

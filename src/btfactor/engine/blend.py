@@ -174,14 +174,14 @@ def _resized(wish: _Wish) -> _Wish:
     return wish._replace(kind=kind, changed=wish.changed | (wish.weights != 0))
 
 
-def _submit(ledger: Ledger, wishes: Sequence[_Wish], shares: Sequence[float]) -> None:
-    """While any sleeve has nothing to say, only the others' names are traded."""
+def _submit(ledger: Ledger, wishes: Sequence[_Wish], shares: Sequence[float], is_scaled: bool) -> None:
+    """While any sleeve has nothing to say, only the others' names are traded, unless the sum `is_scaled`."""
     total = reduce(np.add, (share * wish.weights for share, wish in zip(shares, wishes, strict=True)))
     speaking = {wish.kind for wish in wishes if wish.kind != IDLE or wish.weights.any()}
     traded = np.any([wish.changed for wish in wishes], axis=0)
     if speaking == {HOLD}:
         ledger.hold()
-    elif speaking <= {REBALANCE, HOLD}:
+    elif speaking <= {REBALANCE, HOLD} or (is_scaled and TRADE not in speaking and traded.any()):
         ledger.submit(total)
     elif TRADE in speaking:
         queue = wishes[0].queue if len(wishes) == 1 else ((), None)
@@ -237,6 +237,9 @@ class Netting:
         self._sleeves = sleeves
         self._ledger = ledger
         self._followers = [sleeve.fork() for sleeve in sleeves]
+        # Only a whole book is levered to a volatility target, so some names alone would lose their leverage.
+        is_same = len(sleeves) == 1 and sleeves[0].limits == ledger.limits
+        self._is_scaled = bool(ledger.limits.volatility_target and ledger.limits_targets and not is_same)
 
     def submit(self, after: int, until: int) -> None:
         """For the bars after `after` and up to `until`, on which the sleeves have all had their turns."""
@@ -258,7 +261,8 @@ class Netting:
             if self._is_due(bar):
                 budgets = np.array([each.capital_weight for each in parts], float)
                 self.weighings[bar] = by_risk(self._sleeves, budgets, bar).tolist()
-            _submit(ledger, wishes if self._shares == before else list(map(_resized, wishes)), self._shares)
+            wishes = wishes if self._shares == before else list(map(_resized, wishes))
+            _submit(ledger, wishes, self._shares, self._is_scaled)
 
     @property
     def _shares(self) -> list[float]:
