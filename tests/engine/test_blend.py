@@ -125,3 +125,11 @@ def test_a_volatility_target_holds_when_only_some_strategies_decide():
         fill = market.dates.get_loc(date) + 1
         earned = returns.iloc[fill - 62 : fill + 1] @ weights
         assert np.sqrt((earned**2).mean() * market.clock.bars_per_year) == pytest.approx(0.15)
+
+
+def test_what_a_strategy_s_own_limit_buys_is_bought_while_another_is_silent():
+    market = bf.Market.from_prices(DOUBLING.assign(A=1.0, C=1.0), benchmark="equal_weight")
+    own = {"rebalance": [DATES[2]], "limits": {"active": {"position": 0.1}}}
+    other = (Fixed(weights={"C": 1}), 0.5, {"rebalance": [DATES[0]]})
+    result = bf.backtest(bf.Blend([(Fixed(weights={"A": 0.4}), 0.5, own), other]), market)
+    assert result.weights["B"].iloc[-1] == pytest.approx(0.5 * (1 / 3 - 0.1))

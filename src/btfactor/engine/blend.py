@@ -165,7 +165,11 @@ def _wishes(sleeve: Ledger, again: Ledger, bars: np.ndarray, has_own_limits: boo
             wish = wish._replace(queue=decisions.queue_of(row))
         if row >= 0:
             again.repeat(kind, decisions.targets[row], *wish.queue)
-        yield wish._replace(weights=again.outlook().ordered) if has_own_limits and row >= 0 else wish
+        if has_own_limits and row >= 0:
+            allowed = again.outlook().ordered
+            # A limit on active positions buys names that the strategy left out.
+            wish = wish._replace(weights=allowed, changed=changed | (named & (allowed != 0)))
+        yield wish
 
 
 def _resized(wish: _Wish) -> _Wish:
