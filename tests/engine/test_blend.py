@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import btfactor as bf
+from btfactor.engine.loop import Course, loop_until
 from btfactor.strategies.momentum import Momentum
 from btfactor.strategies.reversal import Reversal
 
@@ -133,3 +134,18 @@ def test_what_a_strategy_s_own_limit_buys_is_bought_while_another_is_silent():
     other = (Fixed(weights={"C": 1}), 0.5, {"rebalance": [DATES[0]]})
     result = bf.backtest(bf.Blend([(Fixed(weights={"A": 0.4}), 0.5, own), other]), market)
     assert result.weights["B"].iloc[-1] == pytest.approx(0.5 * (1 / 3 - 0.1))
+
+
+def test_a_ruined_strategy_is_sold_off_once_although_the_blend_is_saved_and_taken_up():
+    dates = pd.bdate_range("2024-01-01", periods=7)
+    market = bf.Market.from_prices(pd.DataFrame({"A": [1, 3, 4, 2, 5, 3, 4], "B": 1}, dates, dtype=float))
+    blend = bf.Blend([(Fixed(weights={"A": -1}), 0.1), (Fixed(weights={"A": 0.5}, once=True), 0.9)])
+    terms = {"rebalance": "daily", "delay": 0, "costs": {"trade_bps": 10}}
+    state = None
+    for bar in range(len(dates)):
+        loop = loop_until(blend, market, bf.Settings(**terms), Course(bar, cache=False, jobs=1), state)
+        loop.advance(bar)
+        state = loop.state()
+    whole = bf.backtest(blend, market, **terms)
+    assert whole.trades["date"].tolist() == list(dates[:2])
+    np.testing.assert_array_equal(loop.ledger.finish().equities, whole.equity)

@@ -138,9 +138,10 @@ class _Wish(NamedTuple):
     """Of its trades: the queue for its slots, and their number."""
 
 
-def _wishes(sleeve: Ledger, again: Ledger, bars: np.ndarray, has_own_limits: bool) -> Iterator[_Wish]:
+def _wishes(
+    sleeve: Ledger, again: Ledger, bars: np.ndarray, has_own_limits: bool, sold_off: bool
+) -> Iterator[_Wish]:
     """The sleeve is run `again`, to learn its book on each of `bars`. It wants what its own limits leave."""
-    sold_off = False
     market = sleeve.market
     decisions = sleeve.decisions
     nothing = np.zeros(len(market.assets))
@@ -241,6 +242,7 @@ class Netting:
         self._sleeves = sleeves
         self._ledger = ledger
         self._followers = [sleeve.fork() for sleeve in sleeves]
+        self._sold_off = [sleeve.ruined for sleeve in sleeves]
         # Only a whole book is levered to a volatility target, so some names alone would lose their leverage.
         is_same = len(sleeves) == 1 and sleeves[0].limits == ledger.limits
         self._is_scaled = bool(ledger.limits.volatility_target and ledger.limits_targets and not is_same)
@@ -250,12 +252,17 @@ class Netting:
         ledger = self._ledger
         parts = self._blend.parts
         # A ruined sleeve is sold off on the bar of its ruin, or on the next if that was not yet known.
-        ruins = [max(own.last, after + 1) for own in self._sleeves if own.ruined and own.last >= after]
+        sold_off, self._sold_off = self._sold_off, [own.ruined for own in self._sleeves]
+        ruins = [
+            max(own.last, after + 1)
+            for own, sold in zip(self._sleeves, sold_off, strict=True)
+            if own.ruined and not sold
+        ]
         bars = reduce(np.union1d, [own.decisions.bars for own in self._sleeves], np.array(ruins, int))
         bars = bars[(bars > after) & (bars <= until)]
         streams = [
-            _wishes(own, again, bars, "limits" in each.own_settings)
-            for own, again, each in zip(self._sleeves, self._followers, parts, strict=True)
+            _wishes(own, again, bars, "limits" in each.own_settings, sold)
+            for own, again, each, sold in zip(self._sleeves, self._followers, parts, sold_off, strict=True)
         ]
         for bar, *wishes in zip(bars.tolist(), *streams, strict=True):
             ledger.open_bar(bar)
