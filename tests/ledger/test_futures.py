@@ -237,15 +237,6 @@ def test_the_gradient_follows_contracts_and_rolls(frequency, every):
         assert (gradient * step).sum() == pytest.approx((up - down) / 2, rel=1e-5)
 
 
-@pytest.mark.parametrize("least", [50_000, {"*": 50_000}])
-def test_beside_stocks_a_minimum_trade_holds_for_futures_too(least):
-    market = draw_tables(1, roots=1, stocks=1, holidays=0).market()
-    targets = pd.DataFrame({"F0": 3.0, "S0": 0.5}, market.dates)
-    trades = bf.replay(targets, market, limits={"minimum_trade": least, "whole_contracts": False}).trades
-    amounts = trades.query("asset == 'F0' and not roll")["amount"]
-    assert len(amounts) > 3 and amounts.abs().min() >= 50_000
-
-
 def test_a_quoted_spread_of_no_points_is_a_gap():
     tables = draw_tables(1, roots=1, holidays=0)
     dates = tables.fx.index

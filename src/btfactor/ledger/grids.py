@@ -14,12 +14,7 @@ from btfactor.ledger.varying import Varying, cases, names_assets, refuse_shared_
 
 # Given asset by asset, these are in each one's own currency. One figure for all is in the account's.
 _FEES = ("costs.per_share", "costs.per_contract", "costs.minimum_commission")
-_FOR_FUTURES = (
-    "costs.per_contract",
-    "costs.half_spread_points",
-    "costs.financing_bps_per_year",
-    "limits.minimum_trade",
-)
+_FOR_FUTURES = ("costs.per_contract", "costs.half_spread_points", "costs.financing_bps_per_year")
 
 
 def _converted(estimates: Estimates, values: np.ndarray, rates: np.ndarray) -> Estimate:
