@@ -126,7 +126,9 @@ def excesses(weights, benchmark, limits, market, at_open):
             market.frame("margin") / market.frame("contract_price").ffill() / market.instruments["multiplier"]
         )
         if market.clock.staggered or at_open:  # at the price before, in its own currency
-            rates = rates * (1 + market.frame("local_return").fillna(0.0))
+            rates = rates * (
+                1 + market.frame("local_return" if market.clock.staggered else "return").fillna(0.0)
+            )
         found["margin"] = past((weights.abs() * rates.loc[weights.index]).sum(axis=1), limits["margin"])
     if "long_only" in limits:
         found["long_only"] = past(weights, (0, np.inf))

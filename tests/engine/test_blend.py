@@ -6,6 +6,7 @@ import btfactor as bf
 from btfactor.engine.loop import Course, loop_until
 from btfactor.strategies.momentum import Momentum
 from btfactor.strategies.reversal import Reversal
+from small_markets import random_prices
 
 DATES = pd.bdate_range("2024-01-01", periods=5)
 DOUBLING = pd.DataFrame({"A": [1, 2, 4, 8, 16], "B": 1}, DATES, dtype=float)
@@ -115,7 +116,7 @@ def test_an_honest_blend_passes_the_audit_with_limits_on_names_that_enter_later(
 
 
 def test_a_volatility_target_holds_when_only_some_strategies_decide():
-    market = bf.synthetic_market(20, 3)
+    market = bf.Market.from_prices(random_prices(0, bars=300))
     first, second = (Fixed(weights={name: 0.1}) for name in market.assets[:2])
     blend = bf.Blend([(first, 0.5), (second, 0.5, {"rebalance": "weekly"})])
     result = bf.backtest(

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from small_markets import random_prices, table
 
 import btfactor as bf
 from btfactor.engine.account import open_ledger
+from small_markets import random_prices, table
 
 PRICES = random_prices(0, bars=40, assets=4).rename_axis("date")
 OPENS = PRICES * np.random.default_rng(1).lognormal(0, 0.01, PRICES.shape)
