@@ -169,3 +169,11 @@ def test_daily_move_takes_no_month_s_move_for_a_day_s():
         bf.replay(targets, market, limits={"daily_move": 0.095})
     events = bf.replay(targets, market, fill="open", limits={"daily_move": 0.095}).events
     assert events[["kind", "asset"]].to_numpy().tolist() == [["blocked", "B"]]
+
+
+def test_a_factor_whose_series_ends_takes_no_assumed_loss():
+    prices = table(A=[10] * 120)
+    market = bf.Market.from_prices(prices, factors=table(F=[0.0] * 20))
+    result = bf.replay(pd.DataFrame({"F": -1.0}, prices.index[[5]]), market, stale_exit_return=-0.3)
+    assert result.events["kind"].tolist() == ["stale_exit"]
+    assert (result.equity == 1e6).all()

@@ -315,8 +315,8 @@ class Market:
     def exits(self) -> Exits:
         """The bars on which a position would be closed without a trade."""
         exits = find_exits(self.clock, self.quoted, self.delistings, self.assets)
-        # A future whose prices end has not failed, so it takes no assumed return.
-        exits.returns[self.is_future[exits.assets] & np.isnan(exits.returns)] = 0.0
+        # A future or a factor whose data ends has not failed, so it takes no assumed return.
+        exits.returns[~self.funded[exits.assets] & np.isnan(exits.returns)] = 0.0
         return exits
 
     @cached_property
