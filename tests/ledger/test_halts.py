@@ -177,3 +177,22 @@ def test_a_factor_whose_series_ends_takes_no_assumed_loss():
     result = bf.replay(pd.DataFrame({"F": -1.0}, prices.index[[5]]), market, stale_exit_return=-0.3)
     assert result.events["kind"].tolist() == ["stale_exit"]
     assert (result.equity == 1e6).all()
+
+
+@pytest.mark.parametrize("obstacle", ["holiday", "halt"])
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("multiple", [0.4, 3.0])
+def test_an_order_that_waits_is_scaled_to_the_volatility_target_with_the_others(obstacle, is_held, multiple):
+    # Both move by 1% a day, together, so a book's volatility is in proportion to its size.
+    dates = pd.bdate_range("2021-06-01", "2021-08-13")
+    returns = pd.DataFrame({name: np.resize([0.01, -0.01], len(dates)) for name in ("US", "JP")}, dates)
+    shut, next_day = pd.to_datetime(["2021-08-09", "2021-08-10"])
+    returns.loc[shut, "JP"] = np.nan
+    calendars = pd.DataFrame({"calendar": ["XNYS", "XTKS"]}, ["US", "JP"]) if obstacle == "holiday" else None
+    market = bf.Market.from_returns(returns, instruments=calendars)
+    limits = {"volatility_target": multiple * 0.5 * 0.01 * np.sqrt(252), "gross": 3}
+    calm = bf.replay(pd.DataFrame(0.25, [next_day], returns.columns), market, limits=limits).achieved.iloc[0]
+    decisions = pd.to_datetime(["2021-08-02", "2021-08-06"][1 - is_held :])
+    result = bf.replay(pd.DataFrame(0.25, decisions, returns.columns), market, limits=limits)
+    assert calm.tolist() == pytest.approx([0.25 * multiple] * 2, rel=0.3)
+    assert result.weights.loc[next_day].tolist() == pytest.approx(calm.tolist(), rel=0.06)

@@ -45,6 +45,7 @@ def allow(
     bounds: Bounds | None,
     risks: RiskLimits | None,
     limited: bool,
+    is_scaled: bool,
     book: Books,
 ) -> int:
     """Leave in `wanted` what cash, limits and slots allow of the orders `asked`, and return the reason code.
@@ -63,7 +64,18 @@ def allow(
         if bounds is not None:
             if limited:
                 code = apply_limits(
-                    t, known, names, wanted, pinned, quotes.locks, bounds, risks, kind, yielding, book
+                    t,
+                    known,
+                    names,
+                    wanted,
+                    pinned,
+                    quotes.locks,
+                    bounds,
+                    risks,
+                    kind,
+                    yielding,
+                    is_scaled,
+                    book,
                 )
         # A capped sale frees less cash. With `risks`, the limits have seen to that.
         if risks is None:
@@ -106,14 +118,16 @@ def round_within_cash(
 
 
 @part
-def compare(t: int, names: np.ndarray, asked: np.ndarray, wanted: np.ndarray, book: Books) -> None:
-    """Record how far the weights that are `wanted` in the end lie from those that were `asked` for."""
+def compare(
+    t: int, names: np.ndarray, requested: np.ndarray, asked: np.ndarray, wanted: np.ndarray, book: Books
+) -> None:
+    """Record how far the weights `wanted` in the end lie from those `requested`, for the orders `asked`."""
     equity = book.totals[t, codes.EQUITY]
     gross = 0.0
     deviation = 0.0
     for i in names:
         held = book.positions[i] / equity
-        request = held if np.isnan(asked[i]) else asked[i]
+        request = held if np.isnan(asked[i]) else requested[i] if asked[i] != 0 else 0.0
         gross += abs(request)
         deviation += abs(request - (held if np.isnan(wanted[i]) else wanted[i]))
     book.totals[t, codes.ASKED_GROSS] = gross

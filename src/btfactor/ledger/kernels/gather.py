@@ -6,7 +6,7 @@ import numpy as np
 
 from btfactor.compiled import hot, part
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.state import Books, Quotes, Targets
+from btfactor.ledger.kernels.state import Books, Quotes
 
 
 @hot
@@ -36,28 +36,38 @@ def is_plain_rebalance(t: int, kind: int, quotes: Quotes) -> bool:
     return not hindered and kind == codes.REBALANCE and len(quotes.locks) == 0
 
 
+@part
+def meets_obstacle(t: int, targets: np.ndarray, quotes: Quotes, book: Books) -> bool:
+    """Whether a name that is held or asked for cannot trade, or has a locked price."""
+    for i in range(len(targets)):
+        is_asked = targets[i] != 0 and (quotes.member[t, i] or quotes.is_factor[i])
+        is_locked = len(quotes.locks) > 0 and quotes.locks[t, i] != 0
+        if (is_asked or book.positions[i] != 0) and (is_locked or not quotes.tradable[t, i]):
+            return True
+    return False
+
+
 @hot
 def gather_orders(
     t: int,
-    row: int,
     kind: int,
+    request: np.ndarray,
     quotes: Quotes,
-    orders: Targets,
     book: Books,
     wanted: np.ndarray,
     pinned: np.ndarray,
 ) -> bool:
     """Set `wanted` to the weight of each name that can fill now, else NaN. Return whether any can.
 
-    `row` is the decision that is due, if its `kind` is not idle. An order that cannot fill is left standing.
-    A rule's trades come as standing orders.
+    `request` has the targets of the decision that is due, if its `kind` is not idle. An order that cannot
+    fill is left standing. A rule's trades come as standing orders.
     """
     if kind == codes.IDLE and not has_standing(book.standing):
         return False
     fresh = kind == codes.REBALANCE
     adjusting = kind == codes.ADJUST
     standing = book.standing
-    targets = orders.targets[row] if fresh or adjusting else standing
+    targets = request if fresh or adjusting else standing
     if fresh:
         for i in range(len(wanted)):
             wanted[i] = targets[i]

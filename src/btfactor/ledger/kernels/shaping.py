@@ -21,7 +21,7 @@ from btfactor.ledger.kernels.risk import (
     widened,
 )
 from btfactor.ledger.kernels.solver.newton import TOLERANCE, project
-from btfactor.ledger.kernels.state import Books
+from btfactor.ledger.kernels.state import Books, Quotes
 from btfactor.ledger.kernels.turnover import distance_between, order_for, pull_back
 
 _SLACK = 100 * TOLERANCE
@@ -99,6 +99,39 @@ def _lever(weights: np.ndarray, gross: float, risk: Risk | None) -> int:
         weights[i] *= max(min(1 / share, allowed), 1.0)
     code = codes.VOLATILITY_BOUND if allowed > 1 + TOLERANCE else 0
     return code | (codes.GROSS_BOUND if allowed < 1 / share else 0)
+
+
+@part
+def scale_request(
+    t: int,
+    known: int,
+    names: np.ndarray,
+    request: np.ndarray,
+    quotes: Quotes,
+    bounds: Bounds,
+    risks: RiskLimits | None,
+    book: Books,
+) -> int:
+    """Bring a rebalance to its volatility target as if every name could trade, in place. Returns the code.
+
+    Frozen holdings then meet orders of their own scale, and what is left standing fills at that scale too.
+    """
+    held = np.empty(len(names))
+    weights = np.zeros(len(names))
+    outside = np.empty(len(names), np.bool_)
+    for i in range(len(names)):
+        held[i] = book.positions[names[i]] / book.totals[t, codes.EQUITY]
+        outside[i] = not (quotes.member[t, names[i]] or quotes.is_factor[names[i]])
+        weights[i] = 0.0 if outside[i] else request[names[i]]
+    boxes, code = name_bounds(t, known, names, weights, held, outside, False, bounds, book.asset_codes[t])
+    risk = risk_on(t, known, names, weights, held, risks)
+    code |= project(weights, boxes[0], exposures_of(risk))
+    code |= _lever(weights, bounds.gross, risk)
+    code |= make_safe(weights, boxes[0], bounds.gross, risk, np.zeros(len(names)))
+    for i in range(len(names)):
+        if not outside[i]:
+            request[names[i]] = 0.0 if abs(weights[i]) < TOLERANCE else weights[i]
+    return code & ~codes.PAST_LIMIT
 
 
 @part
@@ -198,6 +231,7 @@ def apply_limits(
     risks: RiskLimits | None,
     decision: int,
     yielding: bool,
+    is_scaled: bool,
     book: Books,
 ) -> int:
     """Turn `wanted` weights into allowed ones, in place, and return the reason code. NaN is no order.
@@ -205,7 +239,8 @@ def apply_limits(
     Unless the `decision` is a rebalance, or a rule's whole first book, the trade is partial. It must not
     worsen a bound that the rest of the book has drifted past, but it is not bent to repair one. What the
     participation cap holds up is left standing, and so is what had to wait with it for the limits to hold.
-    The benchmark's weights and the risk estimates are those in the row `known`.
+    The benchmark's weights and the risk estimates are those in the row `known`. A request that `is_scaled`
+    already is not levered again, into the room of its orders that wait.
     """
     count = len(names)
     equity = book.totals[t, codes.EQUITY]
@@ -238,7 +273,7 @@ def apply_limits(
         risk = widened(strict, held)
     else:
         risk = strict
-        if has_target(risk):
+        if has_target(risk) and not is_scaled:
             # Exposures are met first, since a hedged book is calmer than the request.
             code |= project(weights, boxes[0], exposures_of(risk))
             code |= _lever(weights, gross, risk)

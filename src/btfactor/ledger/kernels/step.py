@@ -9,8 +9,9 @@ from btfactor.compiled import hot, kernel, part
 from btfactor.ledger.kernels import codes, contracts, fill, flows, open_orders, sizing
 from btfactor.ledger.kernels.boxes import Bounds
 from btfactor.ledger.kernels.frictions import Frictions, charge, mark_estimates, quoted_fees
-from btfactor.ledger.kernels.gather import gather_orders, has_standing, trace
+from btfactor.ledger.kernels.gather import gather_orders, has_standing, meets_obstacle, trace
 from btfactor.ledger.kernels.risk import RiskLimits
+from btfactor.ledger.kernels.shaping import scale_request
 from btfactor.ledger.kernels.state import Books, Quotes, Rates, Targets, TradeTerms
 from btfactor.ledger.kernels.turnover import cap_turnover, only_turnover_binds
 
@@ -198,7 +199,19 @@ def advance(
                 open_orders.follow_goals(sized_on, rebalancing, book)
             if filling and memo[codes.WAITING] != 0:
                 money = flows.order_flow(t, kind, quotes, book)
-        trades_now = filling and gather_orders(t, row, kind, quotes, orders, book, wanted, pinned)
+        request = orders.targets[row] if row >= 0 else wanted
+        is_scaled: np.bool_ = np.bool_(False)
+        scaling = 0
+        if bounds is not None:
+            if risks is not None:
+                if trades is not None:
+                    if filling and rebalancing and len(risks.history) and not trades.only_these_limited:
+                        is_scaled = np.bool_(meets_obstacle(t, request, quotes, book))
+                    if is_scaled:
+                        request = request.copy()
+                        names = fill.names_in_play(request, bounds, book)
+                        scaling = scale_request(t, known, names, request, quotes, bounds, risks, book)
+        trades_now = filling and gather_orders(t, kind, request, quotes, book, wanted, pinned)
         asked = wanted
         share = np.nan  # of the trade that is made, if the turnover cap alone sets it
         if trades_now:
@@ -233,6 +246,7 @@ def advance(
                         bounds,
                         risks,
                         limited,
+                        is_scaled,
                         book,
                     )
                 if capped or memo[codes.LAST_KIND] != codes.REBALANCE:
@@ -247,9 +261,9 @@ def advance(
                                 contracts.round_within_limits(
                                     t, unrounded, wanted, bounds, risks, frictions, book
                                 )
-                book.book_codes[t] = code
+                book.book_codes[t] = code | scaling
                 if kind != codes.IDLE and not traced:
-                    fill.compare(t, names, asked, wanted, book)
+                    fill.compare(t, names, orders.targets[row] if is_scaled else asked, asked, wanted, book)
                 if rewound:
                     sizing.reprice(asked, sized_on / equity, book)
         if rewound:
