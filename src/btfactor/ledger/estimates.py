@@ -120,28 +120,29 @@ class Estimates:
         closes *= self.market.point_values()
         return self._completed(closes, 0.5)._replace(guessed=guessed)
 
-    def _closes_over_opens(self, rows: slice) -> np.ndarray:
-        market = self.market
-        return quoted_closes(market, rows) / positive(numeric_field(market, "open", "fill: open", rows))
-
-    @cached_property
+    @property
     def has_open(self) -> np.ndarray:
         """A mask of the quotes that can be filled at the open."""
-        has_open = self.market.quoted & self.market.funded
-        for rows in row_blocks(has_open.shape):
-            has_open[rows] &= ~np.isnan(self._closes_over_opens(rows))
-        return has_open
+        return self._sessions[1]
 
-    @cached_property
+    @property
     def session_returns(self) -> np.ndarray:
         """From open to close. It is 0, so that a fill is at the close, where either price is missing.
 
         It has no move of a currency: a fill is converted at its own bar's rate, which no decision has read.
         """
+        return self._sessions[0]
+
+    @cached_property
+    def _sessions(self) -> tuple[np.ndarray, np.ndarray]:
         market = self.market
         if market.futures_only:
             raise InputError("fill is 'open', and futures are filled at their closes. Remove it.")
-        moves = self._by_blocks(self._closes_over_opens)
+        moves = self._by_blocks(
+            lambda rows: (
+                quoted_closes(market, rows) / positive(numeric_field(market, "open", "fill: open", rows))
+            )
+        )
         ratios = pd.DataFrame(moves, copy=False)
         usual = ratios.median().where(ratios.count() >= 60).to_numpy()
         if (apart := np.abs(np.log(usual)) > 0.5 / np.sqrt(market.clock.bars_per_year)).any():
@@ -151,10 +152,11 @@ class Estimates:
                 "'open' and 'close' fields on the same basis."
             )
         moves -= 1
-        moves[~self.has_open] = 0.0
+        has_open = ~np.isnan(moves) & market.quoted & market.funded
+        moves[~has_open] = 0.0
         # A delisting is settled before the bar's fills, so that no sale at the open escapes it.
         moves[market.exits.bars, market.exits.assets] = 0.0
-        return moves
+        return moves, has_open
 
     @cached_property
     def locked_bars(self) -> np.ndarray:

@@ -95,7 +95,7 @@ class FillInputs:
         return np.ascontiguousarray(np.where(growth > 0, growth, 1.0), float)
 
     def unseen_growth(self) -> np.ndarray:
-        """The part of `growth` that an order at the open cannot know; empty if there is none.
+        """The part of `growth` that an order at the open cannot know, as a grid; empty if there is none.
 
         That is the move of a currency, and the whole move of what fills at the close beside it.
         """
@@ -104,9 +104,10 @@ class FillInputs:
         def build() -> np.ndarray:
             has_open = self.estimates.has_open
             is_mixed = (has_open & market.member).any(axis=1, keepdims=True)
-            is_late = (is_mixed & ~has_open & ~np.isnan(market.returns)) | ~market.funded
+            is_late = (is_mixed & ~has_open & ~np.isnan(market.returns) & market.funded) | market.is_future
             if not (is_late.any() or market.is_foreign.any()):
-                return UNUSED
+                # A factor's position does not grow, and only its profit is unseen.
+                return np.ones((1, len(market.assets))) if market.is_factor.any() else UNUSED
             growth = self._growth(to_close=True)
             growth[~is_late] = 1.0
             if market.is_foreign.any():

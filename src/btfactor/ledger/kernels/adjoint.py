@@ -237,6 +237,7 @@ def backward(
         d_known_equity = 0.0
         if equity > 0:
             trail = book.trail[t % len(book.trail)]
+            grown = min(t, len(quotes.growth) - 1)
             equity = known_equity(t, equity, trail[codes.BEFORE], quotes, book) if sized_ahead else equity
             known = t - 1 if sized_ahead and not len(quotes.session_returns) else t
             asked = orders.targets[row] if is_plain else trail[codes.ASKED]
@@ -244,7 +245,7 @@ def backward(
             d_weights = d_targets[row] if is_plain else d_hindered
             _trade_back(t, trail[codes.TRADED], equity, rates, frictions, d_equity, d_positions, d_weights)
             if sized_ahead:
-                trail = _rewound(trail, quotes.growth[t], d_weights)
+                trail = _rewound(trail, quotes.growth[grown], d_weights)
             before = trail[codes.BEFORE]
             amounts = trail[codes.TRADED]
             d_trade = _dot(d_weights, amounts)
@@ -282,7 +283,7 @@ def backward(
                 d_scale -= _dot(d_held, before)
                 scale = 1 / equity
                 for i in range(count if sized_ahead else 0):
-                    d_held[i] /= quotes.growth[t, i]
+                    d_held[i] /= quotes.growth[grown, i]
                 for i in range(count):
                     d_positions[i] += d_held[i] * scale
                     d_held[i] = 0.0

@@ -13,10 +13,15 @@ from btfactor.ledger.kernels.state import Books, Quotes
 
 
 @hot
+def growth_of(t: int, i: int, quotes: Quotes) -> float:
+    return quotes.growth[min(t, len(quotes.growth) - 1), i]
+
+
+@hot
 def unseen_profit(t: int, i: int, quotes: Quotes) -> float:
     """What a position of 1 has earned on bar t that an order at the open cannot know."""
     if quotes.funded[i]:
-        return 1 - 1 / quotes.growth[t, i]
+        return 1 - 1 / growth_of(t, i, quotes)
     grown = 1 + quotes.notional_moves[t, i]
     return quotes.returns[t, i] / grown if grown > 0 and not np.isnan(quotes.returns[t, i]) else 0.0
 
@@ -27,7 +32,8 @@ def known_equity(t: int, equity: float, positions: np.ndarray, quotes: Quotes, b
     if not quotes.knows_opens:
         return book.totals[t - 1, codes.EQUITY] + book.totals[t, codes.FLOW]
     for i in range(len(positions)):
-        equity -= positions[i] * unseen_profit(t, i, quotes)
+        if not quotes.funded[i] or growth_of(t, i, quotes) != 1:
+            equity -= positions[i] * unseen_profit(t, i, quotes)
     return equity
 
 
@@ -39,7 +45,7 @@ def rewind(t: int, equity: float, quotes: Quotes, book: Books) -> tuple[float, f
     actual = now[codes.EQUITY], now[codes.CASH], now[codes.UNITS]
     invested = moved = 0.0
     for i in range(len(book.positions)):
-        book.growth[i] = quotes.growth[t, i]
+        book.growth[i] = growth_of(t, i, quotes)
         book.set_aside[i] = book.positions[i]
         book.positions[i] /= book.growth[i]
         book.goals[i] /= book.growth[i]

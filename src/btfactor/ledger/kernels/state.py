@@ -30,7 +30,8 @@ class Quotes(NamedTuple):
     notional_moves: np.ndarray
     """How a position that is not funded changes when it is left alone."""
     growth: np.ndarray
-    """Each price at the bar's fills over the last that its orders can know. Empty if they know them all."""
+    """Each price at the bar's fills over the last that its orders can know. Empty if they know them all, and
+    one row of ones if they miss only the profit of factors."""
     knows_opens: bool
     """Whether orders know the bar's opening prices. If not, `growth` reaches back to the close before."""
     risk_free: np.ndarray

@@ -184,7 +184,7 @@ def advance(
         known_equity = (
             sizing.known_equity(t, equity, positions, quotes, book) if sized_ahead and filling else 0.0
         )
-        rewound = known_equity > 0
+        rewound = known_equity > 0 and (len(quotes.growth) > 1 or known_equity != equity)
         actual = (0.0, 0.0, 0.0)
         if rewound:
             actual = sizing.rewind(t, known_equity, quotes, book)
