@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 import btfactor as bf
+from btfactor.engine.loop import Course, loop_until
 from btfactor.strategies.momentum import Momentum
 from btfactor.strategies.reversal import Reversal
+from small_markets import random_prices
 
 DATES = pd.bdate_range("2024-01-01", periods=5)
 DOUBLING = pd.DataFrame({"A": [1, 2, 4, 8, 16], "B": 1}, DATES, dtype=float)
@@ -111,3 +113,40 @@ def test_an_honest_blend_passes_the_audit_with_limits_on_names_that_enter_later(
     blend = bf.Blend([(Counting(), 0.5), (Momentum(), 0.5)])
     assert late not in market.until("2023-06-30").assets
     assert bf.audit(blend, market, start="2022-06-01", limits=limits).passed
+
+
+def test_a_volatility_target_holds_when_only_some_strategies_decide():
+    market = bf.Market.from_prices(random_prices(0, bars=300))
+    first, second = (Fixed(weights={name: 0.1}) for name in market.assets[:2])
+    blend = bf.Blend([(first, 0.5), (second, 0.5, {"rebalance": "weekly"})])
+    result = bf.backtest(
+        blend, market, start=market.dates[200], limits={"volatility_target": 0.15, "gross": 3}
+    )
+    returns = market.frame("return").reindex(columns=result.achieved.columns).fillna(0.0)
+    for date, weights in result.achieved.iterrows():
+        fill = market.dates.get_loc(date) + 1
+        earned = returns.iloc[fill - 62 : fill + 1] @ weights
+        assert np.sqrt((earned**2).mean() * market.clock.bars_per_year) == pytest.approx(0.15)
+
+
+def test_what_a_strategy_s_own_limit_buys_is_bought_while_another_is_silent():
+    market = bf.Market.from_prices(DOUBLING.assign(A=1.0, C=1.0), benchmark="equal_weight")
+    own = {"rebalance": [DATES[2]], "limits": {"active": {"position": 0.1}}}
+    other = (Fixed(weights={"C": 1}), 0.5, {"rebalance": [DATES[0]]})
+    result = bf.backtest(bf.Blend([(Fixed(weights={"A": 0.4}), 0.5, own), other]), market)
+    assert result.weights["B"].iloc[-1] == pytest.approx(0.5 * (1 / 3 - 0.1))
+
+
+def test_a_ruined_strategy_is_sold_off_once_although_the_blend_is_saved_and_taken_up():
+    dates = pd.bdate_range("2024-01-01", periods=7)
+    market = bf.Market.from_prices(pd.DataFrame({"A": [1, 3, 4, 2, 5, 3, 4], "B": 1}, dates, dtype=float))
+    blend = bf.Blend([(Fixed(weights={"A": -1}), 0.1), (Fixed(weights={"A": 0.5}, once=True), 0.9)])
+    terms = {"rebalance": "daily", "delay": 0, "costs": {"trade_bps": 10}}
+    state = None
+    for bar in range(len(dates)):
+        loop = loop_until(blend, market, bf.Settings(**terms), Course(bar, cache=False, jobs=1), state)
+        loop.advance(bar)
+        state = loop.state()
+    whole = bf.backtest(blend, market, **terms)
+    assert whole.trades["date"].tolist() == list(dates[:2])
+    np.testing.assert_array_equal(loop.ledger.finish().equities, whole.equity)

@@ -158,3 +158,41 @@ def test_no_limit_turns_a_sale_into_a_purchase_of_a_locked_name():
     weights = table(A=[0.2, 0.2], B=[0.4, 0.1], C=[0.4, 0.1])
     result = trade(prices, weights, limits=bf.Limits(net=(1, 1), daily_move=0.095))
     assert result.positions.iloc[-1].tolist() == pytest.approx([220, 400, 400])
+
+
+def test_daily_move_takes_no_month_s_move_for_a_day_s():
+    closes = table("2020-01-31", "ME", A=[10, 12, 12], B=[10, 12, 12], C=[10, 12, 12])
+    opens = table("2020-01-31", "ME", A=[10, 10, 12], B=[10, 11, 12])
+    market = bf.Market.from_prices(closes, fields={"close": closes, "open": opens})
+    targets = pd.DataFrame(0.3, closes.index[:1], closes.columns)
+    with pytest.raises(bf.InputError, match="one day's move, and the bars are monthly"):
+        bf.replay(targets, market, limits={"daily_move": 0.095})
+    events = bf.replay(targets, market, fill="open", limits={"daily_move": 0.095}).events
+    assert events[["kind", "asset"]].to_numpy().tolist() == [["blocked", "B"]]
+
+
+def test_a_factor_whose_series_ends_takes_no_assumed_loss():
+    prices = table(A=[10] * 120)
+    market = bf.Market.from_prices(prices, factors=table(F=[0.0] * 20))
+    result = bf.replay(pd.DataFrame({"F": -1.0}, prices.index[[5]]), market, stale_exit_return=-0.3)
+    assert result.events["kind"].tolist() == ["stale_exit"]
+    assert (result.equity == 1e6).all()
+
+
+@pytest.mark.parametrize("obstacle", ["holiday", "halt"])
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("multiple", [0.4, 3.0])
+def test_an_order_that_waits_is_scaled_to_the_volatility_target_with_the_others(obstacle, is_held, multiple):
+    # Both move by 1% a day, together, so a book's volatility is in proportion to its size.
+    dates = pd.bdate_range("2021-06-01", "2021-08-13")
+    returns = pd.DataFrame({name: np.resize([0.01, -0.01], len(dates)) for name in ("US", "JP")}, dates)
+    shut, next_day = pd.to_datetime(["2021-08-09", "2021-08-10"])
+    returns.loc[shut, "JP"] = np.nan
+    calendars = pd.DataFrame({"calendar": ["XNYS", "XTKS"]}, ["US", "JP"]) if obstacle == "holiday" else None
+    market = bf.Market.from_returns(returns, instruments=calendars)
+    limits = {"volatility_target": multiple * 0.5 * 0.01 * np.sqrt(252), "gross": 3}
+    calm = bf.replay(pd.DataFrame(0.25, [next_day], returns.columns), market, limits=limits).achieved.iloc[0]
+    decisions = pd.to_datetime(["2021-08-02", "2021-08-06"][1 - is_held :])
+    result = bf.replay(pd.DataFrame(0.25, decisions, returns.columns), market, limits=limits)
+    assert calm.tolist() == pytest.approx([0.25 * multiple] * 2, rel=0.3)
+    assert result.weights.loc[next_day].tolist() == pytest.approx(calm.tolist(), rel=0.06)

@@ -138,9 +138,10 @@ class _Wish(NamedTuple):
     """Of its trades: the queue for its slots, and their number."""
 
 
-def _wishes(sleeve: Ledger, again: Ledger, bars: np.ndarray, has_own_limits: bool) -> Iterator[_Wish]:
+def _wishes(
+    sleeve: Ledger, again: Ledger, bars: np.ndarray, has_own_limits: bool, sold_off: bool
+) -> Iterator[_Wish]:
     """The sleeve is run `again`, to learn its book on each of `bars`. It wants what its own limits leave."""
-    sold_off = False
     market = sleeve.market
     decisions = sleeve.decisions
     nothing = np.zeros(len(market.assets))
@@ -165,7 +166,11 @@ def _wishes(sleeve: Ledger, again: Ledger, bars: np.ndarray, has_own_limits: boo
             wish = wish._replace(queue=decisions.queue_of(row))
         if row >= 0:
             again.repeat(kind, decisions.targets[row], *wish.queue)
-        yield wish._replace(weights=again.outlook().ordered) if has_own_limits and row >= 0 else wish
+        if has_own_limits and row >= 0:
+            allowed = again.outlook().ordered
+            # A limit on active positions buys names that the strategy left out.
+            wish = wish._replace(weights=allowed, changed=changed | (named & (allowed != 0)))
+        yield wish
 
 
 def _resized(wish: _Wish) -> _Wish:
@@ -174,14 +179,14 @@ def _resized(wish: _Wish) -> _Wish:
     return wish._replace(kind=kind, changed=wish.changed | (wish.weights != 0))
 
 
-def _submit(ledger: Ledger, wishes: Sequence[_Wish], shares: Sequence[float]) -> None:
-    """While any sleeve has nothing to say, only the others' names are traded."""
+def _submit(ledger: Ledger, wishes: Sequence[_Wish], shares: Sequence[float], is_scaled: bool) -> None:
+    """While any sleeve has nothing to say, only the others' names are traded, unless the sum `is_scaled`."""
     total = reduce(np.add, (share * wish.weights for share, wish in zip(shares, wishes, strict=True)))
     speaking = {wish.kind for wish in wishes if wish.kind != IDLE or wish.weights.any()}
     traded = np.any([wish.changed for wish in wishes], axis=0)
     if speaking == {HOLD}:
         ledger.hold()
-    elif speaking <= {REBALANCE, HOLD}:
+    elif speaking <= {REBALANCE, HOLD} or (is_scaled and TRADE not in speaking and traded.any()):
         ledger.submit(total)
     elif TRADE in speaking:
         queue = wishes[0].queue if len(wishes) == 1 else ((), None)
@@ -237,18 +242,27 @@ class Netting:
         self._sleeves = sleeves
         self._ledger = ledger
         self._followers = [sleeve.fork() for sleeve in sleeves]
+        self._sold_off = [sleeve.ruined for sleeve in sleeves]
+        # Only a whole book is levered to a volatility target, so some names alone would lose their leverage.
+        is_same = len(sleeves) == 1 and sleeves[0].limits == ledger.limits
+        self._is_scaled = bool(ledger.limits.volatility_target and ledger.limits_targets and not is_same)
 
     def submit(self, after: int, until: int) -> None:
         """For the bars after `after` and up to `until`, on which the sleeves have all had their turns."""
         ledger = self._ledger
         parts = self._blend.parts
         # A ruined sleeve is sold off on the bar of its ruin, or on the next if that was not yet known.
-        ruins = [max(own.last, after + 1) for own in self._sleeves if own.ruined and own.last >= after]
+        sold_off, self._sold_off = self._sold_off, [own.ruined for own in self._sleeves]
+        ruins = [
+            max(own.last, after + 1)
+            for own, sold in zip(self._sleeves, sold_off, strict=True)
+            if own.ruined and not sold
+        ]
         bars = reduce(np.union1d, [own.decisions.bars for own in self._sleeves], np.array(ruins, int))
         bars = bars[(bars > after) & (bars <= until)]
         streams = [
-            _wishes(own, again, bars, "limits" in each.own_settings)
-            for own, again, each in zip(self._sleeves, self._followers, parts, strict=True)
+            _wishes(own, again, bars, "limits" in each.own_settings, sold)
+            for own, again, each, sold in zip(self._sleeves, self._followers, parts, sold_off, strict=True)
         ]
         for bar, *wishes in zip(bars.tolist(), *streams, strict=True):
             ledger.open_bar(bar)
@@ -258,7 +272,8 @@ class Netting:
             if self._is_due(bar):
                 budgets = np.array([each.capital_weight for each in parts], float)
                 self.weighings[bar] = by_risk(self._sleeves, budgets, bar).tolist()
-            _submit(ledger, wishes if self._shares == before else list(map(_resized, wishes)), self._shares)
+            wishes = wishes if self._shares == before else list(map(_resized, wishes))
+            _submit(ledger, wishes, self._shares, self._is_scaled)
 
     @property
     def _shares(self) -> list[float]:

@@ -182,6 +182,12 @@ class Coefficients:
         seen = self._estimates.locked_bars
         if daily_move is None:
             return seen
+        is_daily = self._market.frequency == "daily"
+        if not (is_daily or self.inputs.at_open):
+            raise InputError(
+                f"limits.daily_move limits one day's move, and the bars are {self._market.frequency}. Remove "
+                "it, or rebalance on daily bars."
+            )
         moves = self.inputs.local_returns()
         locks = seen.copy() if len(seen) else np.zeros(moves.shape, np.int8)
         limit = (
@@ -189,6 +195,8 @@ class Coefficients:
         )
         # A move of exactly the limit must not slip through on the rounding of its return.
         at_limit = (np.abs(moves) >= limit - 1e-9) & ~self._market.is_factor
+        if not is_daily:  # only the move to the open is one day's
+            at_limit &= self._estimates.has_open
         if isinstance(daily_move, int | float):
             at_limit &= meant_by(self._market, "limits.daily_move")
         locks[at_limit] = np.sign(moves[at_limit])
@@ -217,7 +225,8 @@ class Coefficients:
 
     def _largest_fills(self, limits: Limits) -> np.ndarray:
         average = self.inputs.use(self._estimates.average_traded_values, "limits.participation")
-        self._estimates.require_volumes(self._market.funded, "limits.participation")
+        has_volumes = self._market.is_future & average.any(axis=0)
+        self.inputs.require_volumes(self._market.funded | has_volumes, "limits.participation")
         prices = self.prices() if self.lot_size.any() else UNUSED
 
         def build() -> np.ndarray:
@@ -277,7 +286,10 @@ class Coefficients:
                 return np.array(closing, float, order="C")
             if self._market.clock.staggered:  # orders are worked out at the close before
                 return np.array(self.inputs.at_fill(closing), float, order="C")
-            drifted = self.inputs.at_fill(closing) * (1 + np.nan_to_num(self.inputs.returns()))
+            moves = 1 + np.nan_to_num(self.inputs.returns()) * self._market.funded
+            if len(unseen := self.inputs.unseen_growth()):
+                np.divide(moves, unseen, out=moves, where=self._market.funded)
+            drifted = self.inputs.at_fill(closing) * moves
             # A running sum gives the same bits however many later entrants follow.
             totals = np.cumsum(drifted, axis=1)[:, -1:]
             return np.ascontiguousarray(drifted / np.where(totals > 0, totals, 1.0))

@@ -120,12 +120,21 @@ class Estimates:
         closes *= self.market.point_values()
         return self._completed(closes, 0.5)._replace(guessed=guessed)
 
-    @cached_property
+    @property
+    def has_open(self) -> np.ndarray:
+        """A mask of the quotes that can be filled at the open."""
+        return self._sessions[1]
+
+    @property
     def session_returns(self) -> np.ndarray:
         """From open to close. It is 0, so that a fill is at the close, where either price is missing.
 
         It has no move of a currency: a fill is converted at its own bar's rate, which no decision has read.
         """
+        return self._sessions[0]
+
+    @cached_property
+    def _sessions(self) -> tuple[np.ndarray, np.ndarray]:
         market = self.market
         if market.futures_only:
             raise InputError("fill is 'open', and futures are filled at their closes. Remove it.")
@@ -143,10 +152,11 @@ class Estimates:
                 "'open' and 'close' fields on the same basis."
             )
         moves -= 1
-        moves[np.isnan(moves) | ~market.quoted | ~market.funded] = 0.0
+        has_open = ~np.isnan(moves) & market.quoted & market.funded
+        moves[~has_open] = 0.0
         # A delisting is settled before the bar's fills, so that no sale at the open escapes it.
         moves[market.exits.bars, market.exits.assets] = 0.0
-        return moves
+        return moves, has_open
 
     @cached_property
     def locked_bars(self) -> np.ndarray:
@@ -183,15 +193,23 @@ class Estimates:
         traded = self._by_blocks(partial(traded_values, self.market))
         return self.completed_by_kind(trailing_means(traded, self.window, 1), 1 - COSTLY)
 
-    def require_volumes(self, needed: np.ndarray, setting: str) -> None:
-        """Stocks and futures never stand in for each other, so a kind that is `needed` must have its own."""
+    def first_volumes(self, needed: np.ndarray, setting: str) -> int:
+        """The first bar from which no asset that is `needed` trades without a traded value.
+
+        Stocks and futures never stand in for each other, so each kind must have its own.
+        """
         market = self.market
+        first = 0
         for kind in (market.funded, market.is_future) if market.is_future.any() else ():
-            if (kind & needed).any() and not self.average_traded_values.values[:, kind].any():
+            is_known = self.average_traded_values.values[:, kind].any(axis=1)
+            if (kind & needed).any() and not is_known.any():
                 raise InputError(
                     f"{setting} needs the volume of {market.assets[kind & needed][0]}, and no asset of its "
                     "kind has any. Add a column `volume`."
                 )
+            has_entered = market.known[:, None] > np.flatnonzero(kind & needed)
+            first = max(first, np.flatnonzero(has_entered.any(axis=1) & ~is_known).max(initial=-1) + 1)
+        return int(first)
 
     def _volatilities(self) -> Estimate:
         """The root mean square of returns, per bar. A price that never moved counts as missing."""

@@ -1,6 +1,7 @@
 """The estimates that a ledger's costs and limits use, timed to its fills."""
 
 from collections.abc import Callable, Hashable
+from typing import NoReturn
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from btfactor.ledger.decisions import Decisions, Fill
 from btfactor.ledger.estimates import Estimate, Estimates, Kept
 from btfactor.ledger.futures import contract_values, require_multipliers
 from btfactor.ledger.kernels import codes
-from btfactor.ledger.kernels.state import ZERO
+from btfactor.ledger.kernels.state import UNUSED, ZERO
 from btfactor.ledger.varying import Varying, is_number
 
 
@@ -44,24 +45,30 @@ class FillInputs:
 
     def refuse_early_fills(self, decisions: Decisions, delay: int, last: int) -> None:
         """Stop at an order that would fill before bar `ready`, in a run that ends on bar `last`."""
-        dates = self.estimates.market.dates
         fills = decisions.bars + delay
         early = fills[: np.searchsorted(fills, min(self.ready, last + 1))]
         if len(rows := np.flatnonzero((np.abs(decisions.targets[: len(early)]) > 0).any(axis=1))):
-            remedy = (
-                f"Set start to {dates[self.ready]:%Y-%m-%d} or later, or add earlier data."
-                if self.ready < len(dates)
-                else "The data never has enough: check its values."
-            )
-            raise InputError(
-                f"{self.awaited} has too little data to go on for the fill on "
-                f"{dates[early[rows[0]]]:%Y-%m-%d}. {remedy}"
-            )
+            self.refuse_fill(early[rows[0]])
+
+    def refuse_fill(self, bar: int) -> NoReturn:
+        dates = self.estimates.market.dates
+        remedy = (
+            f"Set start to {dates[self.ready]:%Y-%m-%d} or later, or add earlier data."
+            if self.ready < len(dates)
+            else "The data never has enough: check its values."
+        )
+        raise InputError(
+            f"{self.awaited} has too little data to go on for the fill on {dates[bar]:%Y-%m-%d}. {remedy}"
+        )
 
     def use(self, estimate: Estimate, setting: str) -> np.ndarray:
         self.wait(estimate.ready + self.at_open, setting)
         self._guesses[setting] = codes.ESTIMATED_COST, lambda: self.at_fill(estimate.guessed)
         return self.shared(setting, lambda: self.at_fill(estimate.values))
+
+    def require_volumes(self, needed: np.ndarray, setting: str) -> None:
+        """For the assets in the mask `needed`."""
+        self.wait(self.estimates.first_volumes(needed, setting) + self.at_open, setting)
 
     def returns(self) -> np.ndarray:
         """Each bar's move up to its fills."""
@@ -75,18 +82,40 @@ class FillInputs:
 
         It is in the account's currency, without a roll's step. A total loss cannot be undone, and has 1.
         """
+        return self.shared(("growth", to_close and self.at_open), lambda: self._growth(to_close))
+
+    def _growth(self, to_close: bool) -> np.ndarray:
+        market = self.estimates.market
+        growth = 1 + np.nan_to_num(market.returns if to_close else self.returns()) * market.funded
+        futures = market.is_future
+        growth[:, futures] += np.nan_to_num(market.local_returns[:, futures])
+        if market.is_foreign.any():
+            rates = market.panels["fx"][:, futures]
+            growth[1:, futures] *= rates[1:] / rates[:-1]
+        return np.ascontiguousarray(np.where(growth > 0, growth, 1.0), float)
+
+    def unseen_growth(self) -> np.ndarray:
+        """The part of `growth` that an order at the open cannot know, as a grid; empty if there is none.
+
+        That is the move of a currency, and the whole move of what fills at the close beside it.
+        """
         market = self.estimates.market
 
         def build() -> np.ndarray:
-            growth = 1 + np.nan_to_num(market.returns if to_close else self.returns()) * market.funded
-            futures = market.is_future
-            growth[:, futures] += np.nan_to_num(market.local_returns[:, futures])
+            has_open = self.estimates.has_open
+            is_mixed = (has_open & market.member).any(axis=1, keepdims=True)
+            is_late = (is_mixed & ~has_open & ~np.isnan(market.returns) & market.funded) | market.is_future
+            if not (is_late.any() or market.is_foreign.any()):
+                # A factor's position does not grow, and only its profit is unseen.
+                return np.ones((1, len(market.assets))) if market.is_factor.any() else UNUSED
+            growth = self._growth(to_close=True)
+            growth[~is_late] = 1.0
             if market.is_foreign.any():
-                rates = market.panels["fx"][:, futures]
-                growth[1:, futures] *= rates[1:] / rates[:-1]
-            return np.ascontiguousarray(np.where(growth > 0, growth, 1.0), float)
+                rates = market.panels["fx"]
+                np.divide(rates[1:], rates[:-1], out=growth[1:], where=has_open[1:])
+            return growth
 
-        return self.shared(("growth", to_close and self.at_open), build)
+        return self.shared("unseen growth", build) if self.at_open else UNUSED
 
     def local_returns(self) -> np.ndarray:
         """The same in each asset's own currency, which is what an exchange limits."""
