@@ -203,3 +203,35 @@ def test_a_backtest_loads_no_heavy_library():
         "print({'torch', 'sklearn', 'PyEMD', 'pyfolio', 'plotly'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+class BuysOnce(bf.Strategy):
+    def decide(self, view):
+        return None if view.held.any() else {"A": 0.5, "B": 0.5}
+
+
+def test_a_replay_sells_a_leaver_where_the_strategy_held():
+    dates = pd.bdate_range("2024-01-01", periods=10)
+    returns = pd.DataFrame({"A": 0.0, "B": [0.0] * 8 + [-0.5, 0.0]}, dates)
+    universe = pd.DataFrame({"asset": ["A", "B"], "start": dates[0], "end": [pd.NaT, dates[4]]})
+    market = bf.Market.from_returns(returns, universe=universe)
+    result = bf.backtest(BuysOnce(), market, rebalance="daily", delay=0, capital=100)
+    assert len(result.requested) == 1
+    assert bf.replay(result.requested, market, delay=0, capital=100).equity.iloc[-1] == 100
+
+
+class Masked(bf.Feature):
+    def compute(self, view):
+        return {"masked": np.ma.array([1.0, 2.0], mask=[False, True])}
+
+
+def test_what_a_feature_masks_is_missing():
+    class Reader(bf.Strategy):
+        def features(self):
+            return [Masked()]
+
+        def decide(self, view):
+            return np.isfinite(view.latest("masked")) / 2
+
+    returns = pd.DataFrame(0.0, pd.bdate_range("2024-01-01", periods=5), ["A", "B"])
+    assert bf.backtest(Reader(), bf.Market.from_returns(returns)).requested.iloc[0].tolist() == [0.5, 0.0]

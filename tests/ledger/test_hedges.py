@@ -257,3 +257,8 @@ def test_a_hedges_profit_counts_toward_ruin(rate, is_ruined):
     result = bf.replay(pd.DataFrame({"A": 2.0}, dates[:1]), market, capital=100, hedge=hedge)
     assert result.about["ruined"] == is_ruined
     assert result.equity.iloc[-1] == pytest.approx(-20 if is_ruined else 100)
+
+
+def test_short_rates_are_refused_without_forwards():
+    with pytest.raises(bf.InputError, match=r"Set hedge\.currencies"):
+        bf.Hedge(beta="ES", rates={"EUR": 0.02})

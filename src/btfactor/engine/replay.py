@@ -1,7 +1,7 @@
 """A table of target weights, through the same ledger as a strategy."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,7 +15,7 @@ from btfactor.data.panels import gather, numbers, refuse, tidy_panel, with_keys
 from btfactor.engine.account import Traded, close_ledger, open_ledger, run_settings
 from btfactor.errors import InputError, did_you_mean
 from btfactor.ledger.decisions import Decisions
-from btfactor.ledger.kernels.codes import ADJUST, REBALANCE, TRADE
+from btfactor.ledger.kernels.codes import ADJUST, REBALANCE
 from btfactor.ledger.ledger import Ledger
 from btfactor.results.result import Result
 from btfactor.signatures import taking
@@ -37,20 +37,25 @@ def _weight_panel(weights: pd.DataFrame, source: str, adjust: bool) -> tuple[pd.
     return panel, values
 
 
-def _step_through(decisions: Decisions, trades: Sequence[Any], ledger: Ledger) -> None:
+def _step_through(decisions: Decisions, dates: pd.Index, trades: Mapping[str, Any], ledger: Ledger) -> None:
     """Give `decisions` to `ledger` one by one, since a trade starts from the book that it meets.
 
-    `trades` has the queue of names and the slots of each decision that is a rule's trades, and else None.
+    By date, `trades` has the queue of names and the slots of a rule's trades, or None for a decision to hold.
     """
-    for bar, kind, targets, terms in zip(
-        decisions.bars, decisions.kinds, decisions.targets, trades, strict=True
-    ):
+    market = ledger.market
+    holds = market.clock.locate(pd.DatetimeIndex([date for date, terms in trades.items() if terms is None]))
+    for bar in np.union1d(decisions.bars, holds[(holds >= ledger.first) & (holds <= ledger.last)]).tolist():
         ledger.open_bar(bar)
         if ledger.ruined:
             break
-        names, slots = terms or ((), None)
-        queue = ledger.market.assets.get_indexer(names)
-        ledger.repeat(kind if terms is None else TRADE, targets, queue[queue >= 0].tolist(), slots)
+        if (row := decisions.rows[bar]) < 0:
+            ledger.hold()
+        elif terms := trades.get(day(dates[row])):
+            names, slots = terms
+            queue = market.assets.get_indexer(names)
+            ledger.trade(decisions.targets[row], queue[queue >= 0].tolist(), slots)
+        else:
+            ledger.repeat(decisions.kinds[row], decisions.targets[row])
 
 
 @taking(ReplayKeywords, Settings)
@@ -96,7 +101,7 @@ def replay(
     decisions = Decisions(len(market.dates), targets).decided_on(bars[rows], kinds)
     if trades := json.loads(getattr(weights, "attrs", {}).get("trades", "{}")):
         ledger = open_ledger(market, settings)
-        _step_through(decisions, [trades.get(day(date)) for date in panel.index[rows]], ledger)
+        _step_through(decisions, panel.index[rows], trades, ledger)
     else:
         ledger = open_ledger(market, settings, decisions)
     return close_ledger(Traded(ledger.finish(), fields=()), settings, name)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from btfactor.api.arrays import unmasked
 from btfactor.api.feature import Feature, OnDemand
 from btfactor.api.feed import Fields, Sampled
 from btfactor.api.schedule import scheduled
@@ -43,7 +44,8 @@ def _compute_chunk(scope: Scope, feature: Feature, bars: list[int]) -> dict[str,
                 if not isinstance(outputs, Mapping):
                     raise InputError(f"It returned a {type(outputs).__name__}. Return {{name: array}}.")
                 for name, output in outputs.items():
-                    values = np.asarray(output.reindex(view.assets) if hasattr(output, "reindex") else output)
+                    values = output.reindex(view.assets) if hasattr(output, "reindex") else output
+                    values = unmasked(values, np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
                     if values.shape[:1] != (known[bar],):
                         raise InputError(
                             f"'{name}' has shape {values.shape}. Give {known[bar]} rows, one per asset."

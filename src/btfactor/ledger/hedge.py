@@ -43,3 +43,7 @@ class Hedge:
     def __post_init__(self) -> None:
         if self.beta is None and self.currencies is None:
             raise InputError("hedge hedges nothing. Give `beta`, or `currencies: 1`, or remove it.")
+        if self.rates and self.currencies is None:
+            raise InputError(
+                "hedge.rates are for forwards, and there are none. Set hedge.currencies, or drop them."
+            )

@@ -148,7 +148,10 @@ def requested(ledger: Ledger) -> pd.DataFrame:
     if np.isin(decisions.kinds, (codes.ADJUST, codes.TRADE)).any():
         table.attrs["adjust"] = True  # so that `replay` does not take a NaN for a mistake
     market = ledger.market
-    trades = {}
+    # By date: a rule's queue and slots, or None for a decision to hold, which sells what has left.
+    trades: dict[str, object] = dict.fromkeys(
+        market.dates[decisions.bars[decisions.holds]].strftime("%Y-%m-%d")
+    )
     for row in np.flatnonzero(made & (decisions.kinds == codes.TRADE)).tolist():
         queue, slots = decisions.queue_of(row)
         date = market.dates[int(decisions.all_terms[row, codes.DECIDED])]

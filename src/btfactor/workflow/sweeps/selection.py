@@ -81,7 +81,7 @@ def stitch(
                 # A switch trades the whole book at once: the new variant's latest request in each name.
                 latest = requested.loc[:date].ffill().iloc[-1:].set_axis(pd.DatetimeIndex([date]))
                 parts += [latest.fillna(0.0), requested[(requested.index > date) & (requested.index < end)]]
-                trades |= {key: own_trades[key] for key in parts[-1].index.map(day) if key in own_trades}
+                trades |= {key: terms for key, terms in own_trades.items() if day(date) < key < day(end)}
     # Holdings are those of the variants' opening day, and flows before the first choice had nowhere to go.
     start = day(switches.index[0])
     initial = "benchmark" if settings.initial == "benchmark" else "cash"
