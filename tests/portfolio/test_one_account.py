@@ -369,3 +369,29 @@ def test_listed_dates_make_no_more_decisions_than_there_are_bars():
             assert view.decisions_per_year == view.bars_per_year
 
     run(Counting(), 0.0, rebalance=list(DATES[300:]))
+
+
+@pytest.mark.parametrize(
+    "before, after",
+    [((0.1, 0.2), (0.2, 0.3)), ((0.2, 0.2), (0.1, 0.2)), ((0.1, 0.2), (0.2, 0.2)), ((0.1, 0.2), (0.2, 0.1))],
+)
+def test_a_rule_that_takes_anothers_parameters_does_not_get_its_tranches(before, after):
+    class Other(bf.Quantiles):
+        pass
+
+    class Pair(bf.Strategy):
+        first: type = bf.Quantiles
+
+        def decide(self, view):
+            one, other = before if view.bar < 300 else after
+            self.first(fraction=one, tranches=3, long_only=True)(view, -view.latest("score"))
+            return bf.Quantiles(fraction=other, tranches=3, long_only=True)(view, view.latest("score"))
+
+    with pytest.raises(bf.StrategyError, match="subclass"):
+        run(Pair(), stocks(1))
+    scores = stocks(1)
+    counts = np.where(np.arange(400) < 300, 20 * before[1], 20 * after[1])
+    best = scores.rank(axis=1, ascending=False).le(counts, axis=0)
+    expected = best.div(best.sum(axis=1), axis=0).rolling(3).mean()
+    requested = run(Pair(first=Other), scores).requested
+    np.testing.assert_allclose(requested.iloc[2:], expected.loc[requested.index[2:]], atol=1e-12)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from btfactor.api.view import View, scope_of
+from btfactor.errors import InputError
 
 _Key = tuple[str, int]
 """A rule's `repr`, and its place among the equal rules of a bar."""
@@ -68,14 +69,21 @@ def state(view: View, rule: object) -> dict[str, Any]:
     memory = _memory(view)
     name = repr(rule)
     key = name, sum(other is rule or repr(other) == name for other, _ in calls(view))
-    if key not in memory.states:
-        taken = memory.used + memory.inherited
-        kind = f"{type(rule).__name__}("
-        kin = [each for each in memory.earlier if each not in taken and each[0].startswith(kind)]
-        memory.states[key] = copy.deepcopy(memory.states[kin[0]]) if kin else {}
-        memory.inherited += tuple(kin[:1])
+    kind = type(rule).__name__
+    kin = [each for each in memory.earlier if each[0].startswith(f"{kind}(")]
+    free = [each for each in kin if each not in memory.used + memory.inherited]
+    source = key if key in memory.states or not free else free[0]
+    is_overtaken = source in free and any(each not in free for each in kin[kin.index(source) :])
+    if is_overtaken or (free and key in memory.inherited):
+        raise InputError(
+            f"Several {kind} rules have changed their order, or one has the parameters that another had, so "
+            f"their memories cannot be told apart. Give each a subclass of {kind}, or use a bf.Blend."
+        )
+    if source != key:
+        memory.states[key] = copy.deepcopy(memory.states[source])
+        memory.inherited += (source,)
     memory.used += (key,)
-    return memory.states[key]
+    return memory.states.setdefault(key, {})
 
 
 def caps(view: View) -> np.ndarray:
