@@ -289,3 +289,14 @@ def test_initial_holdings_are_not_traded_for_free_before_a_cost_is_known(cause):
     targets = pd.DataFrame({"A0": 0.0}, dates[[90 if cause == "a sale" else 110]])
     with pytest.raises(bf.InputError, match=r"costs\.trade_bps has too little data"):
         bf.replay(targets, market, **terms)
+
+
+def test_an_early_flow_that_buys_no_lot_leaves_the_run_its_bridge():
+    prices = random_prices(0)
+    market = bf.Market.from_prices(prices, benchmark="equal_weight")
+    terms = {"initial": {"A0": {"weight": 1}}, "flows": {market.dates[1]: 10.0}}
+    targets = pd.DataFrame({"A0": 1.0}, market.dates[-1:])
+    result = bf.replay(targets, market, limits={"lot_size": 100, "beta": 5}, **terms)
+    assert result.trades.empty
+    growth = prices["A0"].iloc[-1] / prices["A0"].iloc[0]
+    assert result.tables["bridge"].at["net", "total_return"] == pytest.approx(growth - 1, abs=1e-4)

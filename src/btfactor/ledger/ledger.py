@@ -469,5 +469,7 @@ class Ledger:
                 self.last = ruin
                 self._step = 2 * ruin + 2
         # Initial holdings are also traded without a target: to close them, for a flow, and at a roll.
-        if is_early and (traded := self.book.totals[: inputs.ready, codes.TURNOVER]).any():
+        # A step of the bridge may trade what the run's lots did not, but has no cost to underpay.
+        is_checked = is_early and (self.costs.configured or not self.is_notional)
+        if is_checked and (traded := self.book.totals[: inputs.ready, codes.TURNOVER]).any():
             inputs.refuse_fill(int(np.flatnonzero(traded)[0]))
