@@ -395,3 +395,14 @@ def test_a_rule_that_takes_anothers_parameters_does_not_get_its_tranches(before,
     expected = best.div(best.sum(axis=1), axis=0).rolling(3).mean()
     requested = run(Pair(first=Other), scores).requested
     np.testing.assert_allclose(requested.iloc[2:], expected.loc[requested.index[2:]], atol=1e-12)
+
+
+def test_a_risk_model_is_known_again_though_a_parameter_shows_its_address():
+    class Helper:
+        pass
+
+    class Own(bf.RiskModel):
+        helper: object = None
+
+    own, plain = (run(bf.RiskParity(risk=risk), 1.0, rebalance=20) for risk in (Own(helper=Helper()), None))
+    pd.testing.assert_frame_equal(own.requested, plain.requested)

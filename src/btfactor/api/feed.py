@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -46,7 +47,12 @@ class Sampled(NamedTuple):
     bars: np.ndarray
     values: np.ndarray
     maker: str = ""
-    """The `repr` of its feature."""
+    """The `described` feature."""
+
+
+def described(feature: object) -> str:
+    """Its `repr` without addresses, which differ in every copy."""
+    return re.sub(r" at 0x\w+", "", repr(feature))
 
 
 class Computed(Protocol):

@@ -86,7 +86,7 @@ def fields_read(view: View) -> list[str]:
 
 
 def maker_of(view: View, field: str) -> str | None:
-    """The `repr` of the feature that gives `field`, if one does."""
+    """The `described` feature that gives `field`, if one does."""
     sampled = scope_of(view).feed.fields.features.get(field)
     return sampled.maker if sampled else None
 

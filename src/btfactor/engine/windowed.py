@@ -7,7 +7,7 @@ import numpy as np
 
 from btfactor.api.arrays import unmasked
 from btfactor.api.feature import Feature, OnDemand
-from btfactor.api.feed import Fields, Sampled
+from btfactor.api.feed import Fields, Sampled, described
 from btfactor.api.schedule import scheduled
 from btfactor.api.view import Scope, View
 from btfactor.compute.blame import blamed
@@ -77,7 +77,7 @@ def _windowed(feature: Feature, fields: Fields, last: int, runner: Runner) -> Fi
         done += len(chunk)
     if for_names_only:
         panels = {name: np.full_like(values, np.nan) for name, values in panels.items()}
-    sampled = {name: Sampled(bars, values, repr(feature)) for name, values in panels.items()}
+    sampled = {name: Sampled(bars, values, described(feature)) for name, values in panels.items()}
     return replace(fields, features={**fields.features, **sampled})
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import Field
 
 from btfactor.api.feature import Feature
+from btfactor.api.feed import described
 from btfactor.api.internals import maker_of
 from btfactor.api.view import View
 from btfactor.data.assembly.fields import VOLUME_FIELDS
@@ -191,7 +192,7 @@ class RiskModel(Feature):
     def forecast(self, view: View) -> RiskForecast:
         """The risk of every asset on the next bar, from returns up to this close."""
         field = self.prefix + "bar"
-        if (maker := maker_of(view, field)) != repr(self):
+        if (maker := maker_of(view, field)) != described(self):
             other = f", in place of {maker} or with another prefix" if maker else ""
             raise InputError(
                 f"This RiskModel is not among the strategy's features. Return it from `features`{other}."
