@@ -182,6 +182,23 @@ def test_a_fill_that_is_reversed_later_leaves_no_trace(traded, account, tmp_path
     pd.testing.assert_frame_equal(found.events, truth.events)
 
 
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_a_commission_that_comes_in_a_later_export_counts_once(traded, account, has_ids):
+    fills = traded.broker.fills().dropna(subset="price").drop(columns="action")
+    fills = fills.assign(id=[f"n{row}" for row in range(len(fills))]) if has_ids else fills
+    early = fills.drop(columns="commission")
+    bf.reconcile(account, early)
+    for given, times in (fills, 1), (fills, 1), (early, 1), (fills.eval("commission = 2 * commission"), 2):
+        found = bf.reconcile(account, given)
+        assert found.trades["commission"].sum() == pytest.approx(times * fills["commission"].sum())
+        assert found.breaks.empty
+
+
+def test_like_fills_keep_their_own_commissions_in_any_order():
+    kept = rows(("A", 5, None), ("A", 5, None)).assign(commission=[1.0, 0.0])
+    assert new_fills(kept[::-1], kept, pd.Index(["A"]))[0].empty
+
+
 def test_fills_under_the_brokers_symbols_can_be_given_again_under_ours(traded, account):
     fills = traded.broker.fills().replace({"asset": {"A": "A.US"}})
     first = bf.reconcile(account, fills)
@@ -194,7 +211,9 @@ def test_fills_under_the_brokers_symbols_can_be_given_again_under_ours(traded, a
 
 def rows(*fills):
     table = pd.DataFrame(fills, columns=["asset", "shares", "id"])
-    return table.assign(date=pd.Timestamp("2024-01-02"), kind="trade", price=10.0, amount=np.nan)
+    return table.assign(
+        date=pd.Timestamp("2024-01-02"), kind="trade", price=10.0, amount=np.nan, commission=0
+    )
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,9 @@ def new_fills(given: pd.DataFrame, kept: pd.DataFrame, assets: pd.Index) -> tupl
 
     Each kept row stands for one given row. So overlapping exports add nothing, and two like rows in one file
     are two fills, unless they share an id. A name outside `assets` may be given again under its right one.
+    A kept row that comes with another commission gives a new row of the kind `commission`.
     """
+    kept = with_commissions(kept)
     given = given[~(given["id"].notna() & given.duplicated())]
     kept_contents = _contents(kept)
     kept_ids = _ids(kept)
@@ -46,13 +48,30 @@ def new_fills(given: pd.DataFrame, kept: pd.DataFrame, assets: pd.Index) -> tupl
     by_content = defaultdict(list)
     for row in sorted(set(range(len(kept))) - set(twins.values())):
         by_content[kept_contents[row]].append(row)
-    for row, key in enumerate(ids):
-        for twin in () if row in twins else by_content[contents[row]]:
-            if key is None or kept_ids[twin] is None:
-                twins[row] = twin
-                by_content[contents[row]].remove(twin)
-                break
-    return given.iloc[[row for row in range(len(given)) if row not in twins]], given.iloc[changed]
+    fees = given["commission"].to_numpy()
+    kept_fees = kept["commission"].to_numpy()
+    for alike in (True, False):
+        for row, key in enumerate(ids):
+            for twin in () if row in twins else by_content[contents[row]]:
+                if (key is None or kept_ids[twin] is None) and (fees[row] == kept_fees[twin] or not alike):
+                    twins[row] = twin
+                    by_content[contents[row]].remove(twin)
+                    break
+    # An export without commissions reads as zeros, and takes none away.
+    charged = [row for row in twins if row not in changed and fees[row] not in (0, kept_fees[twins[row]])]
+    places = [str(kept.index[twins[row]]) for row in charged]
+    commissions = given.iloc[charged].assign(kind="commission", reference=places)
+    new = given.iloc[[row for row in range(len(given)) if row not in twins]]
+    return pd.concat([new, commissions]) if charged else new, given.iloc[changed]
+
+
+def with_commissions(kept: pd.DataFrame) -> pd.DataFrame:
+    """The journal's fills, with each row of the kind `commission` applied to the one that it refers to."""
+    is_late = kept["kind"] == "commission"
+    fills = kept[~is_late].copy()
+    for row in kept[is_late].itertuples():
+        fills.at[int(row.reference), "commission"] = row.commission
+    return fills
 
 
 def without_renamed(fills: pd.DataFrame, assets: pd.Index) -> pd.DataFrame:

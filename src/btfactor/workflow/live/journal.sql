@@ -30,7 +30,8 @@ CREATE TABLE orders (
 );
 CREATE TABLE events (morning INTEGER, date TEXT, kind TEXT, asset TEXT, value REAL, detail TEXT);
 -- As `read_fills` gives them, so money is in `currency`. `morning` is the latest before `time`, when the row
--- was added, and `source` is the name of its file.
+-- was added, and `source` is the name of its file. A row of the `kind` commission is no fill: it replaces the
+-- commission of the row whose place in this table, from 0, is its `reference`.
 CREATE TABLE fills (
     morning INTEGER, date TEXT, asset TEXT, shares REAL, price REAL, commission REAL, currency TEXT, id TEXT,
     reference TEXT, kind TEXT, amount REAL, contract TEXT, time TEXT, source TEXT

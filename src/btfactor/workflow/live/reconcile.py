@@ -24,7 +24,7 @@ from btfactor.report.reconciliation_page import findings, reconciliation_page, v
 from btfactor.signatures import suggesting
 from btfactor.words import counted, day
 from btfactor.workflow.disk import page_path
-from btfactor.workflow.live.fills import new_fills, without_renamed, without_reversed
+from btfactor.workflow.live.fills import new_fills, with_commissions, without_renamed, without_reversed
 from btfactor.workflow.live.folder import LiveAccount
 from btfactor.workflow.live.journal import RECONCILIATION, open_journal
 from btfactor.workflow.orders.holdings import naming_the_option, read_positions
@@ -91,7 +91,8 @@ def _record(account: LiveAccount, mornings: pd.DataFrame, latest: pd.Series | No
         return rows.assign(date=mornings["date"].loc[rows["morning"]].to_numpy())
 
     orders = of_mornings("orders")
-    fills = without_reversed(without_renamed(account.journal.read("fills"), account.market.assets))
+    fills = with_commissions(account.journal.read("fills"))
+    fills = without_reversed(without_renamed(fills, account.market.assets))
     return Record(
         mornings, of_mornings("holdings"), orders.assign(price=orders["decision_price"]), fills, latest
     )
@@ -116,7 +117,10 @@ def _keep(account: LiveAccount, given: pd.DataFrame, label: str, morning: int) -
     """Add one file's new rows to the journal. Returns their assets, and notes."""
     new, changed = new_fills(given, account.journal.read("fills"), account.market.assets)
     account.journal.add("fills", new, morning=morning, time=datetime.now(UTC).isoformat(), source=label)
-    notes = [f"{label} has {counted(len(given), 'row')}, of which {len(new):,} new."]
+    charged = int((new["kind"] == "commission").sum())
+    notes = [f"{label} has {counted(len(given), 'row')}, of which {len(new) - charged:,} new."]
+    if charged:
+        notes.append(f"{label} changes the commission of {counted(charged, 'earlier fill')}.")
     for row in changed.itertuples():
         notes.append(
             f"{label}: the fill {row.id} of {row.asset} on {day(row.date)} differs from the one that was "
