@@ -373,7 +373,7 @@ def test_listed_dates_make_no_more_decisions_than_there_are_bars():
 
 @pytest.mark.parametrize(
     "before, after",
-    [((0.1, 0.2), (0.2, 0.3)), ((0.2, 0.2), (0.1, 0.2)), ((0.1, 0.2), (0.2, 0.2)), ((0.1, 0.2), (0.2, 0.1))],
+    [((0.1, 0.2), (0.2, 0.3)), ((0.2, 0.2), (0.1, 0.2)), ((0.1, 0.2), (0.2, 0.2))],
 )
 def test_a_rule_that_takes_anothers_parameters_does_not_get_its_tranches(before, after):
     class Other(bf.Quantiles):
@@ -406,3 +406,17 @@ def test_a_risk_model_is_known_again_though_a_parameter_shows_its_address():
 
     own, plain = (run(bf.RiskParity(risk=risk), 1.0, rebalance=20) for risk in (Own(helper=Helper()), None))
     pd.testing.assert_frame_equal(own.requested, plain.requested)
+
+
+def test_rules_of_one_class_keep_their_tranches_in_any_order():
+    class Pair(bf.Strategy):
+        shuffles: bool = False
+
+        def decide(self, view):
+            sides = [(0.1, -1), (0.2, 1)][:: -1 if self.shuffles and view.bar % 2 else 1]
+            rules = [(bf.Quantiles(fraction=fraction, tranches=3), sign) for fraction, sign in sides]
+            return sum(rule(view, sign * view.latest("score")) for rule, sign in rules)
+
+    pd.testing.assert_frame_equal(
+        run(Pair(shuffles=True), stocks(1)).requested, run(Pair(), stocks(1)).requested
+    )

@@ -73,11 +73,11 @@ def state(view: View, rule: object) -> dict[str, Any]:
     kin = [each for each in memory.earlier if each[0].startswith(f"{kind}(")]
     free = [each for each in kin if each not in memory.used + memory.inherited]
     source = key if key in memory.states or not free else free[0]
-    is_overtaken = source in free and any(each not in free for each in kin[kin.index(source) :])
+    is_overtaken = source != key and any(each not in free for each in kin[kin.index(source) :])
     if is_overtaken or (free and key in memory.inherited):
         raise InputError(
-            f"Several {kind} rules have changed their order, or one has the parameters that another had, so "
-            f"their memories cannot be told apart. Give each a subclass of {kind}, or use a bf.Blend."
+            f"Several {kind} rules have changed, and one has the parameters that another had, so their "
+            f"memories cannot be told apart. Give each a subclass of {kind}, or use a bf.Blend."
         )
     if source != key:
         memory.states[key] = copy.deepcopy(memory.states[source])
