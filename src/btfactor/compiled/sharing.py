@@ -34,7 +34,16 @@ def compile_once(kernel: Any, parts: int, signature: Any) -> Any:
         compilation = _Compilation(kernel, parts, signature, stack)
         compilation.lock(compilation.variant)
         with event.install_listener("numba:compile", compilation), _no_garbage_collection():
-            return type(kernel).compile(kernel, signature)
+            return _compile(kernel, signature)
+
+
+def _compile(kernel: Any, signature: Any) -> Any:
+    return type(kernel).compile(kernel, signature)
+
+
+# CPython keeps frames in chunks of 16 kB, and asks the system for a new one each time that a call crosses the
+# end of the last. numba's deep calls did so a million times. A frame this large starts a chunk with room.
+_compile.__code__ = _compile.__code__.replace(co_stacksize=2**16)
 
 
 class _Compilation(event.Listener):
