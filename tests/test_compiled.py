@@ -9,6 +9,7 @@ import pytest
 
 import btfactor as bf
 from btfactor import precompile
+from btfactor.compiled import sharing
 from btfactor.ledger.kernels.step import advance
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
@@ -123,3 +124,20 @@ def test_the_helpers_compile_the_only_two_variants_of_the_ledger(monkeypatch):
         for limits in bf.Limits(), bf.Limits(gross=1), bf.Limits(net=0), bf.Limits(lot_size=1):
             bf.replay(weights, market, costs=costs, limits=limits)
     assert len(variants) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It counts Linux's page faults.")
+def test_deep_calls_of_a_compilation_do_not_take_new_memory_each_time():
+    import resource
+
+    def descend(depth):
+        return depth and descend(depth - 1)
+
+    class Kernel:
+        def compile(self, signature):
+            before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+            for _ in range(500):
+                descend(400)
+            return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    assert sharing._compile(Kernel(), ()) < 100
