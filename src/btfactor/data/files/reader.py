@@ -21,7 +21,7 @@ from btfactor.data.files.parsing.dates import STAMPS
 from btfactor.data.files.parsing.formats import read_sheets
 from btfactor.data.files.parsing.sheets import Sheet, refuse_cells
 from btfactor.data.files.qlib import qlib_sheet
-from btfactor.data.files.roles import ROLES, SNAPSHOTS, guess_role
+from btfactor.data.files.roles import KNOWN_ON_THEIR_DATES, ROLES, SNAPSHOTS, WITHOUT_UNIT, guess_role
 from btfactor.data.files.shapes import check_unnamed_bar
 from btfactor.data.files.spec import SHARED_BY_PARTS, Source
 from btfactor.data.files.table import FileTable
@@ -31,8 +31,6 @@ from btfactor.errors import InputError
 from btfactor.progress import track
 
 # Columns that stay, whichever fields are asked for.
-_KNOWN_ON_THEIR_DATES = ("returns", "prices", "benchmark", "factors", "risk_free", "weights", "contracts")
-_WITHOUT_UNIT = ("instruments", "fundamentals", "actions", "contracts", "flows")
 _KEPT = ("asset", "value", "period_months", *ACTIONS, *REFERENCES, *STAMPS.values())
 _MANY_COLUMNS = 3
 _MONDAY = 0
@@ -124,7 +122,7 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
     plan = batch.plan
     layout = batch.layout
     published = plan.dates.get("available_at")
-    if published and published is not plan.dates.get("date") and role in _KNOWN_ON_THEIR_DATES:
+    if published and published is not plan.dates.get("date") and role in KNOWN_ON_THEIR_DATES:
         raise InputError(
             f"{source.label}: {role} count from their date, and would not wait for available_at. To date "
             f"them by it, set `columns: {{date: {published.name}}}`."
@@ -154,7 +152,7 @@ def _table(sheets: list[Sheet], source: Source, role: str | None) -> FileTable:
         _undo_logarithm(table, batch)
     elif source.unit == "percent" and table.role in ("signals", "fields"):
         _undo_percent(table, batch)
-    elif source.unit == "percent" and table.role in _WITHOUT_UNIT:
+    elif source.unit == "percent" and table.role in WITHOUT_UNIT:
         raise InputError(
             f"{table.label}: `unit` does not apply to {table.role}. Give its numbers as decimals."
         )

@@ -48,6 +48,10 @@ ROLES = {
 # A row of these tells of a moment, where a bar tells of a period.
 LISTS = ("weights", "benchmark_weights", "universe")
 SNAPSHOTS = ("signals", *LISTS)
+# These refuse an `available_at`, since nothing would wait for it.
+KNOWN_ON_THEIR_DATES = ("returns", "prices", "benchmark", "factors", "risk_free", "weights", "contracts")
+# These refuse `unit: percent`, since nothing would apply it.
+WITHOUT_UNIT = ("instruments", "fundamentals", "actions", "contracts", "flows")
 
 
 def guess_role(sheet: Sheet) -> str | None:
